@@ -1,0 +1,1 @@
+"""What trials import on the machines: standard library only, Python 3.7 and later."""

@@ -1,0 +1,55 @@
+"""A GPU as its machine last described it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class GpuProcess:
+    pid: int
+    user: str | None = None
+    name: str = ""
+    memory_mib: int | None = None
+    kind: Literal["trial", "desktop", "outsider"] = "outsider"  # "trial": of any run or user
+
+
+@attrs.frozen(kw_only=True)
+class Holder:
+    """A trial of another run that holds a slot on this GPU."""
+
+    user: str
+    pid: int
+    cap: int | None = None
+    memory_mib: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class Gpu:
+    """One device: a whole GPU or a MIG instance, which has its parent's index."""
+
+    index: int
+    uuid: str
+    name: str = ""
+    memory_total_mib: int | None = None
+    memory_used_mib: int | None = None
+    utilization: int | None = None
+    processes: tuple[GpuProcess, ...] = ()
+    mig: bool = False
+    exclusive: bool = False  # its compute mode admits one process
+    fault: str | None = None  # why no trial can use it, as in "it needs a reset"
+    busy: str | None = None  # who else computes on it, as in "bob's process 4242 (python)"
+    outside_mib: int = 0  # memory in use that no trial's reservation covers
+    holders: tuple[Holder, ...] = ()
+    claimed_since: float | None = None  # when the longest-waiting other run began to wait for it
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Gpu:
+        nested = {
+            "processes": tuple(GpuProcess(**each) for each in fields["processes"]),
+            "holders": tuple(Holder(**each) for each in fields["holders"]),
+        }
+        return cls(**{**fields, **nested})

@@ -1,0 +1,85 @@
+"""A config after it was read and checked. Sizes are in MiB and times in seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from .machine import Machine
+from .space import Product, Space
+
+Goal: TypeAlias = Literal["maximize", "minimize"]
+
+
+@attrs.frozen(kw_only=True)
+class TrialSettings:
+    """What each trial needs, and how its results are read."""
+
+    gpus: int | None = None  # None: 1 on a machine with GPUs, else 0
+    gpu_memory: int | None = None
+    cpus: int | None = None
+    ranks: int = 1
+    nodes: int = 1
+    gpu_bind: Literal["all", "per-task", "off"] = "all"
+    timeout: float | None = None
+    retries: int = 0
+    env: Mapping[str, str] = attrs.field(factory=dict)  # `${VARIABLE}` is kept as written
+    metric_pattern: str | None = None
+    metric_file: str | None = None
+    summary: Literal["last", "best"] = "last"
+    artifacts: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class EnvironmentSettings:
+    """Where trials run. `code` is absolute, and None when nothing is copied."""
+
+    code: Path | None = None
+    ignore_files: tuple[str, ...] = (".gitignore", ".remotetrialignore")
+    cwd: str | None = None
+    setup: str | None = None
+    reuse: bool = True
+    preload: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Algorithm:
+    """A sampler or a pruner by its lower-case name, with its own options."""
+
+    name: str
+    seed: int | None = None
+    options: Mapping[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class SearchSettings:
+    """Which points to try, and when to stop. The default sampler is already chosen."""
+
+    space: Space = attrs.field(factory=Product)
+    sampler: Algorithm = attrs.field(factory=lambda: Algorithm("grid"))
+    goal: Goal | None = None
+    metric: str | None = None
+    pruner: Algorithm | None = None
+    trials: int | None = None
+    duration: float | None = None
+    concurrency: int | None = None
+    storage: str | None = attrs.field(default=None, repr=False)  # may be `${VARIABLE}`
+    name: str | None = None
+    lost_after: float = 600.0
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    """One experiment. Each machine has the top-level machine defaults laid under it."""
+
+    command: str
+    trial: TrialSettings = attrs.field(factory=TrialSettings)
+    environment: EnvironmentSettings = attrs.field(factory=EnvironmentSettings)
+    search: SearchSettings = attrs.field(factory=SearchSettings)
+    machines: tuple[Machine, ...] = attrs.field(factory=lambda: (Machine(),))
+    compat: Literal["nni"] | None = None
+    source: Path | None = attrs.field(default=None, eq=False)
+    notes: tuple[str, ...] = attrs.field(default=(), eq=False)  # each is shown once
