@@ -1,0 +1,142 @@
+"""Where a run's files are, and who may write them."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import ConfigError, RunError
+
+JOURNAL = "journal.sqlite"
+
+
+def runs_home() -> Path:
+    return Path.home() / ".remotetrial" / "runs"
+
+
+def new_run_id() -> str:
+    """Eight characters, the first a letter so that no reader takes the id for a number."""
+    letters = "abcdefghjkmnpqrstuvwxyz"
+    first, *rest = os.urandom(8)
+    return letters[first % 23] + "".join((letters + "23456789")[byte % 31] for byte in rest)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / JOURNAL
+        self.objects = path / "objects"
+        self.inbox = path / "inbox"
+        self._lock = path / "lock"
+
+    @classmethod
+    def create(cls, run_id: str, path: str | os.PathLike[str] | None = None) -> RunFolder:
+        """Makes the folder. One made elsewhere is linked from the home of all runs."""
+        listed = runs_home() / run_id
+        folder = cls(listed if path is None else Path(path).expanduser().resolve())
+        if os.path.exists(folder.journal):
+            raise ConfigError(
+                f"{folder.path} already holds a run. Carry on with "
+                f"`remotetrial resume {folder.path}`, or choose another folder."
+            )
+        try:
+            folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.inbox.mkdir(exist_ok=True)
+        except OSError as error:
+            raise RunError(
+                f"Cannot make the run's folder {folder.path}: {error.strerror}. Choose another."
+            ) from None
+        if path is not None:
+            with contextlib.suppress(OSError):  # the run still works, by its path
+                listed.parent.mkdir(parents=True, exist_ok=True)
+                listed.symlink_to(folder.path)
+        return folder
+
+    @classmethod
+    def find(cls, run: str | os.PathLike[str] | None = None) -> RunFolder:
+        """The run with this id or folder; by default the one started or resumed last."""
+        if run is None:
+            if not (runs := cls.all()):
+                raise ConfigError("There is no run yet. Start one with `remotetrial run CONFIG`.")
+            return runs[-1]
+        for path in (Path(run).expanduser(), runs_home() / run):
+            if os.path.isfile(path / JOURNAL):
+                return cls(path.resolve())
+        raise ConfigError(
+            f"{os.fspath(run)!r} is neither a run's id nor its folder. `remotetrial ls` lists runs."
+        )
+
+    @classmethod
+    def all(cls) -> list[RunFolder]:
+        """Oldest first."""
+        paths = {path.parent.resolve() for path in runs_home().glob(f"*/{JOURNAL}")}
+        return sorted(map(cls, paths), key=cls._last_opened)
+
+    def _last_opened(self) -> int:
+        return (self._lock if self._lock.exists() else self.journal).stat().st_mtime_ns
+
+    def trial(self, number: int) -> Path:
+        return self.path / "trials" / str(number)
+
+    def stream(self, number: int, name: str) -> Path:
+        """The file of `stdout`, `stderr`, `stdout.rank1` and so on, or of a function's `result`."""
+        return self.trial(number) / ("result.pickle" if name == "result" else f"{name}.log")
+
+    def log_tail(self, number: int, lines: int = 20) -> str:
+        """The last lines of a trial's standard error or, without any, of its output."""
+        for name in ("stderr", "stdout"):
+            if text := tail(self.stream(number, name), lines):
+                return text
+        return ""
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the caller this run's only dispatcher."""
+        try:
+            fd = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise RunError(f"Cannot write in {self.path}: {error.strerror}.") from None
+        try:
+            for _ in range(20):  # `is_live` holds the lock for an instant
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.01)
+            else:
+                holder = os.read(fd, 32).decode(errors="replace").strip()
+                raise RunError(
+                    f"The run in {self.path} is already running, in process {holder}. "
+                    "Watch it with `remotetrial status`, or end it with `remotetrial stop`."
+                )
+            with contextlib.suppress(OSError):  # on a full disk the journal gives the message
+                os.write(fd, b"%-16d" % os.getpid())
+            try:
+                yield
+            finally:
+                fcntl.flock(fd, fcntl.LOCK_UN)  # a fork of the user's program may share `fd`
+        finally:
+            os.close(fd)
+
+    def is_live(self) -> bool:
+        try:
+            with self._lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+
+def tail(path: Path, lines: int) -> str:
+    """A log's last lines as a terminal would leave them: `\\r` starts a line again."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 16384))
+            text = file.read(16384).decode(errors="replace")
+    except OSError:
+        return ""
+    shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    return "\n".join([line for line in shown if line][-lines:])

@@ -1,0 +1,69 @@
+"""Requests to a live run from another terminal, as files in its folder: no port, no socket."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError, Error, RunError
+from .folder import RunFolder
+
+_PATIENCE = 30.0
+
+
+def ask(folder: RunFolder, request: Mapping[str, Any]) -> None:
+    """Waits until the run's dispatcher has taken the request, and raises its refusal."""
+    path = folder.inbox / f"{time.time_ns()}-{os.getpid()}.request"
+    answer = path.with_suffix(".answer")
+    deadline = time.monotonic() + _PATIENCE
+    try:
+        _publish(path, request)
+        while (live := folder.is_live()) and not answer.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if answer.exists():
+            if refusal := json.loads(answer.read_bytes()):
+                raise ConfigError(refusal)
+        elif live:
+            raise RunError(
+                f"The dispatcher of {folder.path} did not answer in {_PATIENCE:.0f} s. "
+                "If it was suspended with Ctrl-Z, wake it with `fg`."
+            )
+        else:
+            raise RunError(f"The run in {folder.path} is not running.")
+    except OSError as error:
+        raise RunError(f"Cannot write in {folder.inbox}: {error.strerror}.") from None
+    finally:
+        path.unlink(missing_ok=True)
+        answer.unlink(missing_ok=True)
+
+
+def serve(folder: RunFolder, handle: Callable[[dict[str, Any]], None]) -> None:
+    """Hands each waiting request to `handle`, whose error becomes the refusal."""
+    for path in sorted(folder.inbox.glob("*.request")):
+        refusal = None
+        with contextlib.suppress(OSError):  # the asker gave up meanwhile
+            request = json.loads(path.read_bytes())
+            path.unlink()
+            try:
+                handle(request)
+            except Error as error:
+                refusal = str(error)
+            _publish(path.with_suffix(".answer"), refusal)
+
+
+def clear(folder: RunFolder) -> None:
+    """Drops requests that were meant for an earlier dispatcher."""
+    folder.inbox.mkdir(exist_ok=True)
+    for path in folder.inbox.iterdir():
+        path.unlink(missing_ok=True)
+
+
+def _publish(path: Path, value: object) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(value))
+    draft.rename(path)

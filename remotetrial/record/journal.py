@@ -1,0 +1,116 @@
+"""The writing side of the journal. Changes gather in memory and are committed as one group."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import RunError
+from .folder import RunFolder
+from .rows import AttemptRow, ReportRow, TrialRow
+from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, check_format, encode
+
+_SET_META = "REPLACE INTO meta VALUES (?, ?)"
+
+
+class Journal:
+    """A commit survives the death of this process. `make_durable` covers a power cut too."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._trials: set[TrialRow] = set()
+        self._attempts: set[AttemptRow] = set()
+        self._reports: list[ReportRow] = []
+        self._statements: list[tuple[str, tuple[Any, ...]]] = []
+        with writing(folder):
+            self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
+            try:
+                check_format(self._db, folder.journal)
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.execute("PRAGMA synchronous = NORMAL")
+            except BaseException:
+                self._db.close()
+                raise
+
+    @classmethod
+    def create(cls, folder: RunFolder, meta: Mapping[str, Any]) -> Journal:
+        """The journal appears whole or not at all."""
+        draft = folder.journal.with_suffix(".new")
+        with writing(folder):
+            draft.unlink(missing_ok=True)
+            with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
+                db.executescript("PRAGMA journal_mode = OFF;" + CREATE)
+                db.executemany(_SET_META, [(key, encode(value)) for key, value in meta.items()])
+                db.execute("COMMIT")
+            draft.rename(folder.journal)
+        return cls(folder)
+
+    def set_meta(self, key: str, value: Any) -> None:
+        self._statements.append((_SET_META, (key, encode(value))))
+
+    def save_job(self, job: int, spec: Mapping[str, Any]) -> None:
+        self._statements.append(("REPLACE INTO jobs VALUES (?, ?)", (job, encode(spec))))
+
+    def save_trial(self, row: TrialRow) -> None:
+        self._trials.add(row)
+
+    def save_attempt(self, row: AttemptRow) -> None:
+        self._attempts.add(row)
+
+    def drop_attempt(self, row: AttemptRow) -> None:
+        """For an attempt that never began. The next one takes its number."""
+        self._attempts.discard(row)
+        sql = "DELETE FROM attempts WHERE trial = ? AND number = ?"
+        self._statements.append((sql, (row.trial, row.number)))
+
+    def add_report(self, row: ReportRow) -> None:
+        self._reports.append(row)
+
+    def commit(self) -> None:
+        if not (self._statements or self._trials or self._attempts or self._reports):
+            return
+        db = self._db
+        with writing(self._folder), db:
+            db.execute("BEGIN")
+            for statement in self._statements:
+                db.execute(*statement)
+            db.executemany(TRIALS.replace, map(TRIALS.dump, self._trials))
+            db.executemany(ATTEMPTS.replace, map(ATTEMPTS.dump, self._attempts))
+            db.executemany(REPORTS.replace, map(REPORTS.dump, self._reports))
+        for pending in (self._statements, self._trials, self._attempts, self._reports):
+            pending.clear()
+
+    def make_durable(self, files: Iterable[Path]) -> None:
+        """Puts the commits so far, and `files`, on the disk itself. Any thread may call it."""
+        # SQLite locks the database and its index, never the log, so closing this file is safe.
+        for path in (f"{self._folder.journal}-wal", *files):
+            with writing(self._folder), contextlib.suppress(FileNotFoundError):
+                fd = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(fd)
+                finally:
+                    os.close(fd)
+
+    def close(self) -> None:
+        # Without a write-ahead log the journal is one file, which opens on a read-only disk.
+        with contextlib.suppress(sqlite3.Error):
+            self._db.execute("PRAGMA busy_timeout = 0")
+            self._db.execute("PRAGMA journal_mode = DELETE")
+        self._db.close()
+
+
+@contextlib.contextmanager
+def writing(folder: RunFolder) -> Iterator[None]:
+    """Turns a failed write in the run's folder into an error that says how to carry on."""
+    try:
+        yield
+    except (OSError, sqlite3.DatabaseError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RunError(
+            f"Cannot write in {folder.path}: {cause}. Trials that are running carry on, and "
+            f"their machines keep the results. Make room, then `remotetrial resume {folder.path}`."
+        ) from None

@@ -1,0 +1,146 @@
+"""The reading side of the journal, for live and ended runs, from any process."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, get_args
+
+from ..errors import ConfigError, RunError
+from ..model.results import Report, Result, State
+from .folder import RunFolder
+from .rows import AttemptRow, ReportRow, TrialRow
+from .schema import ATTEMPTS, REPORTS, TRIALS, check_format
+
+_PAGE = 1000
+
+
+class Reader:
+    """Any thread may use it. No read stays open, so a slow caller never holds up the writer."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._lock = threading.Lock()
+        try:
+            try:
+                self._db = self._connect()
+            except sqlite3.OperationalError:
+                if folder.is_live():
+                    raise
+                # On a full disk SQLite cannot make its shared index. This keeps one in memory.
+                self._db = self._connect("PRAGMA locking_mode = EXCLUSIVE")
+        except sqlite3.Error as error:
+            raise RunError(f"Cannot read {folder.journal}: {error}.") from None
+
+    def _connect(self, pragma: str = "") -> sqlite3.Connection:
+        uri = f"{self.folder.journal.absolute().as_uri()}?mode=rw"
+        db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
+        try:
+            db.execute(pragma)
+            check_format(db, self.folder.journal)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        try:
+            with self._lock:
+                return self._db.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise RunError(f"Cannot read {self.folder.journal}: {error}.") from None
+
+    def meta(self, key: str) -> Any:
+        """`id`, `created`, `name`, `config`, `machines`, `state`, `error`, `live` and others."""
+        rows = self._query("SELECT value FROM meta WHERE key = ?", [key])
+        return json.loads(rows[0][0]) if rows else None
+
+    def state(self) -> str:
+        """`running`, `finished`, `stopped`, `failed`, or `interrupted` if its dispatcher died."""
+        if self.folder.is_live():
+            return "running"
+        state: str = self.meta("state")
+        return "interrupted" if state == "running" else state
+
+    def jobs(self) -> dict[int, dict[str, Any]]:
+        """Each search, and each kind of submitted trial. A search has `search` in its spec."""
+        rows = self._query("SELECT id, spec FROM jobs ORDER BY id")
+        return {job: json.loads(spec) for job, spec in rows}
+
+    def main_job(self) -> int | None:
+        """The run's latest search."""
+        return max((job for job, spec in self.jobs().items() if spec["search"]), default=None)
+
+    def goal(self, job: int | None) -> str | None:
+        search = None if job is None else self.jobs()[job]["search"]
+        return search["goal"] if search else None
+
+    def counts(self, job: int | None = None) -> dict[str, int]:
+        sql = "SELECT state, count(*) FROM trials WHERE ?1 IS NULL OR job = ?1 GROUP BY state"
+        return dict.fromkeys(get_args(State), 0) | dict(self._query(sql, [job]))
+
+    def next_number(self) -> int:
+        return int(self._query("SELECT coalesce(max(number) + 1, 0) FROM trials")[0][0])
+
+    def trials(self, job: int | None = None, state: State | None = None) -> Iterator[TrialRow]:
+        sql = (
+            f"{TRIALS.select} WHERE number > ?1 AND (?2 IS NULL OR job = ?2) "
+            f"AND (?3 IS NULL OR state = ?3) ORDER BY number LIMIT {_PAGE}"
+        )
+        last = -1
+        while page := self._query(sql, [last, job, state]):
+            yield from map(TRIALS.load, page)
+            last = page[-1][0]
+
+    def trial(self, number: int) -> TrialRow:
+        rows = self._query(f"{TRIALS.select} WHERE number = ?", [number]) if number < 2**63 else []
+        if not rows:
+            count = self.next_number()
+            known = f"Its trials are 0 to {count - 1}." if count else "It has none yet."
+            raise ConfigError(f"Run {self.meta('id')} has no trial {number}. {known}")
+        return TRIALS.load(rows[0])
+
+    def attempts(self, *, open_only: bool = False) -> list[AttemptRow]:
+        where = "WHERE outcome IS NULL" if open_only else ""
+        return [ATTEMPTS.load(row) for row in self._query(f"{ATTEMPTS.select} {where}")]
+
+    def reports(self, trial: int, attempt: int) -> list[ReportRow]:
+        sql = f"{REPORTS.select} WHERE trial = ? AND attempt = ? ORDER BY position"
+        return [REPORTS.load(row) for row in self._query(sql, [trial, attempt])]
+
+    def intermediate(self, row: TrialRow) -> list[Report]:
+        """The reports of a trial's latest attempt, less the final ones."""
+        return [
+            each.to_report() for each in self.reports(row.number, row.attempts) if not each.final
+        ]
+
+    def result(self, number: int) -> Result:
+        row = self.trial(number)
+        return row.to_result(self.intermediate(row))
+
+    def results(self, job: int | None = None) -> Iterator[Result]:
+        return (row.to_result(self.intermediate(row)) for row in self.trials(job))
+
+    def best(self, job: int | None = None) -> Result | None:
+        """A search's best succeeded trial, the earliest on a tie. Without a goal there is none."""
+        job = self.main_job() if job is None else job
+        if (goal := self.goal(job)) is None:
+            return None
+        rows = self._query(
+            "SELECT number FROM trials WHERE job = ? AND state = 'succeeded' AND value IS NOT NULL "
+            f"ORDER BY CAST(value AS REAL) {'DESC' if goal == 'maximize' else 'ASC'}, number "
+            "LIMIT 1",
+            [job],
+        )
+        return self.result(rows[0][0]) if rows else None

@@ -1,0 +1,85 @@
+"""The journal's rows. Each field is a column of the same name. Times are Unix seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import attrs
+
+from ..model.results import Report, Result, State
+
+JSON = {"json": True}
+
+
+@attrs.define(eq=False)
+class TrialRow:
+    number: int
+    job: int
+    parameters: Mapping[str, Any] = attrs.field(metadata=JSON)
+    point: int | None = None  # its index in a search
+    memo: Any = attrs.field(default=None, metadata=JSON)  # the sampler's own notes
+    call: Any = attrs.field(default=None, metadata=JSON)  # a function's own arguments
+    state: State = "waiting"
+    value: Any = attrs.field(default=None, metadata=JSON)
+    metrics: Mapping[str, Any] | None = attrs.field(default=None, metadata=JSON)
+    machine: str | None = None
+    gpus: list[int | str] | None = attrs.field(default=None, metadata=JSON)
+    gpu_model: str | None = None
+    peak_mib: int | None = None
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    reason: str | None = None
+    attempts: int = 0
+    failures: int = 0  # the attempts that count against `retries`
+    losses: int = 0  # the attempts that vanished with their machine's processes
+    alone: bool = False  # it ran out of memory on a shared GPU
+    stop: str | None = None  # `pruned` or `cancelled`, once that was asked for
+
+    def to_result(self, intermediate: Iterable[Report]) -> Result:
+        return Result(
+            id=str(self.number),
+            number=self.number,
+            state=self.state,
+            parameters=self.parameters,
+            value=self.value,
+            metrics=self.metrics or {},
+            intermediate=tuple(intermediate),
+            machine=self.machine,
+            gpus=tuple(self.gpus or ()),
+            gpu_model=self.gpu_model,
+            peak_gpu_memory_mib=self.peak_mib,
+            started=None if self.started is None else datetime.fromtimestamp(self.started, UTC),
+            ended=None if self.ended is None else datetime.fromtimestamp(self.ended, UTC),
+            exit_code=self.exit_code,
+            attempts=self.attempts,
+            reason=self.reason,
+        )
+
+
+@attrs.define(eq=False)
+class AttemptRow:
+    """`places` holds `{machine, uuids, gpus, cap}` for each machine; `gpus` are as in a result."""
+
+    trial: int
+    number: int
+    places: list[dict[str, Any]] = attrs.field(metadata=JSON)
+    started: float | None = None
+    ended: float | None = None
+    outcome: str | None = None  # a trial's state, `lost` or `interrupted`; None while it is open
+
+
+@attrs.define(eq=False)
+class ReportRow:
+    trial: int
+    attempt: int
+    position: int  # where it ends in the attempt's stream of reports
+    step: int
+    value: Any = attrs.field(metadata=JSON)
+    metrics: Mapping[str, Any] | None = attrs.field(metadata=JSON)
+    final: bool = False
+
+    def to_report(self) -> Report:
+        return Report(self.step, self.value, self.metrics or {})

@@ -1,0 +1,90 @@
+"""The journal's format, and how rows turn into columns and back.
+
+A change of format raises `FORMAT` and adds a migration here: every older folder must still open.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from ..errors import RunError
+from .rows import AttemptRow, ReportRow, TrialRow
+
+FORMAT = 1
+
+CREATE = f"""
+BEGIN;
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, spec TEXT NOT NULL);
+CREATE TABLE trials (
+    number INTEGER PRIMARY KEY, job INTEGER NOT NULL, parameters TEXT NOT NULL, point INTEGER,
+    memo TEXT, call TEXT, state TEXT NOT NULL, value TEXT, metrics TEXT, machine TEXT, gpus TEXT,
+    gpu_model TEXT, peak_mib INTEGER, started REAL, ended REAL, exit_code INTEGER, reason TEXT,
+    attempts INTEGER NOT NULL, failures INTEGER NOT NULL, losses INTEGER NOT NULL,
+    alone INTEGER NOT NULL, stop TEXT
+);
+CREATE TABLE attempts (
+    trial INTEGER, number INTEGER, places TEXT NOT NULL, started REAL, ended REAL, outcome TEXT,
+    PRIMARY KEY (trial, number)
+) WITHOUT ROWID;
+CREATE TABLE reports (
+    trial INTEGER, attempt INTEGER, position INTEGER, step INTEGER NOT NULL, value TEXT,
+    metrics TEXT, final INTEGER NOT NULL,
+    PRIMARY KEY (trial, attempt, position)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+"""
+
+encode = json.JSONEncoder(separators=(",", ":")).encode
+
+Row = TypeVar("Row", TrialRow, AttemptRow, ReportRow)
+
+
+class Table(Generic[Row]):
+    def __init__(self, name: str, kind: type[Row]) -> None:
+        fields = attrs.fields(kind)
+        names = [field.name for field in fields]
+        self._kind: type[Row] = kind
+        self._values = operator.attrgetter(*names)
+        self._json = [at for at, field in enumerate(fields) if field.metadata.get("json")]
+        self.select = f"SELECT {', '.join(names)} FROM {name}"
+        self.replace = (
+            f"REPLACE INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        )
+
+    def dump(self, row: Row) -> list[Any]:
+        values = list(self._values(row))
+        for at in self._json:
+            if values[at] is not None:
+                values[at] = encode(values[at])
+        return values
+
+    def load(self, columns: Sequence[Any]) -> Row:
+        values = list(columns)
+        for at in self._json:
+            if values[at] is not None:
+                values[at] = json.loads(values[at])
+        return self._kind(*values)
+
+
+TRIALS = Table("trials", TrialRow)
+ATTEMPTS = Table("attempts", AttemptRow)
+REPORTS = Table("reports", ReportRow)
+
+
+def check_format(connection: sqlite3.Connection, path: Path) -> None:
+    (found,) = connection.execute("PRAGMA user_version").fetchone()
+    if found > FORMAT:
+        raise RunError(
+            f"The run in {path.parent} was written by a newer remotetrial (format {found}; "
+            f"this one reads up to {FORMAT}). Upgrade with `pip install -U remotetrial`."
+        )
+    if found < 1:
+        raise RunError(f"{path} is not a run's journal.")
