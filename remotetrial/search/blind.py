@@ -1,0 +1,104 @@
+"""Searches that learn nothing from results: listed points, grid and random."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import Any
+
+from ..model.space import Points
+from .axes import as_text
+from .grid import Grid
+from .layout import Layout
+from .parts import Source
+from .points import NoPoint, Past, Point
+
+_REDRAWS = 50
+
+
+def generator(seed: int, index: int) -> Random:
+    """Each point has a generator of its own, so a resumed run has no state to recover."""
+    return Random(f"{seed}/{index}")
+
+
+class Unseen:
+    """Finds points that were not tried yet."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        # A continuous parameter in every point makes each one new, with nothing to remember.
+        self._may_repeat = all(node.axis.count is not None for node in layout.root.values())
+        self._seen: set[int] = set()
+        self._grid = Grid(layout, refine=True)
+        self._walked = 0
+        self._used_up = False
+
+    def claim(self, parameters: Mapping[str, Any]) -> bool:
+        """Marks a point as tried, and says whether it was new."""
+        if not self._may_repeat:
+            return True
+        before = len(self._seen)
+        self._seen.add(hash(as_text(parameters)))
+        return len(self._seen) > before
+
+    def draw(self, rng: Random) -> dict[str, Any] | None:
+        """Claims a random point. None when the space is used up."""
+        if self._used_up:
+            return None
+        for _ in range(_REDRAWS):
+            if self.claim(drawn := self._layout.draw(rng)):
+                return drawn
+        # What is left is too unlikely to be hit by chance.
+        while (listed := self._grid.point(self._walked)) is not None:
+            self._walked += 1
+            if self.claim(listed):
+                return listed
+        self._used_up = True
+        return None
+
+
+class ListSearch(Source):
+    def __init__(self, space: Points) -> None:
+        self._points = space.points
+        self.size = len(space.points)
+
+    def take(self, index: int) -> Point | NoPoint:
+        if index >= len(self._points):
+            return NoPoint.EXHAUSTED
+        return Point(index, dict(self._points[index]))
+
+
+class GridSearch(Source):
+    def __init__(self, layout: Layout, *, refine: bool) -> None:
+        self._grid = Grid(layout, refine=refine)
+        self.size = layout.count
+
+    def take(self, index: int) -> Point | NoPoint:
+        parameters = self._grid.point(index)
+        return NoPoint.EXHAUSTED if parameters is None else Point(index, parameters)
+
+
+class RandomSearch(Source):
+    """Independent draws, without end."""
+
+    def __init__(self, layout: Layout, seed: int) -> None:
+        self._layout, self._seed = layout, seed
+
+    def take(self, index: int) -> Point:
+        return Point(index, self._layout.draw(generator(self._seed, index)))
+
+
+class ShuffledSearch(Source):
+    """Random draws that never repeat, and end when the space is used up."""
+
+    def __init__(self, layout: Layout, seed: int) -> None:
+        self._unseen, self._seed = Unseen(layout), seed
+        self.size = layout.count
+
+    def restore(self, past: Sequence[Past]) -> None:
+        for each in past:
+            self._unseen.claim(each.point.parameters)
+
+    def take(self, index: int) -> Point | NoPoint:
+        parameters = self._unseen.draw(generator(self._seed, index))
+        return NoPoint.EXHAUSTED if parameters is None else Point(index, parameters)

@@ -1,0 +1,181 @@
+"""A search that an Optuna sampler guides, as the event loop sees it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from time import monotonic, perf_counter
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ..model.results import State
+from ..model.settings import Algorithm, Goal
+from .blind import Unseen, generator
+from .layout import Layout
+from .options import OptionReader
+from .parts import Source, has_ended, usable
+from .points import NoPoint, Past, Point
+from .worker import Guest, Worker, settled
+
+if TYPE_CHECKING:
+    from .studies.learner import Learner
+
+_TPE_START_UP = 10
+_WORTH_HIDING = 0.01  # of a trial's length
+_MOST_AHEAD = 8
+
+
+def host_learner(
+    worker: Worker, layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int
+) -> Guest[Learner]:
+    def make() -> Learner:
+        from .studies.learner import Learner
+
+        return Learner(layout, sampler, goal, seed)
+
+    return Guest(worker, make)
+
+
+@attrs.frozen
+class _Draw:
+    parameters: Mapping[str, Any] | None  # None: the space is used up
+    seconds: float
+
+
+class _Pace:
+    """Decides how many points to keep ready. Each of them misses the latest results."""
+
+    def __init__(self, *, seeded: bool) -> None:
+        self._began: dict[int, float] = {}
+        self._draw = self._trial = 0.0
+        self._most_at_once = 0
+        self._seeded = seeded
+
+    def begin(self, index: int) -> None:
+        self._began[index] = monotonic()
+        self._most_at_once = max(self._most_at_once, len(self._began))
+
+    def drew(self, seconds: float) -> None:
+        self._draw = _smooth(self._draw, seconds)
+
+    def finish(self, index: int) -> None:
+        if index in self._began:
+            self._trial = _smooth(self._trial, monotonic() - self._began.pop(index))
+
+    def ahead(self) -> int:
+        if self._seeded and self._most_at_once <= 1:
+            return 0  # or what a draw knows would depend on the clock
+        if not self._trial or self._draw <= _WORTH_HIDING * self._trial:
+            return 0
+        return min(self._most_at_once, _MOST_AHEAD)
+
+
+def _smooth(mean: float, latest: float) -> float:
+    return 0.8 * mean + 0.2 * latest if mean else latest
+
+
+class GuidedSearch(Source):
+    """TPE's points are random until enough results are in, and those need no Optuna.
+
+    TPE repeats no point while there are others. After that it ends if `ends`, or else repeats.
+    """
+
+    def __init__(
+        self,
+        worker: Worker,
+        layout: Layout,
+        sampler: Algorithm,
+        goal: Goal | None,
+        seed: int,
+        *,
+        ends: bool,
+    ) -> None:
+        is_tpe = sampler.name == "tpe"
+        self._results_needed = 0
+        if is_tpe:
+            options = OptionReader("search", sampler)
+            self._results_needed = options.whole("n_startup_trials", _TPE_START_UP, least=0)
+        self._layout, self._seed, self._ends = layout, seed, ends
+        self.size = layout.count if ends else None
+        # The loop uses this during start-up and the worker after it, never both.
+        self._unseen = Unseen(layout) if is_tpe else None
+        self._learner = host_learner(worker, layout, sampler, goal, seed)
+        self._ordered: deque[Future[_Draw]] = deque()
+        self._latest: dict[int, tuple[int, float]] = {}
+        self._pace = _Pace(seeded=sampler.seed is not None)
+
+    def restore(self, past: Sequence[Past]) -> None:
+        self._learner.post(lambda learner: learner.reseed(len(past)))
+        for each in past:
+            self._recall(each)
+
+    def _recall(self, past: Past) -> None:
+        index, parameters = past.point.index, past.point.parameters
+        if self._unseen:
+            self._unseen.claim(parameters)
+        self._learner.post(lambda learner: learner.adopt(index, parameters))
+        if past.reports:
+            self.report(index, *past.reports[-1])
+        if has_ended(past.state):
+            self.finish(index, past.state, past.value)
+
+    def take(self, index: int) -> Point | NoPoint | None:
+        if self._results_needed > 0:
+            parameters = self._start_up(index)
+        elif self._ordered and self._ordered[0].done():
+            draw = self._ordered[0].result()
+            parameters = draw.parameters
+            if parameters is not None:
+                self._ordered.popleft()
+                self._pace.drew(draw.seconds)
+                self._order(index + 1, self._pace.ahead())
+        else:
+            return None
+        return NoPoint.EXHAUSTED if parameters is None else Point(index, parameters)
+
+    async def prepare(self, index: int) -> None:
+        self._order(index, 1)
+        await settled(self._ordered[0])
+
+    def begin(self, point: Point) -> None:
+        self._pace.begin(point.index)
+
+    def report(self, index: int, step: int, value: float) -> None:
+        self._latest[index] = (step, value)
+
+    def finish(self, index: int, state: State, value: float | None) -> None:
+        latest = self._latest.pop(index, None)
+        self._pace.finish(index)
+        if state == "pruned" or usable(state, value) is not None:
+            self._results_needed -= 1
+        self._learner.post(lambda learner: learner.tell(index, state, value, latest))
+
+    def _start_up(self, index: int) -> Mapping[str, Any] | None:
+        rng = generator(self._seed, index)
+        parameters = self._unseen.draw(rng) if self._unseen else None
+        if parameters is None and self._ends:
+            return None
+        chosen = self._layout.draw(rng) if parameters is None else parameters
+        self._learner.post(lambda learner: learner.adopt(index, chosen))
+        return chosen
+
+    def _order(self, first: int, count: int) -> None:
+        """Sees to it that `count` points from the index `first` on are drawn or being drawn."""
+        while len(self._ordered) < count:
+            self._ordered.append(self._order_one(first + len(self._ordered)))
+
+    def _order_one(self, index: int) -> Future[_Draw]:
+        def draw(learner: Learner) -> _Draw:
+            began = perf_counter()
+            parameters: Mapping[str, Any] | None = learner.suggest(index)
+            if self._unseen and parameters is not None and not self._unseen.claim(parameters):
+                other = self._unseen.draw(generator(self._seed, index))
+                if other is not None:
+                    learner.adopt(index, other)
+                if other is not None or self._ends:
+                    parameters = other
+            return _Draw(parameters, perf_counter() - began)
+
+        return self._learner.call(draw)

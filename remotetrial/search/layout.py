@@ -1,0 +1,110 @@
+"""A space as a tree of named axes, and the way between parameters and coordinates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from random import Random
+from typing import Any, TypeAlias
+
+import attrs
+
+from ..model.space import Choice, Dimension, Nested, Product
+from .axes import Axis, Options, as_text, axis_of
+
+BRANCH_KEY = "_name"
+
+Pick: TypeAlias = Callable[[str, Axis], float]
+
+
+@attrs.frozen
+class Node:
+    """One parameter. A nested choice has the branches' names on its axis, and a group for each."""
+
+    path: str
+    axis: Axis
+    branches: tuple[Group, ...] = ()
+
+
+Group: TypeAlias = Mapping[str, Node]
+
+
+class Layout:
+    """`axes` has every axis by its path, such as `lr` or `layer.conv.size`.
+
+    With `distinct`, an option that is listed twice counts once.
+    """
+
+    def __init__(self, space: Product, *, distinct: bool = False) -> None:
+        self.axes: dict[str, Axis] = {}
+        self._distinct = distinct
+        self.root = self._group(space.dimensions, "")
+        self.count = _count(self.root)
+
+    def _group(self, dimensions: Mapping[str, Dimension], prefix: str) -> Group:
+        return {name: self._node(each, prefix + name) for name, each in dimensions.items()}
+
+    def _node(self, dimension: Dimension, path: str) -> Node:
+        while path in self.axes:  # names may hold dots, and branches may share a name
+            path += "'"
+        if isinstance(dimension, Nested):
+            names = self.axes[path] = Options(branch.name for branch in dimension.branches)
+            groups = (self._group(b.dimensions, f"{path}.{b.name}.") for b in dimension.branches)
+            return Node(path, names, tuple(groups))
+        if self._distinct and isinstance(dimension, Choice):
+            dimension = Choice(tuple({as_text(each): each for each in dimension.options}.values()))
+        self.axes[path] = axis_of(dimension)
+        return Node(path, self.axes[path])
+
+    def build(self, pick: Pick) -> dict[str, Any]:
+        """The parameters at the coordinates that `pick` gives. Other branches are not asked."""
+        return _build(self.root, pick)
+
+    def draw(self, rng: Random) -> dict[str, Any]:
+        return self.build(lambda _, axis: axis.draw(rng))
+
+    def flatten(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """The values by path. What does not belong to this space is left out."""
+        return _flatten(self.root, parameters)
+
+    def locate(self, parameters: Mapping[str, Any]) -> dict[str, float]:
+        """The coordinates by path. What does not belong to this space is left out."""
+        flat = self.flatten(parameters).items()
+        return {p: at for p, value in flat if (at := self.axes[p].encode(value)) is not None}
+
+
+def _count(group: Group) -> int | None:
+    counts: list[int] = []
+    for node in group.values():
+        parts = [_count(branch) for branch in node.branches] or [node.axis.count]
+        if None in parts:
+            return None
+        counts.append(sum(filter(None, parts)))
+    return math.prod(counts)
+
+
+def _build(group: Group, pick: Pick) -> dict[str, Any]:
+    parameters = {}
+    for name, node in group.items():
+        coordinate = pick(node.path, node.axis)
+        value = node.axis.decode(coordinate)
+        if node.branches:
+            value = {BRANCH_KEY: value, **_build(node.branches[int(coordinate)], pick)}
+        parameters[name] = value
+    return parameters
+
+
+def _flatten(group: Group, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, node in group.items():
+        if name not in parameters:
+            continue
+        value = parameters[name]
+        if not node.branches:
+            flat[node.path] = value
+        elif isinstance(value, Mapping):
+            for at, branch in enumerate(node.branches):
+                if node.axis.nth(at) == value.get(BRANCH_KEY) and branch.keys() <= value.keys():
+                    flat |= {node.path: value[BRANCH_KEY], **_flatten(branch, value)}
+                    break
+    return flat

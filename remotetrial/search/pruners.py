@@ -1,0 +1,105 @@
+"""Pruners, as the event loop sees them."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ..model.results import State
+from ..model.settings import Algorithm, Goal
+from .options import OptionReader
+from .parts import Pruner, has_ended, loss, usable
+from .points import Past, Point
+from .worker import Guest, Worker, settled
+
+if TYPE_CHECKING:
+    from .studies.judge import Judge
+
+_REMEMBERED = 500  # of the trials that gave a value, and again of the others
+
+
+@attrs.define
+class _Progress:
+    losses: dict[int, float] = attrs.field(factory=dict)
+    best: float = math.inf
+
+
+class MedianStop(Pruner):
+    """NNI's rule: the best report so far against the median of succeeded trials' running means."""
+
+    def __init__(self, pruner: Algorithm, goal: Goal | None) -> None:
+        options = OptionReader("pruner", pruner)
+        options.allow("start_step")
+        self._start = options.whole("start_step", 0, least=0)
+        self._goal = goal
+        self._running: defaultdict[int, _Progress] = defaultdict(_Progress)
+        self._sorted_means: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
+
+    def restore(self, past: Sequence[Past]) -> None:
+        for each in past:
+            for step, value in each.reports:
+                self.report(each.point.index, step, value)
+            if has_ended(each.state):
+                self.finish(each.point.index, each.state, each.value)
+
+    def report(self, index: int, step: int, value: float) -> None:
+        progress = self._running[index]
+        progress.losses[step] = loss(value, self._goal)
+        progress.best = min(progress.best, progress.losses[step])
+
+    async def is_weak(self, index: int) -> bool:
+        progress = self._running[index]
+        count = len(progress.losses)
+        means = self._sorted_means.get(count)
+        return count >= self._start and means is not None and progress.best > means[len(means) // 2]
+
+    def finish(self, index: int, state: State, value: float | None) -> None:
+        progress = self._running.pop(index, None)
+        if progress and state == "succeeded":
+            for count, total in enumerate(itertools.accumulate(progress.losses.values()), 1):
+                bisect.insort(self._sorted_means[count], total / count)
+
+
+class OptunaPruner(Pruner):
+    def __init__(self, worker: Worker, pruner: Algorithm, goal: Goal | None, seed: int) -> None:
+        def make() -> Judge:
+            from .studies.judge import Judge
+
+            return Judge(pruner, goal, seed, _REMEMBERED)
+
+        self._judge = Guest(worker, make)
+
+    def restore(self, past: Sequence[Past]) -> None:
+        running = [each for each in past if not has_ended(each.state)]
+        ended = [each for each in past if has_ended(each.state)]
+        valued = [each for each in ended if usable(each.state, each.value) is not None]
+        others = [each for each in ended if usable(each.state, each.value) is None]
+        kept = valued[-_REMEMBERED:] + others[-_REMEMBERED:] + running
+        for each in sorted(kept, key=lambda each: each.point.index):
+            self._recall(each)
+
+    def _recall(self, past: Past) -> None:
+        self._judge.post(lambda judge: judge.recall(past.point.index, past.reports))
+        if has_ended(past.state):
+            self.finish(past.point.index, past.state, past.value)
+
+    def begin(self, point: Point) -> None:
+        self._judge.post(lambda judge: judge.begin(point.index))
+
+    def report(self, index: int, step: int, value: float) -> None:
+        self._judge.post(lambda judge: judge.report(index, step, value))
+
+    async def is_weak(self, index: int) -> bool:
+        verdict = self._judge.call(lambda judge: judge.is_weak(index))
+        await settled(verdict)
+        return not verdict.cancelled() and verdict.result()
+
+    def finish(self, index: int, state: State, value: float | None) -> None:
+        self._judge.post(lambda judge: judge.finish(index, state, value))

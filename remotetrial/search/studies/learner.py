@@ -1,0 +1,146 @@
+"""An Optuna sampler with its study, which holds coordinates in place of values."""
+
+from __future__ import annotations
+
+import heapq
+import inspect
+import zlib
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from ...model.results import State
+from ...model.settings import Algorithm, Goal
+from ..axes import Axis, Options, Steps
+from ..layout import Layout
+from ..options import no_goal
+from ..parts import loss, usable
+from .catalog import blamed_on, sampler_class
+from .window import Window, blank_trial, optuna_state
+
+LATEST, BEST = 200, 50  # the results that a model is built from
+
+# These build their model anew for each draw. The others carry state from trial to trial, so
+# they keep every trial, and a resumed run has to lead them through its history again.
+_MEMORYLESS = ("tpe", "gp")
+_DEFAULTS = {"tpe": {"constant_liar": True, "multivariate": True}}
+_MANY_STEPS = 10**6  # beyond this, the probability of one step drowns in rounding error
+
+
+def _distribution(axis: Axis) -> BaseDistribution:
+    if isinstance(axis, Options):
+        return CategoricalDistribution(range(axis.count))
+    if isinstance(axis, Steps):
+        kind = IntDistribution if axis.count <= _MANY_STEPS else FloatDistribution
+        return kind(0, axis.count - 1)
+    return FloatDistribution(0, 1)
+
+
+class Learner:
+    def __init__(self, layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int) -> None:
+        self._layout, self._algorithm, self._goal, self._seed = layout, sampler, goal, seed
+        self._class = sampler_class(sampler)
+        if goal is None and sampler.name != "qmc":
+            raise no_goal("search", sampler.name)
+        self._forgets = sampler.name in _MEMORYLESS
+        self._distributions = {
+            path: _distribution(axis) for path, axis in layout.axes.items() if axis.count != 1
+        }
+        with blamed_on("search", sampler):
+            if sampler.options:
+                self._rehearse()
+            self._reset()
+
+    def _reset(self, **overrides: Any) -> None:
+        self._window = Window()
+        self._latest: deque[tuple[float, int]] = deque()
+        self._best: list[tuple[float, int]] = []  # a heap with the worst on top
+        self._study = optuna.create_study(
+            storage=self._window, sampler=self._sampler(0, overrides), direction=self._goal
+        )
+
+    def _sampler(self, salt: int, overrides: Mapping[str, Any]) -> Any:
+        options = {**_DEFAULTS.get(self._algorithm.name, {}), **self._algorithm.options}
+        if isinstance(options.get("x0"), Mapping):
+            options["x0"] = self._layout.locate(options["x0"])
+        accepted = inspect.signature(self._class).parameters
+        seed = zlib.crc32(f"{self._seed}/{salt}".encode())
+        return self._class(
+            **options | {k: v for k, v in {**overrides, "seed": seed}.items() if k in accepted}
+        )
+
+    def _rehearse(self) -> None:
+        """Meets now the errors that options would cause once the random start-up is over."""
+        self._reset(n_startup_trials=2)
+        for index in range(3):
+            self.suggest(index)
+            self.tell(index, "succeeded", float(index))
+
+    def reseed(self, drawn: int) -> None:
+        """Keeps a resumed run from using the random numbers of its first part again."""
+        if self._forgets:
+            self._study.sampler = self._sampler(drawn, {})
+
+    def suggest(self, index: int) -> dict[str, Any]:
+        self._window.asking = index
+        with blamed_on("search", self._algorithm):
+            trial = self._study.ask()
+            return self._layout.build(lambda path, _: self._pick(trial, path))
+
+    def _pick(self, trial: optuna.Trial, path: str) -> Any:
+        match self._distributions.get(path):
+            case CategoricalDistribution(choices=choices):
+                return trial.suggest_categorical(path, choices)
+            case IntDistribution(high=high):
+                return trial.suggest_int(path, 0, high)
+            case FloatDistribution(high=high):
+                return trial.suggest_float(path, 0, high)
+        return 0
+
+    def adopt(self, index: int, parameters: Mapping[str, Any]) -> None:
+        """Makes these the parameters of a running trial, whoever drew them."""
+        if self._forgets:
+            self._window.trials[index] = blank_trial(index)
+        else:
+            self.suggest(index)
+        trial = self._window.trials[index]
+        located = self._layout.locate(parameters).items()
+        trial.params = {path: at for path, at in located if path in self._distributions}
+        trial.distributions = {path: self._distributions[path] for path in trial.params}
+
+    def forget(self, index: int) -> None:
+        self._window.trials.pop(index, None)
+
+    def tell(
+        self, index: int, state: State, value: float | None, last: tuple[int, float] | None = None
+    ) -> None:
+        trial = self._window.trials.get(index)
+        if trial is None or trial.state.is_finished():
+            return
+        value, ending = usable(state, value), optuna_state(state, value)
+        if last is not None and ending == TrialState.PRUNED:
+            trial.intermediate_values = dict([last])  # TPE ranks pruned trials by this
+        if not self._forgets:
+            with blamed_on("search", self._algorithm):
+                self._study.tell(index, value, ending)
+        elif ending == TrialState.FAIL:
+            self.forget(index)
+        else:
+            self._window.set_trial_state_values(index, ending, None if value is None else [value])
+            self._slide(index, loss(value, self._goal))
+
+    def _slide(self, index: int, cost: float) -> None:
+        self._latest.append((-cost, index))
+        if len(self._latest) > LATEST:
+            heapq.heappush(self._best, self._latest.popleft())
+            if len(self._best) > BEST:
+                self.forget(heapq.heappop(self._best)[1])
