@@ -72,6 +72,20 @@ class MachineRemoved:
 
 
 @attrs.frozen
+class Elastic:
+    """Up to `machines` more machines of this size can come from `source`. None is unknown.
+
+    `reason` says why they are not here yet or, when `machines` is 0, why they never will be.
+    """
+
+    source: str
+    machines: int
+    gpus: int | None
+    cores: int | None
+    reason: str
+
+
+@attrs.frozen
 class GpusRead:
     """`gpus` is None when the probe failed: the GPUs are then unknown, not absent.
 
@@ -160,6 +174,7 @@ Event: TypeAlias = (
     | MachineUp
     | MachineDown
     | MachineRemoved
+    | Elastic
     | GpusRead
     | Prepared
     | SetAside
@@ -211,6 +226,14 @@ class Claim:
 
 
 @attrs.frozen
+class Watch:
+    """Whether a demand waits for something that a new reading of this machine could change."""
+
+    machine: str
+    waiting: bool
+
+
+@attrs.frozen
 class Refuse:
     """No machine can ever serve this demand, which is withdrawn.
 
@@ -222,4 +245,4 @@ class Refuse:
     too_large: bool
 
 
-Order: TypeAlias = Start | SendAhead | Recall | Claim | Refuse
+Order: TypeAlias = Start | SendAhead | Recall | Claim | Watch | Refuse

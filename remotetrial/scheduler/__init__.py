@@ -1,0 +1,60 @@
+"""Decides which trial starts where, and says why the others wait. No I/O, clock or asyncio.
+
+Events go in through `Scheduler.apply`, and orders come out of `Scheduler.decide`.
+"""
+
+from .core import Scheduler
+from .messages import (
+    Began,
+    Claim,
+    Elastic,
+    Event,
+    GpusRead,
+    Limited,
+    MachineDown,
+    MachineRemoved,
+    MachineSet,
+    MachineUp,
+    Order,
+    Paced,
+    Place,
+    Prepared,
+    Promoted,
+    Recall,
+    Refuse,
+    Released,
+    Request,
+    SendAhead,
+    SetAside,
+    Start,
+    Wanted,
+    Watch,
+)
+
+__all__ = [
+    "Began",
+    "Claim",
+    "Elastic",
+    "Event",
+    "GpusRead",
+    "Limited",
+    "MachineDown",
+    "MachineRemoved",
+    "MachineSet",
+    "MachineUp",
+    "Order",
+    "Paced",
+    "Place",
+    "Prepared",
+    "Promoted",
+    "Recall",
+    "Refuse",
+    "Released",
+    "Request",
+    "Scheduler",
+    "SendAhead",
+    "SetAside",
+    "Start",
+    "Wanted",
+    "Watch",
+]

@@ -1,0 +1,130 @@
+"""The waiting demands and their order: urgent first, then by age, with searches taking turns."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, OrderedDict
+from collections.abc import Container, Hashable
+
+import attrs
+
+from .messages import Request, Wanted
+
+
+@attrs.define(eq=False)
+class Demand:
+    number: int
+    group: int
+    request: Request
+    urgent: bool
+    prefer: str | None
+    avoid: frozenset[str]
+    count: int
+    search: bool  # it has asked for several trials at once
+    turn: int  # when it came or, for a search, last started a trial
+    position: int  # its `turn`, unless it is a search that was moved up
+    lane: Hashable = None
+
+    def rank(self) -> tuple[bool, int, int]:
+        return not self.urgent, self.position, self.turn
+
+
+class Demands:
+    """Demands that fit or wait alike share a lane, and a decision looks only at its first."""
+
+    def __init__(self, limited_groups: Container[int]) -> None:
+        self._limited_groups = limited_groups
+        self._all: dict[int, Demand] = {}
+        self._lanes: dict[Hashable, OrderedDict[int, Demand]] = {}
+        self._searches: set[Demand] = set()
+        self._per_group: Counter[int] = Counter()
+        self._tickets = itertools.count()
+
+    def lanes(self) -> int:
+        return len(self._lanes)
+
+    def get(self, number: int) -> Demand | None:
+        return self._all.get(number)
+
+    def heads(self) -> list[Demand]:
+        """The first demand of each lane, the earliest first."""
+        firsts = (next(iter(lane.values())) for lane in self._lanes.values())
+        return sorted(firsts, key=Demand.rank)
+
+    def want(self, wanted: Wanted) -> None:
+        """A demand keeps its age while only its count or its preference changes."""
+        demand = self._all.get(wanted.demand)
+        terms = wanted.group, wanted.request, wanted.urgent, wanted.avoid
+        same = demand and terms == (demand.group, demand.request, demand.urgent, demand.avoid)
+        if demand and same and wanted.count > 0:
+            demand.count, demand.prefer = wanted.count, wanted.prefer
+            if wanted.count > 1 and not demand.search:
+                self.remove(demand)
+                demand.search = True
+                self._add(demand)
+            return
+        if demand:
+            self.remove(demand)
+        if wanted.count > 0:
+            ticket = next(self._tickets)
+            self._add(
+                Demand(
+                    wanted.demand,
+                    wanted.group,
+                    wanted.request,
+                    wanted.urgent,
+                    wanted.prefer,
+                    wanted.avoid,
+                    wanted.count,
+                    search=wanted.count > 1,
+                    turn=ticket,
+                    position=ticket,
+                )
+            )
+
+    def served(self, demand: Demand) -> None:
+        """A search goes to the back, and comes forward again as soon as a single trial starts.
+
+        So it alternates with a long queue of them, yet passes none that is older and blocked.
+        """
+        demand.count -= 1
+        if demand.search:
+            demand.turn = demand.position = next(self._tickets)
+        elif not demand.urgent:
+            for search in self._searches:
+                search.position = min(search.position, demand.position)
+        if not demand.count:
+            self.remove(demand)
+
+    def remove(self, demand: Demand) -> None:
+        del self._all[demand.number]
+        del self._lanes[demand.lane][demand.number]
+        if not self._lanes[demand.lane]:
+            del self._lanes[demand.lane]
+        self._searches.discard(demand)
+        self._per_group[demand.group] -= 1
+        if not self._per_group[demand.group]:
+            del self._per_group[demand.group]
+
+    def drop_lane(self, first: Demand) -> list[int]:
+        lane = list(self._lanes[first.lane].values())
+        for demand in lane:
+            self.remove(demand)
+        return [demand.number for demand in lane]
+
+    def regroup(self, group: int) -> None:
+        """Sorts the demands into lanes again, after a group gained or lost its limit."""
+        if group in self._per_group:
+            for demand in sorted(self._all.values(), key=Demand.rank):
+                self.remove(demand)
+                self._add(demand)
+
+    def _add(self, demand: Demand) -> None:
+        group = demand.group if demand.group in self._limited_groups else None
+        alike = demand.request, demand.urgent, demand.avoid, group
+        demand.lane = demand.number if demand.search else alike
+        self._all[demand.number] = demand
+        self._lanes.setdefault(demand.lane, OrderedDict())[demand.number] = demand
+        self._per_group[demand.group] += 1
+        if demand.search:
+            self._searches.add(demand)
