@@ -1,0 +1,22 @@
+"""Turns what users write, in our keys or in NNI's, into checked settings, and back."""
+
+from .dump import dump_config
+from .experiment import read_config, restore_config
+from .idle import idle_settings
+from .json_schema import schema
+from .keywords import read_changes, read_environment, read_machines, read_search, read_trial
+from .yaml_output import to_yaml
+
+__all__ = [
+    "dump_config",
+    "idle_settings",
+    "read_changes",
+    "read_config",
+    "read_environment",
+    "read_machines",
+    "read_search",
+    "read_trial",
+    "restore_config",
+    "schema",
+    "to_yaml",
+]

@@ -1,0 +1,158 @@
+"""A whole experiment, from a file or from a run's record."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ..command import Template
+from ..errors import ConfigError
+from ..model.machine import LOCAL, Machine
+from ..model.settings import Config, EnvironmentSettings, SearchSettings, TrialSettings
+from ..model.space import Points
+from .algorithms import BUDGET_SAMPLERS
+from .files import load
+from .idle import idle_settings
+from .keys import CONFIG, ENVIRONMENT, TRIAL
+from .machines import DEFAULTS
+from .nni import NNI_KEYS, Translation, match_top
+from .nodes import Node, Problem, Report, Source, fold, from_python, quoted, unknown
+from .overrides import parse_overrides
+from .searches import search_settings
+from .spaces import batch_points
+
+
+def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
+    """Reads a YAML or JSON file in either vocabulary, with `KEY=VALUE` overrides laid over it.
+
+    Raises `ConfigError` with all the file's errors. Connects to nothing, and reads no secret.
+    """
+    file = Path(os.path.expanduser(path))
+    with Report() as report:
+        root = load(file, Node(None, Source(report)))
+        if root.value is None:
+            raise Problem(root, "the file is empty. Start with `command: python train.py`.")
+        config = _experiment(root, overrides)
+    return attrs.evolve(config, source=file.absolute())
+
+
+def restore_config(mapping: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
+    """Reads what `dump_config` gave. No file or folder that it names needs to exist still."""
+    with Report() as report:
+        source = Source(report, "the run's config", stored=True)
+        return _experiment(from_python(mapping, source), overrides)
+
+
+def _experiment(root: Node, overrides: Sequence[str]) -> Config:
+    translation = _our_keys(root, overrides)
+    root = Node(None, root.source)
+    nodes = translation.nodes
+    if "command" not in nodes and "command" not in translation.refused:
+        root.complain("`command` is missing. Add one, such as `command: python train.py`.")
+    if "cwd" in nodes and (code := nodes.pop("code", None)) and not code.source.stored:
+        code.note(f"{quoted(code.key)} has no effect: nothing is copied when `cwd` is set.")
+    elif "cwd" not in nodes and "code" not in nodes and not root.source.stored:
+        nodes["code"] = root.named("code").holding(".")
+
+    values = CONFIG.read(nodes)
+    unread = translation.refused | (nodes.keys() - values.keys())
+    nni = "compat" in values
+    if nni:
+        values.setdefault("ignore_files", (".nniignore",))
+        if not values.keys() & {"gpus", "gpu_memory"}:
+            values = {"gpus": 0, "gpu_bind": "off"} | values
+    search = search_settings(root, nodes, values, unread, nni=nni)
+    if "command" in values:
+        known = None if unread & {"space", "search"} else search
+        _check_command(nodes["command"], values["command"], known, literal=nni)
+
+    trial = TrialSettings(**TRIAL.pick(values))
+    environment = EnvironmentSettings(**ENVIRONMENT.pick(values))
+    in_place = environment.code if nni and translation.local_platform else None
+    machines = _machines(nodes, values, in_place, stored=root.source.stored)
+    return Config(
+        command=values.get("command", ""),
+        trial=trial,
+        environment=environment,
+        search=search,
+        machines=machines,
+        compat="nni" if nni else None,
+        notes=tuple(dict.fromkeys([*root.source.report.notes, *idle_settings(trial, machines)])),
+    )
+
+
+def _our_keys(root: Node, texts: Sequence[str]) -> Translation:
+    """Overrides of NNI's blocks apply before the translation, and those of our keys after it."""
+    nodes = match_top(root)
+    blocks = {fold(name): name for name in NNI_KEYS}
+    ours = []
+    for override in parse_overrides(texts, root.source.report):
+        with root.attempt():
+            if name := CONFIG.find(override.head):
+                ours.append((name, override))
+            elif name := blocks.get(fold(override.head)):
+                nodes[name] = override.onto(nodes.get(name))
+            else:
+                known = [*NNI_KEYS, *CONFIG.spellings]
+                override.node.complain(unknown("key", override.head, known, CONFIG.advice))
+    replaced = {name for name, override in ours if not override.rest}
+    translation = Translation(root, _without_nulls(nodes), replaced)
+    nodes = translation.nodes
+    for name, override in ours:
+        old = nodes.get(name)
+        if old is None and name == "machines":
+            old = override.node.holding(LOCAL)
+        if old is None or old.source.rank < override.node.source.rank:
+            with root.attempt():
+                nodes[name] = override.onto(old, name)
+    nodes = translation.nodes = _without_nulls(nodes)
+    if translation.batch and "space" in nodes:
+        with root.attempt():
+            nodes["space"] = batch_points(nodes.pop("space"))
+    return translation
+
+
+def _without_nulls(nodes: Mapping[str, Node]) -> dict[str, Node]:
+    return {name: node for name, node in nodes.items() if node.value is not None}
+
+
+def _check_command(node: Node, command: str, search: SearchSettings | None, literal: bool) -> None:
+    """With no `search`, the parameters' names are unknown and only the syntax is checked."""
+    try:
+        template = Template(command, literal=literal)
+        if search is None:
+            return
+        space = search.space
+        points = space.points if isinstance(space, Points) else [space.dimensions]
+        added = ["TRIAL_BUDGET"] if search.sampler.name in BUDGET_SAMPLERS else []
+        for names in dict.fromkeys(map(tuple, points)):
+            template.check([*names, *added])
+            if literal and any("{{" + name + "}}" in command for name in names):
+                node.note("NNI's trial command has no placeholders. Use `command` to have them.")
+    except ConfigError as error:
+        node.complain(str(error))
+
+
+def _machines(
+    nodes: Mapping[str, Node], values: Mapping[str, Any], in_place: Path | None, stored: bool
+) -> tuple[Machine, ...]:
+    machines = values.get("machines", (Machine(),))
+    for name, value in DEFAULTS.pick(values).items():
+        # A record has the defaults laid under its machines already, so a new one replaces them.
+        takes = [stored or getattr(machine, name) is None for machine in machines]
+        if not any(takes):
+            nodes[name].note(f"`{name}` has no effect here: every machine sets its own.")
+        machines = [
+            attrs.evolve(machine, **{name: value}) if take else machine
+            for machine, take in zip(machines, takes, strict=True)
+        ]
+    return tuple(
+        attrs.evolve(machine, cwd=machine.cwd or str(in_place))
+        if in_place and machine.host == LOCAL
+        else machine
+        for machine in machines
+    )

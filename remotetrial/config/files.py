@@ -1,0 +1,42 @@
+"""Reads a YAML or JSON file, however an editor saved it."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+import attrs
+
+from .json_syntax import looks_like_json, parse_json
+from .nodes import Node, Problem
+
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def load(path: Path, named_by: Node) -> Node:
+    """The content of `path`. A file that cannot be read is blamed on the node that names it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Problem(named_by, f"cannot read {path}: {error.strerror}. Check the path.") from None
+    source = attrs.evolve(named_by.source, label=str(path), folder=path.absolute().parent)
+    if len(data) > MAX_FILE_BYTES:
+        raise Problem(
+            Node(None, source),
+            f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. "
+            "Describe a large space by lists and ranges, not point by point.",
+        )
+    # A stray byte is harmless in a comment. In a value, it is refused where the value is read.
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = re.sub(r"\r\n?", "\n", text)
+    if looks_like_json(text):
+        try:
+            return parse_json(text, source).named(named_by.key)
+        except Problem:
+            if path.suffix.lower().startswith(".json"):
+                raise
+    from .yaml_syntax import parse_yaml
+
+    return parse_yaml(text, source).named(named_by.key)

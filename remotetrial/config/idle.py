@@ -1,0 +1,39 @@
+"""Warnings about settings that would have no effect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..model.machine import LOCAL, Machine
+from ..model.settings import TrialSettings
+from .nodes import listed
+
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES")
+_GPU_KEYS = ("trials_per_gpu", "use_active_gpu", "gpu_indices", "leave_free")
+_SSH_KEYS = ("key_file", "passphrase", "password")
+
+
+def idle_settings(trial: TrialSettings, machines: Sequence[Machine]) -> list[str]:
+    """One warning for each setting that does nothing for such trials on such machines."""
+    warnings = []
+    if trial.gpus == 0:
+        keys = ["gpu_memory"] if trial.gpu_memory else []
+        keys += [key for key in _GPU_KEYS if any(getattr(machine, key) for machine in machines)]
+        if keys:
+            warnings.append(f"{_no_effect(keys)} with `gpus: 0`. Set `gpus` to give trials a GPU.")
+    if trial.gpu_bind == "per-task" and trial.ranks == 1:
+        warnings.append("`gpu_bind: per-task` has no effect with one rank. Set `ranks`.")
+    variables = {*trial.env, *(name for machine in machines for name in machine.env)}
+    if trial.gpu_bind != "off" and (names := [n for n in _GPU_VARIABLES if n in variables]):
+        warnings.append(
+            f"In `env`, {_no_effect(names)}: each trial is told its own GPUs. "
+            "Choose GPUs with a machine's `gpu_indices`, or set `gpu_bind: off`."
+        )
+    for machine in machines:
+        if machine.host == LOCAL and (keys := [key for key in _SSH_KEYS if getattr(machine, key)]):
+            warnings.append(f"{_no_effect(keys)} on `local`, which is not reached by SSH.")
+    return warnings
+
+
+def _no_effect(names: Sequence[str]) -> str:
+    return f"{listed(names)} {'has' if len(names) == 1 else 'have'} no effect"

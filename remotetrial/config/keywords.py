@@ -1,0 +1,72 @@
+"""Parts of a config given on their own: as Python keywords, or to a run that is under way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..model.machine import Machine
+from ..model.settings import EnvironmentSettings, SearchSettings, TrialSettings
+from .keys import CONFIG, ENVIRONMENT, SEARCH, TRIAL
+from .machines import machines
+from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
+from .overrides import parse_overrides
+from .searches import search_settings
+from .sections import Section
+
+_CHANGEABLE = ("concurrency", "trials", "duration", "machines")
+
+
+def read_machines(value: Any) -> tuple[Machine, ...]:
+    """From None, a host, a `Machine`, a mapping, a list of those, or a YAML file's path."""
+    if value is None:
+        return (Machine(),)
+    if isinstance(value, os.PathLike):
+        value = os.path.abspath(os.path.expanduser(value))
+    with Report() as report:
+        return machines(from_python(value, Source(report), "machines"))
+
+
+def read_trial(keys: Mapping[str, Any]) -> TrialSettings:
+    """From the trial keys. Here and below, a value of None counts as left out."""
+    with Report() as report:
+        return TrialSettings(**TRIAL.read(TRIAL.match(from_python(keys, Source(report)))))
+
+
+def read_environment(keys: Mapping[str, Any]) -> EnvironmentSettings:
+    """From the environment keys. `code` starts at the current folder, and defaults to none."""
+    with Report() as report:
+        nodes = ENVIRONMENT.match(from_python(keys, Source(report)))
+        if "cwd" in nodes:
+            nodes.pop("code", None)
+        return EnvironmentSettings(**ENVIRONMENT.read(nodes))
+
+
+def read_search(space: Any, keys: Mapping[str, Any]) -> tuple[TrialSettings, SearchSettings]:
+    """From a space, and the trial and search keys mixed."""
+    section = Section(*TRIAL, *SEARCH)
+    with Report() as report:
+        root = from_python({**keys, "space": space}, Source(report))
+        nodes = section.match(root)
+        values = section.read(nodes)
+        search = search_settings(root, nodes, values, nodes.keys() - values.keys())
+        return TrialSettings(**TRIAL.pick(values)), search
+
+
+def read_changes(texts: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` changes to a live run: `concurrency`, `trials`, `duration` and `machines`."""
+    with Report() as report:
+        nodes: dict[str, Node] = {}
+        for change in parse_overrides(texts, report, "set"):
+            with change.node.attempt():
+                name = CONFIG.find(change.head)
+                if name not in _CHANGEABLE or change.rest:
+                    key = quoted(".".join([change.head, *change.rest]))
+                    raise Problem(
+                        change.node,
+                        f"{key} cannot be changed in a live run, only {listed(_CHANGEABLE)}. "
+                        "For other keys, stop the run and use `resume --set`.",
+                    )
+                nodes[name] = change.node
+        return CONFIG.read(nodes)

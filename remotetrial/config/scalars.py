@@ -1,0 +1,31 @@
+"""What an unquoted word means. This is YAML 1.2, except that `010` stays text."""
+
+from __future__ import annotations
+
+import re
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(
+    r"[-+]?(0|[1-9]\d{0,400}|[1-9]\d{0,2}(_\d{3}){1,99})|0x[\da-fA-F]{1,99}|0o[0-7]{1,99}", re.ASCII
+)
+_FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+
+# Text here, but a boolean or a number to YAML 1.1, which NNI and PyYAML read.
+DOUBTFUL = re.compile(r"yes|no|on|off|[-+]?0\d+|\d+(:[0-5]?\d)+", re.ASCII | re.IGNORECASE)
+
+
+def resolve(text: str) -> str | int | float | bool | None:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text, 0)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    if _NOT_FINITE.fullmatch(text):
+        return float(text.replace(".", ""))
+    return text
