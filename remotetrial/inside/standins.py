@@ -104,11 +104,11 @@ class _RestOfNni:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        from importlib.machinery import ModuleSpec
+        if name.rpartition(".")[0] != "nni" or not _installed_module(name):
+            return None
+        from importlib.machinery import ModuleSpec  # only now: every import passes through here
 
-        if name.rpartition(".")[0] == "nni" and _installed_module(name):
-            return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc is slow to load
-        return None
+        return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc is slow to load
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
