@@ -1,0 +1,160 @@
+"""Starting Python on a machine and feeding it a program, whatever the login shell does."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from ..errors import MachineError, UnreachableError
+from .base import Channel, Transport
+from .buffered import printable
+from .process import LocalTransport
+
+# Longer than a silent link takes to show, so that it is not blamed on a start-up file.
+DEADLINE = 45.0
+
+_NO_PYTHON = 97
+_MOST_NOISE = 2000
+_CHECK = f"import sys;sys.hexversion<0x3080000 and sys.exit({_NO_PYTHON})"
+# The token comes back reversed, which no echo can fake. Half a program is never run.
+_LOADER = (
+    f"{_CHECK};m=sys.argv[1];print(m[::-1],flush=True);i=sys.stdin.buffer;"
+    "n=int(next(l for l in i if l.startswith(m.encode()))[len(m):]);"
+    "s=i.read(n);len(s)==n and exec(s)"
+)
+_CANDIDATES = (
+    "python3 python /usr/bin/python3 /usr/local/bin/python3 "
+    + " ".join(f"python3.{minor}" for minor in range(15, 7, -1))
+    + " /opt/conda/bin/python ~/miniconda3/bin/python ~/miniforge3/bin/python"
+    + " ~/anaconda3/bin/python"
+)
+_SEARCH = (
+    f'for p in {_CANDIDATES}; do "$p" -ISc "{_CHECK}" </dev/null >/dev/null 2>&1'
+    f' && exec "$p" -ISc "{_LOADER}" $0; done; exit {_NO_PYTHON}'
+)
+_WINDOWS = re.compile("is not recognized as|CommandNotFoundException")
+
+
+class _EndedError(Exception):
+    """The command ended before Python answered."""
+
+    def __init__(self, status: int | None, words: str) -> None:
+        self.status = status
+        self.words = words
+
+
+async def boot(
+    transport: Transport, source: bytes, *, python: str | None = None, wrap: Sequence[str] = ()
+) -> Channel:
+    """Runs `source` under `python -IS`, with the name `i` bound to its buffered standard input.
+
+    The channel's next byte is the first that the source writes. `wrap` are words put before the
+    command, such as `srun` and its options.
+    """
+    usual = sys.executable if isinstance(transport, LocalTransport) else "python3"
+    try:
+        try:
+            return await _start(transport, source, wrap, *_script_for(python or usual))
+        except _EndedError as ended:
+            if python or ended.status is None or ended.status < 0:
+                raise
+        # The search starts Python twice, so only the machines that need it pay for it.
+        return await _start(transport, source, wrap, _SEARCH)
+    except _EndedError as ended:
+        raise _explain(ended, python) from None
+
+
+def _script_for(python: str) -> tuple[str, str]:
+    """A script for `sh` that starts this interpreter, and its argument."""
+    home = match[0] if (match := re.match(r"~[\w.-]*/", python, re.ASCII)) else ""
+    return f'exec {home}"$1" -ISc "{_LOADER}" $0', python.removeprefix(home)
+
+
+def _quote(word: str) -> str:
+    """One word to sh, bash, zsh, fish and tcsh alike.
+
+    Even inside single quotes fish halves backslashes and tcsh expands `!`.
+    """
+    if re.search(r"[\x00-\x1f\x7f]", word):
+        raise MachineError(f"{word!r} holds a control character, which no command can carry.")
+    if re.fullmatch(r"[\w/.,:-][\w/.,:=-]*", word, re.ASCII):
+        return word
+    return "'" + re.sub(r"['\\!]", lambda match: f"'\\{match[0]}'", word) + "'"
+
+
+async def _start(
+    transport: Transport, source: bytes, wrap: Sequence[str], script: str, *arguments: str
+) -> Channel:
+    token = "rt" + os.urandom(6).hex()
+    line = " ".join(map(_quote, ["exec", *wrap, "sh", "-c", script, token, *arguments]))
+    channel = await transport.open(line)
+    try:
+        # A start-up file that reads a line eats this one, and a shell that it starts runs it.
+        channel.write(line.encode(errors="surrogateescape") + b"\n")
+        await _skip_to(token[::-1].encode() + b"\n", channel, wrap)
+        channel.write(f"{token}{len(source)}\n".encode() + source)
+    except BaseException:
+        await channel.aclose()
+        raise
+    return channel
+
+
+async def _skip_to(marker: bytes, channel: Channel, wrap: Sequence[str]) -> None:
+    noise = b""
+    try:
+        async with asyncio.timeout(DEADLINE):
+            while data := await channel.read():
+                noise = noise[-_MOST_NOISE:] + data
+                if marker in noise:
+                    return
+    except TimeoutError:
+        await channel.aclose()
+        _, stderr = await channel.ending()
+        late = f"Python did not start within {DEADLINE:g} s"
+        said = _quoted(_words(noise, stderr))
+        if wrap:
+            raise UnreachableError(f"{late} under {wrap[0]}.{said}") from None
+        raise MachineError(
+            f"logged in, but {late}. A start-up file (.bashrc, .zshenv, .cshrc, config.fish) "
+            "probably waits for input or starts another shell: make it do so only when the "
+            f"shell is interactive.{said}"
+        ) from None
+    status, stderr = await channel.ending()
+    raise _EndedError(status, _words(noise, stderr))
+
+
+def _words(noise: bytes, stderr: str) -> str:
+    return f"{printable(noise[-_MOST_NOISE:])}\n{stderr[-_MOST_NOISE:]}".strip()
+
+
+def _quoted(words: str) -> str:
+    return " It printed:\n" + textwrap.indent(words, "  ") if words else ""
+
+
+def _explain(ended: _EndedError, python: str | None) -> MachineError:
+    status, said = ended.status, _quoted(ended.words)
+    if _WINDOWS.search(ended.words):
+        return MachineError(
+            "it runs Windows, which cannot run trials. Use an SSH server inside WSL instead."
+        )
+    if status is None or status < 0:
+        return UnreachableError(f"the command was killed before Python started.{said}")
+    if python and status in (_NO_PYTHON, 126, 127):
+        problem = "is older than 3.8" if status == _NO_PYTHON else "cannot be run there"
+        return MachineError(
+            f"`python: {python}` {problem}. Set it to the path of Python 3.8 or later.{said}"
+        )
+    if status == _NO_PYTHON:
+        return MachineError(
+            "no Python 3.8 or later was found. Install one, or give its path as this machine's "
+            "`python:`. A command over SSH reads no profile, so its PATH may be shorter than yours."
+        )
+    suspect = f"`python: {python}` and " if python else ""
+    return MachineError(
+        f"the command ended with status {status} before Python started. Check {suspect}that "
+        f"this account may run commands.{said}"
+    )

@@ -1,0 +1,189 @@
+"""The asyncssh connections of one dispatcher, with the gateways that they share."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import random
+import socket
+
+import asyncssh
+
+from ..errors import MachineError, UnreachableError
+from ..log import get_logger
+from . import dial, failures
+from .buffered import printable
+from .hostkeys import HostKeys
+from .identities import Keyring
+from .login import Login
+from .process import Child
+from .shared import Shared
+from .target import Target
+
+GATEWAY_DEADLINE = 5.0
+
+_PAUSES_WHEN_DROPPED = (0.1, 0.4)
+
+log = get_logger()
+
+
+class _DroppedError(UnreachableError):
+    """The server hung up before it asked who we are, as sshd does past `MaxStartups`."""
+
+
+class Connections:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._keyring = Keyring(shared.answers)
+        self._host_keys = HostKeys(shared.notify)
+        self._live: dict[asyncssh.SSHClientConnection, asyncio.Task[None]] = {}
+        self._gateways: dict[Target, asyncio.Task[asyncssh.SSHClientConnection]] = {}
+        self._doubted: set[Target] = set()
+
+    async def log_in(
+        self, target: Target, password: str | None = None, passphrase: str | None = None
+    ) -> asyncssh.SSHClientConnection:
+        for pause in _PAUSES_WHEN_DROPPED:
+            with contextlib.suppress(_DroppedError):
+                return await self._log_in(target, password, passphrase)
+            await asyncio.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
+        return await self._log_in(target, password, passphrase)
+
+    def doubt(self, target: Target) -> None:
+        """The link to `target` may be silent, so its gateways must answer before further use."""
+        if target.jump:
+            self._doubted.add(target.jump)
+            self.doubt(target.jump)
+
+    async def aclose(self) -> None:
+        logins = list(self._gateways.values())
+        self._gateways.clear()
+        for task in logins:
+            task.cancel()
+        await asyncio.gather(*logins, return_exceptions=True)
+        for connection in reversed(self._live):
+            connection.abort()
+        await asyncio.gather(*self._live.values())
+
+    async def _log_in(
+        self, target: Target, password: str | None, passphrase: str | None
+    ) -> asyncssh.SSHClientConnection:
+        shared = self._shared
+        gateway = await self._gateway(target.jump, passphrase) if target.jump else None
+        async with shared.turns[target.address if gateway else target.entrance]:
+            login = Login(
+                target, shared.answers, self._keyring, self._host_keys, password, passphrase
+            )
+            way: socket.socket | asyncssh.SSHClientConnection
+            proxy = None
+            if gateway:
+                way = gateway
+            elif target.proxy_command:
+                way, proxy = await dial.start_proxy(target.proxy_command)
+            else:
+                way = await dial.connect(target, reached_before=target.hostname in shared.reached)
+            try:
+                connection = await self._run(login, target, way, proxy)
+            except BaseException:
+                self.doubt(target)
+                if isinstance(way, socket.socket):
+                    way.close()
+                if proxy:
+                    proxy.stop()
+                raise
+        log.debug("logged_in", account=target.account)
+        shared.reached.add(target.hostname)
+        self._live[connection] = asyncio.create_task(self._outlive(connection, proxy))
+        return connection
+
+    async def _run(
+        self,
+        login: Login,
+        target: Target,
+        way: socket.socket | asyncssh.SSHClientConnection,
+        proxy: Child | None,
+    ) -> asyncssh.SSHClientConnection:
+        try:
+            return await login.run(way)
+        except asyncssh.ChannelOpenError as error:
+            raise self._not_forwarded(target, error) from None
+        except UnreachableError as error:
+            if login.began or login.timed_out:
+                raise
+            if proxy is None:
+                raise _DroppedError(str(error)) from None
+            status, stderr = await proxy.ending()
+            # Trying a refused login again could lock the account on the gateway.
+            final = status in (126, 127) or any(
+                words in stderr for words in ("Permission denied", "verification failed")
+            )
+            raise (MachineError if final else _DroppedError)(
+                f"its ProxyCommand ended before the login ({stderr or 'it printed nothing'}). "
+                f"Check that this works without asking anything: {target.proxy_command}"
+            ) from None
+
+    def _not_forwarded(self, target: Target, error: asyncssh.ChannelOpenError) -> MachineError:
+        words = printable(error.reason).lower()
+        if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
+            return failures.no_forwarding()
+        if "refused" in words:
+            return failures.refused(target)
+        if "name" in words:
+            for_now = "temporary" in words or target.hostname in self._shared.reached
+            return failures.name_not_found(target, for_now=for_now)
+        return failures.no_route(target, f"its gateway says {words!r}")
+
+    async def _outlive(self, connection: asyncssh.SSHClientConnection, proxy: Child | None) -> None:
+        try:
+            await connection.wait_closed()
+        finally:
+            del self._live[connection]
+            if proxy:
+                proxy.stop()
+
+    async def _gateway(
+        self, target: Target, passphrase: str | None
+    ) -> asyncssh.SSHClientConnection:
+        """All who wait for one gateway share one login, and its failure too."""
+        task = self._gateways.get(target)
+        if task is None or task.done():
+            old = task.result() if task and not task.cancelled() and not task.exception() else None
+            if old and not old.is_closed() and target not in self._doubted:
+                return old
+            task = asyncio.create_task(self._renew(target, old, passphrase))
+            # Its waiters may all have gone by the time it fails.
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._gateways[target] = task
+        try:
+            return await asyncio.shield(task)
+        except MachineError as error:
+            kind = UnreachableError if isinstance(error, UnreachableError) else MachineError
+            raise kind(f"its gateway {target.alias}: {error}") from None
+
+    async def _renew(
+        self, target: Target, old: asyncssh.SSHClientConnection | None, passphrase: str | None
+    ) -> asyncssh.SSHClientConnection:
+        # One that is merely slow keeps its tunnels; a dead one is ended by its keepalives.
+        if old and await _answers(old):
+            connection = old
+        else:
+            connection = await self.log_in(target, passphrase=passphrase)
+            # sshd turns Nagle's delay off only once it has run a command: 44 ms on small replies.
+            await _answers(connection)
+        self._doubted.discard(target)
+        return connection
+
+
+async def _answers(gateway: asyncssh.SSHClientConnection) -> bool:
+    """Runs `true`. A refusal is an answer too."""
+    try:
+        async with asyncio.timeout(GATEWAY_DEADLINE):
+            channel, _ = await gateway.create_session(
+                asyncssh.SSHClientSession, "true", request_pty=False, encoding=None
+            )
+            channel.close()
+    except TimeoutError:
+        return False
+    except (OSError, asyncssh.Error):
+        pass
+    return not gateway.is_closed()

@@ -1,0 +1,165 @@
+"""A child process as a channel, and the transport for this machine.
+
+asyncio's own subprocesses are no use here: closing their pipes kills them, where a command under
+sshd sees the end of its input and lives on.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from ..errors import UnreachableError
+from .base import Channel
+from .buffered import BufferedChannel
+
+# A child that was left behind may hold standard error open for good.
+_STDERR_WAIT = 0.5
+
+
+class _Pipe(asyncio.Protocol):
+    def __init__(self, event: Callable[..., None], end: Callable[[], None]) -> None:
+        self._event = event
+        self._end = end
+
+    def data_received(self, data: bytes) -> None:
+        self._event(data)
+
+    def pause_writing(self) -> None:
+        self._event(False)
+
+    def resume_writing(self) -> None:
+        self._event(True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end()
+
+
+class Child(BufferedChannel):
+    """A process in its own session, where Ctrl-C on the terminal does not reach it."""
+
+    _process: subprocess.Popen[bytes]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._input: asyncio.WriteTransport | None = None
+        self._output: asyncio.ReadTransport | None = None
+        self._errors: asyncio.ReadTransport | None = None
+        self._stderr_ended = False
+
+    async def start(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdio: int = subprocess.PIPE,
+    ) -> Self:
+        """With a descriptor as `stdio`, only standard error and the exit status come here."""
+        loop = asyncio.get_running_loop()
+        try:
+            self._process = process = subprocess.Popen(
+                argv,
+                stdin=stdio,
+                stdout=stdio,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                env=env,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UnreachableError(f"could not start {argv[0]} here: {error.strerror}.") from None
+        threading.Thread(target=self._reap, args=[loop], name="reaper", daemon=True).start()
+        try:
+            self._errors, _ = await loop.connect_read_pipe(
+                lambda: _Pipe(self.on_stderr, self._on_stderr_end), process.stderr
+            )
+            if process.stdin and process.stdout:
+                self._input, _ = await loop.connect_write_pipe(
+                    lambda: _Pipe(self.on_writable, self.on_input_end), process.stdin
+                )
+                self._output, _ = await loop.connect_read_pipe(
+                    lambda: _Pipe(self.on_output, self.on_output_end), process.stdout
+                )
+        except BaseException:
+            self.stop()
+            for pipe in filter(None, [process.stdin, process.stdout]):
+                if pipe is process.stdout or not self._input:
+                    loop.call_soon(pipe.close)
+            raise
+        return self
+
+    def stop(self) -> None:
+        """Closes the pipes, and ends the process with those that it started."""
+        self._terminate()
+        self.close()
+
+    def _terminate(self) -> None:
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGTERM)
+
+    def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
+        status = self._process.wait()
+        with contextlib.suppress(RuntimeError):  # The process outlived the loop.
+            loop.call_soon_threadsafe(self._on_exit, status)
+
+    def _on_exit(self, status: int) -> None:
+        self._status = status
+        if self._stderr_ended:
+            self._over.set()
+        else:
+            asyncio.get_running_loop().call_later(_STDERR_WAIT, self._over.set)
+
+    def _on_stderr_end(self) -> None:
+        self._stderr_ended = True
+        if self._status is not None:
+            self._over.set()
+
+    def _send(self, data: bytes) -> None:
+        if self._input and not self._input.is_closing():
+            self._input.write(data)
+
+    def _set_reading(self, reading: bool) -> None:
+        if self._output:
+            (self._output.resume_reading if reading else self._output.pause_reading)()
+
+    def _close(self) -> None:
+        if self._input and not self._input.is_closing():
+            self._input.abort()
+        for pipe in filter(None, [self._output, self._errors]):
+            pipe.close()
+
+
+async def run(argv: Sequence[str]) -> tuple[int | None, str, str]:
+    """A short command's exit status, output and standard error. The caller sets the deadline."""
+    child = await Child().start(argv)
+    try:
+        output = b""
+        while data := await child.read():
+            output += data
+        status, stderr = await child.ending()
+        return status, os.fsdecode(output), stderr
+    finally:
+        child.stop()
+
+
+class LocalTransport:
+    """Runs commands on this machine."""
+
+    def __init__(self) -> None:
+        self._children: list[Child] = []
+
+    async def open(self, line: str) -> Channel:
+        child = await Child().start(["/bin/sh", "-c", line])
+        self._children.append(child)
+        return child
+
+    async def aclose(self) -> None:
+        while self._children:
+            self._children.pop().close()

@@ -1,0 +1,73 @@
+"""The transport that speaks SSH itself, through asyncssh."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..errors import MachineError, UnreachableError
+from ..model.machine import Machine
+from .base import Channel
+from .target import Target, resolve
+
+if TYPE_CHECKING:
+    from asyncssh import SSHClientConnection
+
+    from .connections import Connections
+
+# sshd frees a session a moment after its channel has closed.
+_PAUSES_WHEN_REFUSED = (0.02, 0.1)
+
+
+class SshTransport:
+    """One connection, and more only when `MaxSessions` leaves no room for a further channel."""
+
+    def __init__(self, machine: Machine, load: Callable[[], asyncio.Future[Connections]]) -> None:
+        self._machine = machine
+        self._load = load
+        self._opening = asyncio.Lock()
+        self._logins: list[SSHClientConnection] = []
+        self._route: tuple[Connections, Target] | None = None
+
+    async def open(self, line: str) -> Channel:
+        async with self._opening:
+            self._logins = [login for login in self._logins if not login.is_closed()]
+            for login in self._logins.copy():
+                if channel := await _start(login, line):
+                    return channel
+            login = await self._log_in()
+            self._logins.append(login)
+            if channel := await _start(login, line):
+                return channel
+            if login.is_closed():
+                raise UnreachableError("the connection was lost right after the login.")
+            login.abort()
+            raise MachineError(
+                "logged in, but the server refuses to run commands (MaxSessions). If it is a "
+                "gateway, name it in ProxyJump instead."
+            )
+
+    async def aclose(self) -> None:
+        while self._logins:
+            self._logins.pop().abort()
+        if self._route:
+            connections, target = self._route
+            connections.doubt(target)
+
+    async def _log_in(self) -> SSHClientConnection:
+        loading = self._load()  # The import runs in a thread while ssh reads its config.
+        target = await resolve(self._machine)
+        connections = await asyncio.shield(loading)
+        self._route = connections, target
+        return await connections.log_in(target, self._machine.password, self._machine.passphrase)
+
+
+async def _start(login: SSHClientConnection, line: str) -> Channel | None:
+    from .session import start
+
+    for pause in _PAUSES_WHEN_REFUSED:
+        if (channel := await start(login, line)) or login.is_closed():
+            return channel
+        await asyncio.sleep(pause)
+    return await start(login, line)
