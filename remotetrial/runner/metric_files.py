@@ -42,6 +42,7 @@ def records(path: str) -> Iterator[tuple[int, object]]:
             file = io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", "replace")
             is_json = file.read(4096).lstrip().startswith(("{", "["))
             file.seek(0)
+            is_json |= path.lower().endswith((".json", ".jsonl"))
             yield from _json(file) if is_json else _table(_lines(file))
     except FileNotFoundError:
         yield 0, Unreadable("the trial did not write it. The path starts at the output folder.")
@@ -97,7 +98,7 @@ def _unpack(document: Any) -> Iterator[object]:
 
 
 def _flat(record: object) -> object:
-    """`{"test": {"f1": 0.9}}` has no metric at its top, so it is read as `test.f1`."""
+    """Reads an object with no number at its top: `{"test": {"f1": 1}}`, `{"f1": "1"}`."""
     if not isinstance(record, dict) or "value" in record:
         return record
     if any(type(item) in (int, float) for name, item in record.items() if name != "step"):
@@ -107,7 +108,7 @@ def _flat(record: object) -> object:
         if isinstance(item, dict):
             flat.update({f"{name}.{inner}": value for inner, value in item.items()})
         else:
-            flat[name] = item
+            flat[name] = number_or_text(item) if isinstance(item, str) else item
     return flat
 
 
@@ -142,10 +143,10 @@ def _table(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
 def _layout(head: list[str]) -> tuple[str, int]:
     """The delimiter, and how many lines stand above the header.
 
-    The header is the widest line of names above the first line with a number. On a tie it is the
-    one with the most names, and then the last.
+    The header is the first line with the most names above the first line with a number: titles
+    have fewer, and a line of units comes later.
     """
-    best, layout = (0, 0), (",", 0)
+    most, layout = 0, (",", 0)
     for index, line in enumerate(head):
         if line.startswith(("#", "sep=")):
             continue
@@ -154,8 +155,8 @@ def _layout(head: list[str]) -> tuple[str, int]:
             break
         delimiter = max(splits, key=lambda d: len(splits[d]))
         names = sum(bool(cell.strip()) for cell in splits[delimiter])
-        if names and (len(splits[delimiter]), names) >= best:
-            best, layout = (len(splits[delimiter]), names), (delimiter, index)
+        if names > most or names == most == 1:  # one column's name stands below its title
+            most, layout = names, (delimiter, index)
     return layout
 
 

@@ -50,11 +50,11 @@ class _Reports:
         if not any(map(_is_number, value.values() if isinstance(value, dict) else [value])):
             return self.problem(where, f"expected a number, but got {_excerpt(value)}.")
         report = {"value": value}
-        if final:
-            report["final"] = True
         if _is_number(step) and abs(step) < 2**63 and step == int(step):
             report["step"] = int(step)
-        elif step is not None:
+        if final:
+            report["final"] = True
+        if step is not None and "step" not in report:
             return [report, *self.problem(where, f"step {_excerpt(step)} is no whole number.")]
         return [report]
 
@@ -212,7 +212,7 @@ class PatternReader:
         if not self._needle:
             return block.decode("utf-8", "replace").split("\n")
         haystack = block.lower() if self._fold else block
-        lines = []
+        lines: list[str] = []
         end = 0
         while True:
             found = haystack.find(self._needle, end)
@@ -259,7 +259,7 @@ def _required_text(pattern: str) -> bytes:
 
 
 def read_metric_file(path: str) -> Iterator[dict[str, Any]]:
-    """Reads `metric_file`: JSON, JSON lines or CSV, told apart by their content."""
+    """Reads `metric_file`: JSON, JSON lines or CSV."""
     from .metric_files import Unreadable, records
 
     reports = _Reports()
