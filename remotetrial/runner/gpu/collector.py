@@ -132,6 +132,8 @@ class Collector:
         if self._timer is not None:
             self._timer.cancel()
         self.claim([], None)
+        for grant in self._leases.grants:
+            grant.close_fds()
         self._prober.close()
 
     def _release(self, grant: Grant) -> None:

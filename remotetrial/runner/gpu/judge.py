@@ -68,7 +68,7 @@ class Verdict:
         self.gpu = board.key(device.uuid)
         self._nearby = {lease.name for lease in nearby}
         known = {each.pid: each for each in before._processes} if before else {}
-        self._processes = [
+        self._processes: list[_Process] = [
             _identify(*listed, nearby, keepers, known.get(listed[0])) for listed in device.processes
         ]
         computing = sum(each.memory or 0 for each in self._processes if each.kind != "desktop")

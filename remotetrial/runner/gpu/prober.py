@@ -48,6 +48,7 @@ class Prober:
         self._nvml_source: str | None = None
         self._nvml_error: str | None = None
         self._nvml_paused_until = 0.0
+        self._known: dict[int, str] = {}  # each whole GPU's UUID, by index
 
     def probe(self) -> None:
         self._started = time.monotonic()
@@ -81,7 +82,7 @@ class Prober:
             self._spawn(self._smi.command(), [], self._smi_spoke)
         elif self._nvml_error is not None:
             self._answer(
-                ProbeError(f"nvidia-smi is not on PATH, and NVML said: {self._nvml_error}")
+                ProbeError(f"nvidia-smi is not on PATH, and NVML failed: {self._nvml_error}")
             )
         elif self._has_driver():
             self._ask_for_nvml()
@@ -134,24 +135,43 @@ class Prober:
     def _nvml_spoke(self, child: Child) -> None:
         line, newline, rest = child.output.partition(nvml.ANSWER.encode())[2].partition(b"\n")
         answer = json.loads(line) if newline else {}
-        if "devices" in answer:
+        devices = [Device(**fields) for fields in answer.get("devices", ())]
+        uuids = {device.parent or device.uuid for device in devices}
+        # An nvidia-smi that someone wrapped or replaced may speak of other GPUs, and has the say.
+        if uuids and (not self._known or uuids.intersection(self._known.values())):
             child.output = rest
-            self._answer([Device(**fields) for fields in answer["devices"]])
+            self._answer(devices)
         elif child.gone:
-            self._nvml_error = answer.get("error", "its reader died")
-            self._nvml_paused_until = time.monotonic() + _NVML_PAUSE
+            self._pause_nvml(answer.get("error", "no GPU was found"))
             self._start_reader()
+        elif answer:
+            child.kill()
+
+    def _pause_nvml(self, error: str) -> None:
+        self._nvml_error = error
+        self._nvml_paused_until = time.monotonic() + _NVML_PAUSE
 
     def _time_out(self) -> None:
         if self._child is None:
             self._answer(ProbeError("nvidia-smi is not on PATH, though there is an NVIDIA driver"))
             return
         self._child.kill()
-        self._answer(ProbeError(f"the NVIDIA driver did not answer within {DEADLINE:g} s"))
-        self._ask_for_nvml()
+        error = f"the NVIDIA driver did not answer within {DEADLINE:g} s"
+        self._pause_nvml(error)
+        self._answer(ProbeError(error))
 
     def _answer(self, result: list[Device] | ProbeError) -> None:
         if self._deadline is not None:
             self._deadline.cancel()
             self._deadline = None
+            if not isinstance(result, ProbeError):
+                self._name_the_lost(result)
             self._on_result(result)
+
+    def _name_the_lost(self, devices: Sequence[Device]) -> None:
+        """A lost GPU keeps its UUID, by which the trials that were on it are booked."""
+        for device in devices:
+            if device.uuid.startswith("lost-"):
+                device.uuid = self._known.get(device.index, device.uuid)
+            else:
+                self._known[device.index] = device.parent or device.uuid

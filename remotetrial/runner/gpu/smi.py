@@ -61,7 +61,7 @@ class Smi:
                 self._one_by_one = True  # So can one lost GPU.
                 return None
             self._one_by_one = False
-            said = " ".join(lines)[:300] or "it printed nothing"
+            said = " ".join(dict.fromkeys(lines))[:300] or "it printed nothing"
             raise ProbeError(f"nvidia-smi failed (exit status {status[:3] or 'unknown'}): {said}")
         if not self._list_instances and any(map(_in_mig_mode, rows)):
             self._list_instances = True
