@@ -87,7 +87,7 @@ class Journal:
     def make_durable(self, files: Iterable[Path]) -> None:
         """Puts the commits so far, and `files`, on the disk itself. Any thread may call it."""
         # SQLite locks the database and its index, never the log, so closing this file is safe.
-        for path in (f"{self._folder.journal}-wal", *files):
+        for path in (Path(f"{self._folder.journal}-wal"), *files):
             with writing(self._folder), contextlib.suppress(FileNotFoundError):
                 fd = os.open(path, os.O_RDONLY)
                 try:

@@ -1,0 +1,102 @@
+"""The program's entry: hands this command's pipes to the runner, starting it if need be.
+
+The command itself then becomes `cat`, which only keeps the SSH channel open. No byte of the
+link passes through it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import socket
+import time
+
+from . import children, folder, wire
+from .peer import send_fds
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+SOCKET = "runner"
+_PATIENCE = 20.0
+
+
+def main(call: Message) -> None:
+    """`call["role"]` is `host`, `job` (be a Slurm batch job) or `step` (join that job)."""
+    try:
+        home = os.path.expanduser("~")
+        # Slurm may give a job and its steps different values of TMPDIR.
+        base = (os.environ.get("TMPDIR") if call["role"] == "host" else None) or "/tmp"
+        sockets = os.path.join(folder.private_folder(os.path.abspath(base)), call["name"])
+        deadline = time.monotonic() + _PATIENCE
+        while time.monotonic() < deadline:
+            with contextlib.suppress(FileNotFoundError):  # a runner that ends removes the folder
+                os.makedirs(sockets, 0o700, exist_ok=True)
+                os.chdir(sockets)
+                if call["role"] == "job":
+                    _serve(call, folder.listen(SOCKET), home)
+                    return
+                _join(call)
+                if call["role"] == "host" and _start(call, home):
+                    continue
+            time.sleep(0.02)
+        raise children.Failure(f"the runner in {sockets} does not answer")
+    except Exception as error:
+        os.write(1, wire.encode({"op": "hello", "error": children.describe(error)}))
+
+
+def _join(call: Message) -> None:
+    """Returns only if there is no runner, or one that is just ending."""
+    sock = folder.connect(SOCKET)
+    if sock is None:
+        return
+    with sock, contextlib.suppress(ConnectionError):
+        send_fds(sock, json.dumps([wire.PROTOCOL, call["epoch"]]).encode(), [0, 1])
+        if sock.recv(1):
+            os.dup2(sock.fileno(), 0)
+            with contextlib.suppress(OSError):
+                os.execvp("cat", ["cat"])
+            sock.recv(1)
+            os._exit(0)
+
+
+def _start(call: Message, home: str) -> bool:
+    # The lock elects one runner. It also keeps systemd-tmpfiles out of the folder.
+    lock = os.open(".", os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with folder.listen(SOCKET) as listener:
+
+            def detach() -> None:
+                os.setsid()
+                null = os.open(os.devnull, os.O_RDWR)
+                for fd in (0, 1, 2):  # sshd keeps a channel open while anyone holds these
+                    os.dup2(null, fd)
+                os.close(null)
+                _serve(call, listener, home)
+
+            from . import server  # noqa: F401 - an import error must reach the dispatcher
+
+            children.fork(detach, [lock, listener.fileno()])
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(lock)
+    return True
+
+
+def _serve(call: Message, listener: socket.socket, home: str) -> None:
+    from . import server, session
+
+    if call["role"] == "job":
+        session.enter_slurm_job()
+    else:
+        session.outlive_logout(call["name"])
+    sockets = os.getcwd()
+    try:
+        server.Runner(call, listener, home).serve()
+    finally:
+        folder.leave(sockets, SOCKET)

@@ -1,0 +1,242 @@
+"""The pool of environments, and the plans by which keepers run each job's trials in them.
+
+An environment is a folder, the variables that `setup` exported and, with `preload`, a warm
+interpreter. It is made once, and any number of trials use it at the same time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+
+from . import children, files, shell, store, variables
+from .children import Failure
+from .keepers import Handle, Keepers
+from .layout import Layout, on_machine
+from .loop import Loop
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeAlias
+
+    from .preload import Warm
+    from .wire import Message
+
+    Done: TypeAlias = Callable[[Any, str | None], None]  # a value, or an error's text
+
+_VERSION = "import sys;print('%s %d.%d' % (sys.implementation.name, *sys.version_info[:2]))"
+
+
+class Environment:
+    def __init__(self, spec: Message, cwd: str) -> None:
+        self.spec = spec
+        self.cwd = cwd
+        self.variables = {**os.environ, **spec["env"]}
+        self.setup: list[str] | None = None  # what each trial still has to run
+        self.ready_ns: int | None = None  # a later change in the copy is a trial's
+        self.trials = 0
+        self.warm: dict[str, Warm] = {}
+        self.waiting: list[Callable[[str | None], None]] | None = []
+
+
+class Environments:
+    def __init__(
+        self, loop: Loop, layout: Layout, keepers: Keepers, home: str, in_slurm_job: bool
+    ) -> None:
+        self._loop = loop
+        self._layout = layout
+        self._keepers = keepers
+        self._home = home
+        self._in_slurm_job = in_slurm_job
+        self._shell = shell.find_shell()
+        self._pool: dict[str, Environment] = {}
+        self._jobs: dict[int, tuple[Environment, Warm | None]] = {}
+        self.setups: set[Handle] = set()  # keepers of a `setup`, or of what it left running
+        self.plans: dict[int, Message] = {}
+
+    def define(self, job: Message, done: Done) -> None:
+        """Gets ready for a job's trials. The value says what was found out about their Python."""
+        spec = job["environment"]
+        environment = self._pool.get(spec["id"])
+        if environment is None:
+            environment = self._pool[spec["id"]] = Environment(spec, self._cwd(spec))
+            self._copy(environment)
+
+        def ready(error: str | None) -> None:
+            if error:
+                done(None, error)
+                return
+            try:
+                self._plan(job, environment, done)
+            except Exception as fault:
+                done(None, children.describe(fault))
+
+        if environment.waiting is None:
+            ready(None)
+        else:
+            environment.waiting.append(ready)
+
+    def _cwd(self, spec: Message) -> str:
+        if spec["cwd"] is None:
+            return self._layout.code(spec["id"])
+        cwd = on_machine(spec["cwd"], self._home)
+        if not os.path.isdir(cwd):
+            raise Failure(f"`cwd` {cwd} is not a folder there. Make it, or copy one with `code`")
+        return cwd
+
+    def _library(self, spec: Message) -> str:
+        return f"{self._layout.libraries}/{spec['library'][:16]}"
+
+    def _copy(self, environment: Environment) -> None:
+        spec, layout = environment.spec, self._layout
+
+        def build() -> None:
+            store.build(layout.objects, spec["library"], self._library(spec))
+            if spec["code"]:
+                store.build(layout.objects, spec["code"], environment.cwd)
+            os.makedirs(environment.cwd, exist_ok=True)
+            os.makedirs(layout.attempts, exist_ok=True)
+
+        def built(_: None, error: str | None) -> None:
+            if error:
+                self._settle(environment, f"cannot copy the code: {error}")
+            else:
+                self._set_up(environment)
+
+        children.offload(self._loop, build, built)
+
+    def _set_up(self, environment: Environment) -> None:
+        spec = environment.spec
+        if spec["setup"]:
+            environment.setup = shell.setup_argv(self._shell, spec["setup"], login=not spec["local"])
+        if not (spec["setup"] and spec["reuse"]):
+            self._settle(environment, None)
+            return
+        log = self._layout.attempt(f"setup-{spec['id']}")
+        keeper = self._keepers.take()
+
+        def heard(message: Message) -> None:
+            if message["op"] == "exported":
+                environment.variables, environment.setup = message["variables"], None
+                self._settle(environment, None)
+            elif message["op"] != "grew":
+                self.setups.discard(keeper)
+                if environment.waiting is not None:
+                    self._settle(environment, _setup_failure(log, message.get("outcome", {})))
+
+        keeper.listener = heard
+        self.setups.add(keeper)
+        order = {"files": log, "signal": os.urandom(8).hex()}
+        keeper.run(self._base_plan(environment, {"secrets": spec["secrets"]}), order)
+
+    def _settle(self, environment: Environment, error: str | None) -> None:
+        if error:
+            del self._pool[environment.spec["id"]]  # a later job may try again
+        elif environment.spec["cwd"] is None:
+            marker = environment.cwd + ".ready"
+            with contextlib.suppress(OSError):
+                os.close(os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600))
+                environment.ready_ns = os.stat(marker).st_mtime_ns
+        waiting, environment.waiting = environment.waiting, None
+        for callback in waiting or ():
+            callback(error)
+
+    def _base_plan(self, environment: Environment, settings: Message) -> Message:
+        spec = environment.spec
+        folders = spec["path"].split(":") if spec["path"] else []
+        return {
+            "ranks": 1,
+            "function": False,
+            "metric_pattern": None,
+            "metric_file": None,
+            **settings,
+            "cwd": environment.cwd,
+            "fresh_copy": not spec["reuse"] and spec["cwd"] is None,
+            "setup": environment.setup,
+            "variables": environment.variables,
+            "path": ":".join(on_machine(folder, self._home) for folder in folders),
+            "library": self._library(spec),
+            "objects": self._layout.objects,
+            "local": spec["local"],
+            "shell": self._shell,
+            "in_slurm_job": self._in_slurm_job,
+        }
+
+    def _plan(self, job: Message, environment: Environment, done: Done) -> None:
+        plan = self.plans[job["job"]] = self._base_plan(environment, job["settings"])
+        self._jobs[job["job"]] = environment, None
+        if environment.setup:  # each trial has a `setup` of its own, so nothing is known yet
+            plan["variables"] = {**environment.variables, **plan["env"]}
+            done({}, None)
+            return
+        found = plan["variables"] = variables.shared(environment.variables, plan)
+        program = shell.which(job["program"], found, plan["cwd"]) if job["program"] else None
+        if plan["function"]:
+            program = plan["python"] = plan["python"] or shell.default_python(found, plan["cwd"])
+            if program is None:
+                raise Failure("no python3 is on the trials' PATH. Activate one in `setup`")
+        facts = {"program": program}
+
+        def warmed(cold: str | None, error: str | None) -> None:
+            if program and not (cold or error):
+                self._jobs[job["job"]] = environment, environment.warm[program]
+            done({**facts, "cold": cold}, error)
+
+        def versioned(version: str | None, error: str | None) -> None:
+            facts["version"] = version
+            if error or not (program and job["fork"]):
+                done(facts, error)
+                return
+            from .preload import Warm
+
+            if program not in environment.warm or environment.warm[program].error:
+                modules = environment.spec["preload"]
+                environment.warm[program] = Warm(self._loop, self._keepers, program, modules, plan)
+            environment.warm[program].when_ready(warmed)
+
+        if program and plan["function"]:
+            children.offload(self._loop, lambda: _version(program, found), versioned)
+        else:
+            versioned(None, None)
+
+    def keeper_for(self, job: int) -> Handle:
+        warm = self._jobs[job][1]
+        if warm is not None and warm.alive:
+            with contextlib.suppress(OSError):  # it was killed: a cold start still works
+                return self._keepers.take(warm.fork_keeper)
+        return self._keepers.take()
+
+    def watch(self, job: int) -> int | None:
+        """Whether to look for writes into the shared copy: after trials 1, 2, 4, 8 and so on."""
+        environment = self._jobs[job][0]
+        environment.trials += 1
+        return None if environment.trials & (environment.trials - 1) else environment.ready_ns
+
+    def close(self) -> None:
+        for keeper in self.setups:
+            keeper.stop("interrupted")
+        self._keepers.close()
+        for environment in self._pool.values():
+            while environment.warm:
+                environment.warm.popitem()[1].close()
+
+
+def _version(python: str, env: dict[str, str]) -> str:
+    import subprocess
+
+    ran = subprocess.run([python, "-Sc", _VERSION], env=env, capture_output=True, timeout=60)
+    if ran.returncode:
+        raise Failure(f"{python} does not run as Python 3: {ran.stderr.decode(errors='replace')}")
+    return ran.stdout.decode().strip()
+
+
+def _setup_failure(log: str, outcome: Message) -> str:
+    said = b"".join(
+        files.read(f"{log}.{stream}", max(0, outcome["sizes"][stream] - 4096))
+        for stream in ("stdout", "stderr")
+        if stream in outcome.get("sizes", ())
+    )
+    lines = said.decode(errors="replace").strip().splitlines()[-15:]
+    cause = outcome.get("error") or f"exit status {outcome.get('code')}"
+    return "\n  ".join([f"`setup` failed ({cause})" + ":" * bool(lines), *lines])

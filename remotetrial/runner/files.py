@@ -1,0 +1,129 @@
+"""Requests about what lies in `work_dir`: trials' outputs, and what `gc` may remove."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from .layout import Layout, remove_tree
+
+CHUNK = 256 << 10
+
+
+def listing(folder: str) -> list[tuple[str, int, int]]:
+    """The name, size and mode of each file below `folder`. A link counts as the file it names."""
+    found = []
+    for parent, _, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in sorted(names)):
+            with contextlib.suppress(OSError):
+                about = os.stat(path)
+                if stat.S_ISREG(about.st_mode):
+                    found.append((os.path.relpath(path, folder), about.st_size, about.st_mode))
+    return found
+
+
+def read(path: str, offset: int, count: int = CHUNK) -> bytes:
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return os.pread(fd, count, offset)
+    finally:
+        os.close(fd)
+
+
+def free_bytes(folder: str) -> int:
+    about = os.statvfs(folder)
+    # Some network file systems report no size at all.
+    return about.f_bavail * about.f_frsize if about.f_blocks else 1 << 60
+
+
+def first_change(folder: str, since_ns: int, limit: int = 20_000) -> str | None:
+    """A file that was written below `folder`, among the first `limit` names."""
+    for count, entry in enumerate(_entries(folder, skip="__pycache__")):
+        if count == limit:
+            break
+        with contextlib.suppress(OSError):
+            if entry.is_file(follow_symlinks=False) and entry.stat().st_mtime_ns > since_ns:
+                return os.path.relpath(entry.path, folder)
+    return None
+
+
+def survey(layout: Layout) -> dict[str, dict[str, int]]:
+    """For each run with files here: its bytes, and how many of them are trials' outputs."""
+    return {
+        run: {
+            "bytes": _size(f"{layout.runs}/{run}"),
+            "outputs": _size(f"{layout.runs}/{run}/trials") + _written(f"{layout.runs}/{run}"),
+        }
+        for run in _names(layout.runs)
+    }
+
+
+def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
+    """Removes the runs `whole`, all but the outputs of `partly`, and unused objects.
+
+    Returns the bytes freed. A run marks the objects it uses, so none that is older than every
+    other run on this disk can be in use.
+    """
+    doomed = []
+    oldest = float("inf")
+    for run in _names(layout.runs):
+        folder = f"{layout.runs}/{run}"
+        if run in whole:
+            doomed.append(folder)
+        elif run in partly:
+            doomed += [copy for copy, since in _copies(folder) if not first_change(copy, since)]
+        else:
+            try:
+                oldest = min(oldest, os.stat(f"{folder}/created").st_mtime)
+            except OSError:
+                oldest = 0
+    for store in (layout.objects, layout.libraries):
+        paths = (f"{store}/{name}" for name in _names(store))
+        doomed += [path for path in paths if os.lstat(path).st_mtime < oldest]
+    freed = 0
+    for path in doomed:
+        if os.path.isdir(path):
+            freed += _size(path)
+            remove_tree(path)
+        else:
+            freed += os.lstat(path).st_size
+            os.unlink(path)
+    return freed
+
+
+def _copies(run: str) -> Iterator[tuple[str, int]]:
+    """Each copy of the code, with the time after which a change in it was a trial's."""
+    for name in _names(f"{run}/code"):
+        if name.endswith(".ready"):
+            marker = f"{run}/code/{name}"
+            yield marker[: -len(".ready")], os.stat(marker).st_mtime_ns
+
+
+def _written(run: str) -> int:
+    return sum(_size(copy, since) for copy, since in _copies(run))
+
+
+def _size(folder: str, since_ns: int = -1) -> int:
+    total = 0
+    for entry in _entries(folder, skip="__pycache__" if since_ns >= 0 else ""):
+        with contextlib.suppress(OSError):
+            about = entry.stat(follow_symlinks=False)
+            if not stat.S_ISDIR(about.st_mode) and about.st_mtime_ns > since_ns:
+                total += max(about.st_size, 1)  # an empty file is still someone's output
+    return total
+
+
+def _entries(folder: str, skip: str) -> Iterator[os.DirEntry[str]]:
+    queue = [folder]
+    for parent in queue:
+        with contextlib.suppress(OSError), os.scandir(parent) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False) and entry.name != skip:
+                    queue.append(entry.path)
+                yield entry
+
+
+def _names(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []

@@ -1,0 +1,89 @@
+"""Names under `work_dir`. It may be one disk seen by every machine, so each has its own names."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+
+def on_machine(path: str, home: str) -> str:
+    """A path from the config as this machine reads it: relative ones start at the home folder."""
+    return os.path.normpath(os.path.join(home, os.path.expandvars(os.path.expanduser(path))))
+
+
+class Layout:
+    def __init__(self, work_dir: str, run: str, place: str) -> None:
+        self.work_dir = work_dir
+        self.objects = f"{work_dir}/objects"
+        self.libraries = f"{work_dir}/libraries"
+        self.runs = f"{work_dir}/runs"
+        self.run = f"{self.runs}/{run}"
+        self.attempts = f"{self.run}/attempts/{place}"
+        self._place = place
+
+    def attempt(self, key: str) -> str:
+        """An attempt's files are this, a dot, and `state` or a stream's name."""
+        return f"{self.attempts}/{key}"
+
+    def code(self, environment: str) -> str:
+        return f"{self.run}/code/{self._place}-{environment}"
+
+    def output(self, trial: int | str) -> str:
+        return f"{self.run}/trials/{trial}"
+
+    def signal(self, signal_id: str) -> str:
+        return f"{self.run}/signals/{signal_id}"
+
+
+def append_state(attempt: str, record: Message, *, durable: bool = False) -> None:
+    """The runner notes who keeps an attempt before it starts, and the keeper how it ended."""
+    fd = os.open(attempt + ".state", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        line = json.dumps(record).encode() + b"\n"
+        while line:
+            line = line[os.write(fd, line) :]
+        if durable:
+            os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def read_state(attempt: str) -> Message:
+    """Empty for an attempt that never started. A line torn by a crash counts as absent."""
+    state: Message = {}
+    with contextlib.suppress(OSError, ValueError), open(attempt + ".state", "rb") as file:
+        for line in file:
+            state.update(json.loads(line))
+    return state
+
+
+def make_folder(path: str) -> None:
+    """One system call in the usual case."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        os.makedirs(path, exist_ok=True)
+
+
+def remove_tree(path: str) -> None:
+    """Removes what can be removed, read-only folders included."""
+    try:
+        os.rmdir(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        import shutil
+
+        for folder, inner, _ in os.walk(path):
+            for each in (os.path.join(folder, name) for name in [".", *inner]):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(each):
+                        os.chmod(each, 0o700)
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,75 @@
+"""Where the ranks of one trial meet: a free port, and an address that the others can reach."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import sys
+
+from .children import Failure
+from .loop import Loop
+
+_PORTS = range(20000, 30000)  # below the range from which the kernel picks outgoing ports
+
+
+class Port:
+    """A port that is free now, and that no other trial on this machine will be given."""
+
+    def __init__(self) -> None:
+        self._listening: tuple[Loop, socket.socket] | None = None
+        for _ in range(1000):
+            self.number = _PORTS[int.from_bytes(os.urandom(4), "big") % len(_PORTS)]
+            self.lease = socket.socket(socket.AF_UNIX)
+            with contextlib.suppress(OSError), socket.socket() as trial:
+                if sys.platform == "linux":  # rank 0 may take a minute to bind the port itself
+                    self.lease.bind(f"\0remotetrial-port-{self.number}")
+                trial.bind(("", self.number))
+                return
+            self.lease.close()
+        raise Failure(f"no free port from {_PORTS[0]} to {_PORTS[-1]}")
+
+    def greet(self, loop: Loop, token: str) -> None:
+        """Answers callers with `token` until `close`, so they can tell that they reached us."""
+        listener = socket.create_server(("", self.number))
+        listener.setblocking(False)
+
+        def answer() -> None:
+            with contextlib.suppress(OSError), listener.accept()[0] as caller:
+                caller.send(token.encode())
+
+        loop.on_readable(listener.fileno(), answer)
+        self._listening = loop, listener
+
+    def hush(self) -> None:
+        if self._listening:
+            loop, listener = self._listening
+            loop.on_readable(listener.fileno(), None)
+            listener.close()
+            self._listening = None
+
+    def close(self) -> None:
+        self.hush()
+        self.lease.close()
+
+
+def own_addresses() -> list[str]:
+    """This machine's IPv4 addresses and its name, the likeliest first."""
+    import fcntl
+
+    found = os.environ.get("SSH_CONNECTION", "").split()[2:3]
+    with socket.socket() as sock:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):
+                answer = fcntl.ioctl(sock, 0x8915, name.encode().ljust(256, b"\0"))  # SIOCGIFADDR
+                found.append(socket.inet_ntoa(answer[20:24]))
+    found.append(socket.gethostname())
+    return [each for each in dict.fromkeys(found) if ":" not in each and each[:4] != "127."]
+
+
+def first_reachable(addresses: list[str], port: int, token: str) -> str | None:
+    for address in addresses:
+        with contextlib.suppress(OSError), socket.create_connection((address, port), 2) as sock:
+            if sock.recv(len(token)) == token.encode():
+                return address
+    return None

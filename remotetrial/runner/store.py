@@ -1,0 +1,78 @@
+"""Files by their SHA-256, so that nothing is sent twice, and the folders built from them."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from .children import describe
+from .layout import Layout, remove_tree
+
+
+class Store:
+    def __init__(self, layout: Layout) -> None:
+        self._folder = layout.objects
+        self._suffix = "." + os.urandom(6).hex()
+        self._errors: dict[str, str] = {}
+
+    def missing(self, digests: list[str]) -> list[str]:
+        """Also marks the others as used, which keeps `gc` away from them."""
+        return [digest for digest in digests if not touch(f"{self._folder}/{digest}")]
+
+    def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
+        """An object appears only when it is whole. `failure` tells why one did not."""
+        path = f"{self._folder}/{digest}"
+        if offset == 0:
+            self._errors.pop(digest, None)
+        elif digest in self._errors:
+            return
+        try:
+            if offset == 0:
+                os.makedirs(self._folder, 0o700, exist_ok=True)
+            with open(path + self._suffix, "ab" if offset else "wb") as file:
+                file.write(data)
+            if last:
+                os.rename(path + self._suffix, path)
+        except OSError as error:
+            self._errors[digest] = error.strerror or describe(error)
+            if os.path.exists(path + self._suffix):
+                os.unlink(path + self._suffix)
+
+    def failure(self, digests: list[str]) -> str | None:
+        return next((self._errors[each] for each in digests if each in self._errors), None)
+
+
+def touch(path: str) -> bool:
+    try:
+        os.utime(path)
+    except OSError:
+        return False
+    return True
+
+
+def build(objects: str, manifest: str, target: str) -> None:
+    """Makes the folder that a manifest describes, and publishes it by rename."""
+    if touch(target):
+        return
+    with open(f"{objects}/{manifest}") as listing:
+        entries = json.load(listing)
+    draft = f"{target}.{os.urandom(6).hex()}"
+    os.makedirs(draft)
+    try:
+        for name, kind, mode, content in entries:  # a folder comes before what it holds
+            path = os.path.join(draft, name)
+            if kind == "link":
+                os.symlink(content, path)
+                continue
+            if kind == "folder":
+                os.mkdir(path)
+            else:
+                with open(f"{objects}/{content}", "rb") as source, open(path, "wb") as copy:
+                    while chunk := source.read(1 << 20):
+                        copy.write(chunk)
+            os.chmod(path, mode | 0o700 if kind == "folder" else mode)
+        os.rename(draft, target)
+    except OSError:
+        remove_tree(draft)
+        if not os.path.isdir(target):  # else another machine on this disk was quicker
+            raise

@@ -1,0 +1,317 @@
+"""One attempt inside its keeper, from the first process's start to the last one's end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from . import children, files, layout, session, shell, tree, variables
+from .gpu.oom import ran_out_of_memory
+from .loop import Loop, Timer
+from .output import Output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+GRACE = 10.0  # between TERM and KILL
+_STRAGGLERS = 0.5  # lets `tee` and its like finish after the command itself
+_SUSPENSE = 1.0  # for the TERM that ended the trial to reach the keeper as well
+_POLL = 0.1
+_DURABLE_AFTER = 1.0  # a shorter trial is cheaper to run again than to fsync
+_DEADLY = (-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL)
+
+
+class Launcher:
+    """Starts a process in a group of its own. `fds` maps its descriptors to ours."""
+
+    def __init__(self, is_subreaper: bool) -> None:
+        self.is_subreaper = is_subreaper
+        self.oom_kills = _oom_kills()
+
+    def start(
+        self, path: str, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]
+    ) -> int:
+        return os.posix_spawn(
+            path,
+            argv,
+            env,
+            file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in fds.items()],
+            setpgroup=0,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
+        )
+
+
+class Supervisor:
+    def __init__(
+        self,
+        loop: Loop,
+        plan: Message,
+        order: Message,
+        leases: Sequence[int],
+        launcher: Launcher,
+        tell: Callable[[Message], None],
+    ) -> None:
+        self._loop = loop
+        self._plan = plan
+        self._order = order
+        self._leases = leases
+        self._launcher = launcher
+        self._tell = tell
+        self.only_setup = "script" not in order
+        self._output = Output(order["files"], plan["secrets"], plan["metric_pattern"])
+        self._announced: dict[str, int] = {}
+        self._pipes: dict[int, Callable[[bytes], object]] = {}
+        self._timers: dict[str, Timer] = {}
+        self._ranks: dict[int, int] = {}  # by process id; -1 is the setup
+        self._groups: list[int] = []
+        self._doomed: set[int] | None = None  # who was sent TERM
+        self._exports = bytearray()
+        self._outcome: Message = {"code": 0, "started": time.time()}
+        self._began = time.monotonic()
+
+    def begin(self) -> None:
+        self._later("poll", _POLL, self._tick)
+        self._guarded(self._prepare)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self._outcome.update(code=None, error=children.describe(error))
+            self._terminate()
+            self.reap()
+
+    def _prepare(self) -> None:
+        plan, order = self._plan, self._order
+        order["cwd"] = plan["cwd"]
+        if plan["fresh_copy"] and not self.only_setup:
+            import shutil
+
+            order["cwd"] = order["files"] + ".code"
+            shutil.copytree(plan["cwd"], order["cwd"], symlinks=True)
+        os.chdir(order["cwd"])
+        if plan["setup"] is None:
+            self._launch(plan["variables"])
+            return
+        env = shell.setup_variables(plan["variables"], plan["path"], order["cwd"])
+        env["REMOTETRIAL_SIGNAL_ID"] = order["signal"]
+        self._start(-1, plan["setup"], plan["setup"][0], env)
+
+    def _launch(self, common: Mapping[str, str]) -> None:
+        plan, order = self._plan, self._order
+        layout.make_folder(order["output"])
+        layout.make_folder(order["signal_dir"])
+        if len(order["params"]) > variables.LARGEST_PARAMS:
+            with open(order["files"] + ".params", "w") as file:
+                file.write(order["params"])
+        for lease in self._leases:
+            os.set_inheritable(lease, True)
+        argv = [
+            "".join(order["output"] if part is None else part for part in word)
+            for word in order["argv"] or ()
+        ]
+        if plan["function"]:
+            argv[0] = plan["python"] or shell.default_python(common, ".") or argv[0]
+        path = shell.which(argv[0], common) if argv else None
+        self._outcome["started"] = time.time()
+        for local in range(plan["ranks"]):
+            env = variables.for_rank(common, plan, order, local)
+            rank = order.get("node", 0) * plan["ranks"] + local
+            if path is not None:
+                with contextlib.suppress(OSError):  # the shell runs a script with no `#!`, or says why not
+                    self._start(rank, argv, path, env)
+                    continue
+            self._start(rank, [plan["shell"], "-c", order["script"]], plan["shell"], env)
+        if plan["timeout"]:
+            self._later("timeout", plan["timeout"], lambda: self.stop("timeout"))
+
+    def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
+        first = max(rank, self._order.get("node", 0) * self._plan["ranks"])
+        suffix = f".rank{first}" if first else ""
+        log = self._output.log
+        fds = {
+            1: self._pipe(lambda data: log("stdout" + suffix, data, has_metrics=rank == 0)),
+            2: self._pipe(lambda data: log("stderr" + suffix, data, has_metrics=rank == 0)),
+        }
+        if rank < 0:
+            fds[shell.EXPORTS_FD] = self._pipe(self._exports.extend)
+        try:
+            pid = self._launcher.start(path, argv, env, fds)
+        finally:
+            children.close_fds(fds.values())
+        self._ranks[pid] = rank
+        self._groups.append(pid)
+
+    def _pipe(self, sink: Callable[[bytes], object]) -> int:
+        reader, writer = os.pipe()
+        os.set_blocking(reader, False)
+        self._pipes[reader] = sink
+        self._loop.on_readable(reader, lambda: self._read(reader))
+        return writer
+
+    def _read(self, fd: int) -> bool:
+        try:
+            data = os.read(fd, 1 << 16)
+        except BlockingIOError:
+            return False
+        if data:
+            self._pipes[fd](data)
+        else:
+            self._close_pipe(fd)
+        return bool(data)
+
+    def _close_pipe(self, fd: int) -> None:
+        self._loop.on_readable(fd, None)
+        del self._pipes[fd]
+        os.close(fd)
+
+    def _drain(self) -> None:
+        for fd in list(self._pipes):
+            for _ in range(64):  # more than a pipe holds; some other writer may never stop
+                if not self._read(fd):
+                    break
+
+    def _later(self, name: str, delay: float, callback: Callable[[], object]) -> None:
+        self._timers[name] = self._loop.call_later(delay, callback)
+
+    def _tick(self) -> None:
+        self._later("poll", 0 if self.poll() else _POLL, self._tick)
+
+    def poll(self) -> bool:
+        """Passes on what is new. Says whether the metrics file may hold more."""
+        more = self._output.read_metrics()
+        if self._output.sizes != self._announced:
+            self.announce()
+        return more
+
+    def announce(self) -> None:
+        self._announced = dict(self._output.sizes)
+        self._tell({"op": "grew", "sizes": self._announced})
+
+    def stop(self, why: str) -> None:
+        if self._ranks or (why == "evicted" and "suspense" in self._timers):
+            self._outcome.setdefault("stopped", why)
+        self._terminate()
+
+    def _terminate(self) -> None:
+        if self._doomed is None:
+            self._doomed = tree.members(os.getpid())
+            tree.send(self._doomed, signal.SIGTERM)
+            tree.send(self._doomed, signal.SIGCONT)  # a suspended process cannot act on TERM
+            self._later("kill", GRACE, self._kill)
+
+    def _kill(self) -> None:
+        tree.send(self._members(), signal.SIGKILL)
+        self._later("kill", _POLL, self._kill)
+
+    def _members(self) -> set[int]:
+        known = () if self._launcher.is_subreaper else self._doomed or ()
+        return tree.members(os.getpid(), known)
+
+    def reap(self) -> None:
+        while "ended" not in self._outcome:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                self._childless()
+                return
+            if pid == 0:
+                return
+            if pid in self._ranks:
+                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                self._exited(self._ranks.pop(pid), code)
+
+    def _exited(self, rank: int, code: int) -> None:
+        outcome = self._outcome
+        if code and outcome["code"] == 0:
+            outcome.update(code=code, rank=rank, failed_at=time.time())
+            if "stopped" not in outcome and (code in _DEADLY or self._plan["in_slurm_job"]):
+                self._later("suspense", _SUSPENSE, self._end_suspense)
+            if self._ranks:
+                self._terminate()
+        elif rank < 0 and self._doomed is None:
+            self._drain()
+            exported = shell.parse_exports(bytes(self._exports))
+            if not exported:
+                outcome.update(code=None, error="`setup` replaced its shell or its EXIT trap")
+            elif self.only_setup:  # what it started lives as long as the environment
+                self._tell({"op": "exported", "variables": exported})
+                return
+            else:
+                self._guarded(lambda: self._launch(variables.shared(exported, self._plan)))
+        if not self._ranks and "ended" not in outcome:
+            self._later("stragglers", _STRAGGLERS, self._terminate)
+
+    def _end_suspense(self) -> None:
+        del self._timers["suspense"]
+        self.reap()
+
+    def _childless(self) -> None:
+        if not self._launcher.is_subreaper and self._has_orphans():
+            self._later("orphans", _POLL, self.reap)
+        elif "suspense" not in self._timers:
+            self._finish()
+
+    def _has_orphans(self) -> bool:
+        if self._doomed is not None:
+            return bool(self._members())
+        for group in self._groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, 0)
+                return True
+        return False
+
+    def _finish(self) -> None:
+        plan, order, outcome, output = self._plan, self._order, self._outcome, self._output
+        outcome["ended"] = time.time()
+        children.close_fds(self._leases)
+        for timer in self._timers.values():
+            timer.cancel()
+        self._drain()
+        for fd in list(self._pipes):
+            self._close_pipe(fd)
+        durable = time.monotonic() - self._began > _DURABLE_AFTER
+        has_metrics = plan["metric_file"] and not self.only_setup and not order.get("node")
+        metric_file = os.path.join(order["output"], plan["metric_file"]) if has_metrics else None
+        output.close(metric_file, durable=durable)
+        outcome["sizes"] = output.sizes
+        if plan["function"]:
+            with contextlib.suppress(OSError):
+                output.sizes["result"] = os.stat(order["files"] + ".result").st_size
+        if output.write_error:
+            outcome.update(write_error=output.write_error, unwritten=output.unwritten.decode())
+        if outcome["code"]:
+            self._explain_failure()
+        if not self.only_setup:
+            self._tidy()
+            with contextlib.suppress(OSError):  # on a full disk the runner's memory has it
+                layout.append_state(order["files"], {"outcome": outcome}, durable=durable)
+        self._tell({"op": "ended", "outcome": outcome})
+
+    def _explain_failure(self) -> None:
+        outcome = self._outcome
+        if any(map(ran_out_of_memory, self._output.tails.values())):
+            outcome["gpu_oom"] = True
+        if outcome["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            before, self._launcher.oom_kills = self._launcher.oom_kills, _oom_kills()
+            outcome["kernel_oom"] = self._launcher.oom_kills > before
+
+    def _tidy(self) -> None:
+        plan, order = self._plan, self._order
+        if plan["nodes"] == 1:  # else other machines' ranks may still be using it
+            layout.remove_tree(order["signal_dir"])
+        if len(order["params"]) > variables.LARGEST_PARAMS:
+            with contextlib.suppress(OSError):
+                os.unlink(order["files"] + ".params")
+        if plan["fresh_copy"]:
+            layout.remove_tree(order["cwd"])
+        elif order["watch"]:
+            self._outcome["wrote"] = files.first_change(plan["cwd"], order["watch"])
+
+
+def _oom_kills() -> int:
+    return int(session.read_text("/proc/vmstat").partition("oom_kill ")[2].partition("\n")[0] or 0)

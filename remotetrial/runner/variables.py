@@ -1,0 +1,89 @@
+"""A trial's environment: the login's, then `setup`'s, the config's, and ours last."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from .gpu.variables import gpu_variables
+from .nni import nni_variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+LARGEST_PARAMS = 100_000  # Linux refuses a variable over 128 KiB
+
+
+def shared(exported: Mapping[str, str], plan: Message) -> dict[str, str]:
+    """What all trials of a plan have in common."""
+    variables = dict(exported)
+    for name, value in plan["env"].items():
+        if value not in variables.get(name, "").split(":")[1:]:  # `setup` extended that list
+            variables[name] = value
+    path = variables.get("PATH", os.defpath)
+    if plan["path"] and not path.startswith(plan["path"] + ":"):
+        variables["PATH"] = f"{plan['path']}:{path}"
+    variables["PYTHONPATH"] = ":".join(filter(None, [plan["library"], variables.get("PYTHONPATH")]))
+    variables.setdefault("PYTHONUNBUFFERED", "1")
+    variables["REMOTETRIAL_RUN_ID"] = plan["run"]
+    for inherited in ("REMOTETRIAL_PARAMS", "REMOTETRIAL_PARAMS_FILE"):
+        variables.pop(inherited, None)
+    return variables
+
+
+def for_rank(common: Mapping[str, str], plan: Message, order: Message, local: int) -> dict[str, str]:
+    """`local` is the rank's number on this machine."""
+    ranks, nodes, node = plan["ranks"], plan["nodes"], order.get("node", 0)
+    rank = node * ranks + local
+    attempt = order["files"]
+    trial, _, number = order["key"].partition(".")
+    variables = {
+        **common,
+        "PWD": order["cwd"],
+        "REMOTETRIAL_TRIAL_ID": trial,
+        "REMOTETRIAL_ATTEMPT": number,
+        "REMOTETRIAL_METRICS": os.devnull if rank else attempt + ".metrics",
+        "REMOTETRIAL_OUTPUT_DIR": order["output"],
+        "REMOTETRIAL_SIGNAL_ID": order["signal"],
+        "REMOTETRIAL_SIGNAL_DIR": order["signal_dir"],
+    }
+    if len(order["params"]) <= LARGEST_PARAMS:
+        variables["REMOTETRIAL_PARAMS"] = order["params"]
+    else:
+        variables["REMOTETRIAL_PARAMS_FILE"] = attempt + ".params"
+    if plan["function"]:
+        variables["REMOTETRIAL_OBJECTS"] = plan["objects"]
+        variables["REMOTETRIAL_RESULT"] = os.devnull if rank else attempt + ".result"
+        variables["REMOTETRIAL_ANSWERS"] = attempt + ".answer"
+        variables["REMOTETRIAL_KEEPER"] = str(os.getpid())
+    if plan["gpu_bind"] != "off":
+        cuda, nvidia = order["cuda"], order["nvidia"]
+        if plan["gpu_bind"] == "per-task":
+            cuda, nvidia = share(cuda, local, ranks), share(nvidia, local, ranks)
+        variables.update(gpu_variables(cuda, nvidia, sharing=order["sharing"], present=common))
+    if ranks * nodes > 1:
+        address, port = order["master"]
+        numbers = {
+            "RANK": rank,
+            "LOCAL_RANK": local,
+            "WORLD_SIZE": ranks * nodes,
+            "LOCAL_WORLD_SIZE": ranks,
+            "MASTER_ADDR": address,
+            "MASTER_PORT": port,
+            # torchrun takes the defaults of its options from these.
+            "PET_NNODES": nodes,
+            "PET_NODE_RANK": node,
+            "PET_MASTER_ADDR": address,
+            "PET_MASTER_PORT": port,
+        }
+        variables.update({name: str(value) for name, value in numbers.items()})
+    if plan["compat"]:
+        variables.update(nni_variables(variables, order["cwd"], plan["local"]))
+    return variables
+
+
+def share(devices: list[str], rank: int, ranks: int) -> list[str]:
+    """An even part of the devices. With more ranks than devices, neighbours have the same one."""
+    first = rank * len(devices) // ranks
+    return devices[first : max(first + 1, (rank + 1) * len(devices) // ranks)]

@@ -1,0 +1,64 @@
+"""Frames, as both ends of a link write them: two lengths, a JSON object, then raw bytes."""
+
+from __future__ import annotations
+
+import json
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeAlias
+
+    Message: TypeAlias = dict[str, Any]
+
+PROTOCOL = 1
+MAX_FRAME = 64 << 20
+
+_LENGTHS = struct.Struct("!II")
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
+
+
+class WireError(Exception):
+    """The bytes are not frames. Nothing after them can be trusted."""
+
+
+def encode(message: Message, blob: bytes = b"") -> bytes:
+    head = _to_json(message).encode()
+    if len(head) + len(blob) > MAX_FRAME:
+        raise WireError(f"a message of {len(head) + len(blob)} bytes is over the limit")
+    return _LENGTHS.pack(len(head), len(blob)) + head + blob
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[tuple[Message, bytes]]:
+        """The frames that `data` completes."""
+        buffer = self._buffer
+        buffer += data
+        frames = []
+        at = 0
+        while len(buffer) - at >= _LENGTHS.size:
+            head, blob = _LENGTHS.unpack_from(buffer, at)
+            if head + blob > MAX_FRAME:
+                raise WireError(f"expected a frame and got {bytes(buffer[at : at + 80])!r}")
+            middle = at + _LENGTHS.size + head
+            if middle + blob > len(buffer):
+                break
+            message = _parse(buffer[at + _LENGTHS.size : middle])
+            at = middle + blob
+            frames.append((message, bytes(buffer[middle:at])))
+        del buffer[:at]
+        return frames
+
+
+def _parse(head: bytearray) -> Message:
+    try:
+        message = _from_json(head.decode())[0]
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict) or not isinstance(message.get("op"), str):
+        raise WireError(f"expected a message and got {bytes(head[:80])!r}")
+    return message
