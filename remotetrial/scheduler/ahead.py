@@ -142,6 +142,6 @@ class Ahead:
             # No `since`: a hand-over never gives up the GPU, so any claim would starve behind it.
             verdict = check(host, shape, None, only=place.gpus)
             host.add(booking, place)
-            if verdict.wait is not Wait.NOTHING or verdict.place(shape.request) != place:
+            if verdict.wait is not Wait.NOTHING or len(verdict.gpus) != len(place.gpus):
                 return False
         return True

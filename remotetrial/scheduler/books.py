@@ -38,6 +38,7 @@ class Host:
 
     running: dict[Booking, Place] = attrs.field(factory=dict)
     on_gpu: dict[str, dict[Booking, Place]] = attrs.field(factory=dict)
+    vacated: set[str] = attrs.field(factory=set)  # GPUs that a trial left after the last reading
     booked_cpus: int = 0
     gpuless: int = 0  # how many of `running` have no GPU
 
@@ -52,6 +53,7 @@ class Host:
         place = self.running.pop(booking)
         self.booked_cpus -= booking.request.cpus or 0
         self.gpuless -= not place.gpus
+        self.vacated.update(place.gpus)
         for uuid in place.gpus:
             del self.on_gpu[uuid][booking]
             if not self.on_gpu[uuid]:

@@ -166,6 +166,7 @@ class Scheduler:
                 host.probe_hopeless = event.hopeless
             case GpusRead():
                 host.gpus, host.probe_error = event.gpus, None
+                host.vacated.clear()
                 self._fleet.note_claims(host)
             case MachineUp():
                 host.down, host.cores = None, event.cores

@@ -32,7 +32,7 @@ class Demand:
 class Demands:
     """Demands that fit or wait alike share a lane, and a decision looks only at its first."""
 
-    def __init__(self, limited_groups: Container[int]) -> None:
+    def __init__(self, limited_groups: Container[int | None]) -> None:
         self._limited_groups = limited_groups
         self._all: dict[int, Demand] = {}
         self._lanes: dict[Hashable, OrderedDict[int, Demand]] = {}

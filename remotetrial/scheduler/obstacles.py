@@ -197,7 +197,7 @@ def _short_of_memory(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
         return None
     lack, fix = f"{size(max(free, 0))} is free of the {size(need)} needed", "lower `gpu_memory`"
     # With no outsider there, unreserved memory is that of trials, and goes when they do.
-    of_trials = host.trials_on(gpu) or any(each.kind == "trial" for each in gpu.processes)
+    of_trials = host.trials_on(gpu) or gpu.uuid in host.vacated
     if need > total - gpu.outside_mib and (gpu.busy or not of_trials):
         text = f"in use by {gpu.busy}, and {lack}" if gpu.busy else lack
         return Obstacle(Wait.OUTSIDE, text, fix, watch=True)
