@@ -31,9 +31,10 @@ _OPTIONS = (
 )
 _LOGGED_IN = b"Authenticated to "
 _NEW_KEY = re.compile(r"Warning: Permanently added '(.+)' \((\w+)\).*")
+# The farewell follows the command's last words on the same line, if those end in no newline.
 _CHATTER = re.compile(
-    r"^(Authenticated (to|using) |Transferred: |Bytes per second: |Warning: Permanently).*\n?",
-    re.MULTILINE,
+    r"(?m)(^Authenticated (to|using) |Transferred: sent |^Bytes per second: |^Warning: Permanently)"
+    r".*\n?"
 )
 
 
