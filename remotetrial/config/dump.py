@@ -36,6 +36,8 @@ def dump_config(config: Config) -> dict[str, Any]:
             keys[name] = int(keys[name])
     if search.storage and _URL_SECRET.search(search.storage):
         keys["storage"] = "${REMOTETRIAL_STORAGE}"
+    if environment.cwd:
+        del keys["ignore_files"]
     for name in ("env", "artifacts", "preload"):
         keys[name] = keys[name] or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}

@@ -16,8 +16,8 @@ from ..model.settings import Config, EnvironmentSettings, SearchSettings, TrialS
 from ..model.space import Points
 from .algorithms import BUDGET_SAMPLERS
 from .files import load
-from .idle import idle_settings
-from .keys import CONFIG, ENVIRONMENT, TRIAL
+from .idle import idle_settings, shell_warnings
+from .keys import CONFIG, COPYING, ENVIRONMENT, TRIAL
 from .machines import DEFAULTS
 from .nni import NNI_KEYS, Translation, match_top
 from .nodes import Node, Problem, Report, Source, fold, from_python, quoted, unknown
@@ -53,9 +53,11 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
     nodes = translation.nodes
     if "command" not in nodes and "command" not in translation.refused:
         root.complain("`command` is missing. Add one, such as `command: python train.py`.")
-    if "cwd" in nodes and (code := nodes.pop("code", None)) and not code.source.stored:
-        code.note(f"{quoted(code.key)} has no effect: nothing is copied when `cwd` is set.")
-    elif "cwd" not in nodes and "code" not in nodes and not root.source.stored:
+    if "cwd" in nodes:
+        for node in (nodes.pop(name, None) for name in COPYING):
+            if node and not node.source.stored:
+                node.note(f"{quoted(node.key)} has no effect: nothing is copied when `cwd` is set.")
+    elif "code" not in nodes and not root.source.stored:
         nodes["code"] = root.named("code").holding(".")
 
     values = CONFIG.read(nodes)
@@ -74,15 +76,16 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
     environment = EnvironmentSettings(**ENVIRONMENT.pick(values))
     in_place = environment.code if nni and translation.local_platform else None
     machines = _machines(nodes, values, in_place, stored=root.source.stored)
-    return Config(
+    config = Config(
         command=values.get("command", ""),
         trial=trial,
         environment=environment,
         search=search,
         machines=machines,
         compat="nni" if nni else None,
-        notes=tuple(dict.fromkeys([*root.source.report.notes, *idle_settings(trial, machines)])),
     )
+    warnings = [*idle_settings(trial, machines), *shell_warnings(config)]
+    return attrs.evolve(config, notes=(*root.source.report.notes.values(), *warnings))
 
 
 def _our_keys(root: Node, texts: Sequence[str]) -> Translation:

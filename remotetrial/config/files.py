@@ -31,6 +31,9 @@ def load(path: Path, named_by: Node) -> Node:
     # A stray byte is harmless in a comment. In a value, it is refused where the value is read.
     text = data.decode(json.detect_encoding(data), errors="replace")
     text = re.sub(r"\r\n?", "\n", text)
+    # A block copied from Markdown may bring its fence along. The lines keep their numbers.
+    if fenced := re.fullmatch(r"(\s*+)```\w*+ *+(\n.*)\n```\s*+", text, re.DOTALL):
+        text = fenced[1] + fenced[2] + "\n"
     if looks_like_json(text):
         try:
             return parse_json(text, source).named(named_by.key)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ..model.machine import LOCAL, Machine
-from ..model.settings import TrialSettings
+from ..model.settings import Config, TrialSettings
 from .nodes import listed
 
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES")
 _GPU_KEYS = ("trials_per_gpu", "use_active_gpu", "gpu_indices", "leave_free")
+_SETS_GPUS = re.compile(r"^[^#\n]*?\bCUDA_VISIBLE_DEVICES=[\"']?\d", re.MULTILINE)
+_OWN_GPUS = "Choose GPUs with a machine's `gpu_indices`, or set `gpu_bind: off`."
 _SSH_KEYS = ("key_file", "passphrase", "password")
 
 
@@ -26,12 +29,30 @@ def idle_settings(trial: TrialSettings, machines: Sequence[Machine]) -> list[str
     variables = {*trial.env, *(name for machine in machines for name in machine.env)}
     if trial.gpu_bind != "off" and (names := [n for n in _GPU_VARIABLES if n in variables]):
         warnings.append(
-            f"In `env`, {_no_effect(names)}: each trial is told its own GPUs. "
-            "Choose GPUs with a machine's `gpu_indices`, or set `gpu_bind: off`."
+            f"In `env`, {_no_effect(names)}: each trial is told its own GPUs. {_OWN_GPUS}"
         )
     for machine in machines:
         if machine.host == LOCAL and (keys := [key for key in _SSH_KEYS if getattr(machine, key)]):
             warnings.append(f"{_no_effect(keys)} on `local`, which is not reached by SSH.")
+    return list(dict.fromkeys(warnings))
+
+
+def shell_warnings(config: Config) -> list[str]:
+    """About GPUs chosen by number in shell text: `setup` loses to ours, and the command wins."""
+    if config.trial.gpu_bind == "off":
+        return []
+    warnings = []
+    setups = [config.environment.setup, *(machine.setup for machine in config.machines)]
+    if any(_SETS_GPUS.search(setup) for setup in setups if setup):
+        warnings.append(
+            "In `setup`, `CUDA_VISIBLE_DEVICES` has no effect: each trial is told its own GPUs. "
+            + _OWN_GPUS
+        )
+    if config.trial.gpus != 0 and _SETS_GPUS.search(config.command):
+        warnings.append(
+            "The command sets `CUDA_VISIBLE_DEVICES`, so booking a GPU for each trial has no "
+            "effect: all use the same one. Remove it, and set a machine's `gpu_indices`."
+        )
     return warnings
 
 

@@ -1,4 +1,7 @@
-"""JSON with comments and trailing commas. The libraries that read it give no line numbers."""
+"""JSON as people type it: with comments, trailing commas, single quotes and bare keys.
+
+The libraries that read it give no line numbers.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from .nodes import MAX_DEPTH, Node, Problem, Source, repeated, too_deep
 from .scalars import resolve
 
 _GAP = re.compile(r"(?:\s+|(?://|#)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|[-+.\w]+|.|\Z')
+_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"|(?:'[^'\n]*+')++|[-+.\w]+|.|\Z""")
 
 
 def looks_like_json(text: str) -> bool:
@@ -42,6 +45,11 @@ class _Parser:
         self.position = _end(_TOKEN, self.text, start)
         self.token = self.text[start : self.position]
 
+    def take(self) -> str:
+        token = self.token
+        self.advance()
+        return token
+
     def expected(self, what: str) -> Problem:
         found = "" if self.token else ", but the file ends"
         return Problem(Node(None, self.source, self.line), f"invalid JSON: expected {what}{found}.")
@@ -55,17 +63,16 @@ class _Parser:
             return Node(items, self.source, line, key)
         if token == "{":
             return Node(self.entries(depth), self.source, line, key)
-        if token.startswith('"'):
+        if token.startswith(('"', "'")):
             return Node(self.string(), self.source, line, key)
         if not token or isinstance(value := resolve(token), str):
             raise self.expected("a number, true, false, null, or text in double quotes")
-        self.advance()
-        return Node(value, self.source, line, key, token)
+        return Node(value, self.source, line, key, self.take())
 
     def entries(self, depth: int) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         for line in self.members("}"):
-            key = self.string()
+            key = self.take() if self.token.isidentifier() else self.string()
             if self.token != ":":
                 raise self.expected("`:` after the key")
             self.advance()
@@ -86,8 +93,10 @@ class _Parser:
         self.advance()
 
     def string(self) -> str:
-        if len(self.token) < 2 or self.token[0] != '"':
+        if len(self.token) < 2 or self.token[0] not in "\"'":
             raise self.expected("text in double quotes, closed on the same line")
+        if self.token[0] == "'":  # as in YAML, which is how NNI reads such a file
+            return self.take()[1:-1].replace("''", "'")
         try:
             text: str = json.loads(self.token, strict=False)
         except ValueError:

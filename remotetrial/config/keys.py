@@ -30,6 +30,7 @@ ENVIRONMENT = Section(
     Key("reuse", values.boolean, "Keep environments in a pool between trials."),
     Key("preload", values.modules, "Python modules imported once for each environment."),
 )
+COPYING = ("code", "ignore_files")  # they mean nothing beside `cwd`
 
 SPACE = Key(
     "space",

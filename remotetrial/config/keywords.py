@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.machine import Machine
 from ..model.settings import EnvironmentSettings, SearchSettings, TrialSettings
-from .keys import CONFIG, ENVIRONMENT, SEARCH, TRIAL
+from .keys import CONFIG, COPYING, ENVIRONMENT, SEARCH, TRIAL
 from .machines import machines
 from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
 from .overrides import parse_overrides
@@ -39,7 +39,7 @@ def read_environment(keys: Mapping[str, Any]) -> EnvironmentSettings:
     with Report() as report:
         nodes = ENVIRONMENT.match(from_python(keys, Source(report)))
         if "cwd" in nodes:
-            nodes.pop("code", None)
+            nodes = {name: node for name, node in nodes.items() if name not in COPYING}
         return EnvironmentSettings(**ENVIRONMENT.read(nodes))
 
 

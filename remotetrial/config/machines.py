@@ -52,7 +52,7 @@ def _user(node: Node) -> str:
 @kind({"anyOf": [STRING, one_or_more(integer(0).schema)]})
 def _gpu_indices(node: Node) -> tuple[int, ...]:
     if isinstance(node.value, str):
-        node = node.holding(values.word(node).replace(",", " ").split())
+        node = node.holding(values.word(node).strip("[]").replace(",", " ").split())
     indices: list[int] = []
     for item in node.items():
         span = re.fullmatch(r"(\d{1,3})-(\d{1,3})", str(item.value))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ class Report:
     """What one reading found. As a context manager, it raises all the problems as one error."""
 
     problems: list[Problem] = attrs.field(factory=list)
-    notes: list[str] = attrs.field(factory=list)
+    notes: dict[str, str] = attrs.field(factory=dict)  # by topic
 
     def __enter__(self) -> Report:
         return self
@@ -79,7 +80,7 @@ class Node:
         if isinstance(self.value, dict | list):
             kind = "mapping" if isinstance(self.value, dict) else "list"
             return f"a {kind}" if self.value else f"an empty {kind}"
-        if self.value == "" or self.text == "":
+        if self.value in ("", None) and not self.text:
             return "empty"
         return quoted(self.text or str(self.value))
 
@@ -115,8 +116,9 @@ class Node:
         """Records a problem, and lets the reading go on."""
         self.source.report.problems.append(Problem(self, text))
 
-    def note(self, text: str) -> None:
-        self.source.report.notes.append(self.where + text)
+    def note(self, text: str, topic: str = "") -> None:
+        """Records a remark that stops nothing. Of those on one `topic`, the first is kept."""
+        self.source.report.notes.setdefault(topic or self.where + text, self.where + text)
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -157,8 +159,8 @@ def repeated(node: Node, first: Node) -> Problem:
 
 
 def fold(key: str) -> str:
-    """The form in which keys are compared: without case, `_` and `-`."""
-    return key.strip().lower().replace("_", "").replace("-", "")
+    """The form in which keys are compared: without case, width, `_` and `-`."""
+    return unicodedata.normalize("NFKC", key).strip().lower().replace("_", "").replace("-", "")
 
 
 def quoted(text: str) -> str:

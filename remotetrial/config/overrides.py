@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import attrs
 
 from . import machines, spaces
+from .keys import CONFIG
 from .nodes import MAX_DEPTH, Node, Problem, Report, Source, fold, quoted, too_deep
+
+# Commands and patterns are full of signs that mean something else to YAML.
+_TAKEN_AS_TYPED = ("command", "metric_pattern", "name")
+_QUOTED_OR_NULL = re.compile(r""""(?:[^"\\]|\\.)*+"|(?:'[^']*+')++|null|""")
 
 
 @attrs.frozen
@@ -84,6 +90,9 @@ def parse_overrides(texts: Sequence[str], report: Report, option: str = "--set")
                 raise Problem(place, "write KEY=VALUE, such as `trials=20` or `search.seed=1`.")
             if len(rest) > MAX_DEPTH:
                 raise too_deep(place)
-            node = parse_yaml(value, place.source, first_line=0)
+            if CONFIG.find(key) in _TAKEN_AS_TYPED and not _QUOTED_OR_NULL.fullmatch(value):
+                node = place.holding(value)
+            else:
+                node = parse_yaml(value, place.source, first_line=0)
             overrides.append(Override(head, tuple(rest), node.named(head)))
     return overrides

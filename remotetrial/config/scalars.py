@@ -17,6 +17,23 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 # Text here, but a boolean or a number to YAML 1.1, which NNI and PyYAML read.
 DOUBTFUL = re.compile(r"yes|no|on|off|[-+]?0\d+|\d+(:[0-5]?\d)+", re.ASCII | re.IGNORECASE)
+_NUMBERS = re.compile(r"[-+.\d][-+.\deE]*+(?:[\s,;\uff0c\u3001]++[-+.\d][-+.\deE]*+)++,?")
+
+
+def doubt(text: str, bare: bool) -> str | None:
+    """What to write instead, if a parameter that is read as `text` may not be meant as text."""
+    if not bare:
+        value = resolve(text)
+        if isinstance(value, int | float):
+            meant = "boolean" if isinstance(value, bool) else "number"
+            return f"For a {meant}, remove the quotes."
+    elif DOUBTFUL.fullmatch(text):
+        return f"Quote it, or write {'true or false' if text.isalpha() else 'a plain number'}."
+    elif text == "None":
+        return "Quote it, or write null."
+    elif _NUMBERS.fullmatch(text) or text.count("(") != text.count(")"):
+        return "Quote it, or write a list as in `[0.5, 1]`."
+    return None
 
 
 def resolve(text: str) -> str | int | float | bool | None:

@@ -33,6 +33,14 @@ def search_settings(
     subject = f"the `{name}` search" + ("" if chosen else ", the default for this space,")
     settled = "search" not in unread and (chosen or not {"space", "trials"} & {*unread})
 
+    if nni and not chosen:
+        subject = f"no `tuner` is set, and {subject}"
+    if isinstance(search.space, Points) and name != "grid":
+        place.note(f"the `{name}` search has no effect: listed points all run, in order.")
+        search, name = attrs.evolve(search, sampler=Algorithm("grid")), "grid"
+    elif name == "grid" and search.sampler.seed is not None:
+        place.note("`seed` has no effect on the `grid` search, which has one order.")
+
     if search.goal is None and "goal" not in unread and "search" not in unread:
         fix = "Add `goal: maximize` or `goal: minimize`."
         if settled and name not in BLIND_SAMPLERS:

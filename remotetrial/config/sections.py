@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from .nodes import Node, fold, repeated, unknown
+from .nodes import MAX_ERRORS, Node, fold, quoted, repeated, unknown
 from .values import Kind
 
 
@@ -67,10 +67,12 @@ def match_keys(node: Node, spellings: Mapping[str, str], advice: str = "") -> di
     """Renames a mapping's keys by `spellings`, and records the unknown and the repeated ones."""
     names = {fold(spelling): name for spelling, name in spellings.items()}
     found: dict[str, Node] = {}
+    strays = 0
     for spelling, item in node.entries().items():
         name = names.get(fold(spelling))
         if name is None:
-            item.complain(_stray(spelling, spellings, advice))
+            strays += 1  # those past the limit are only counted, so they need no suggestion
+            item.complain(_stray(spelling, spellings if strays <= MAX_ERRORS else {}, advice))
         elif item.value is not None and found.setdefault(name, item) is not item:
             item.source.report.problems.append(repeated(item, found[name]))
     return found
@@ -80,5 +82,5 @@ def _stray(spelling: str, spellings: Mapping[str, str], advice: str) -> str:
     # In `{password:abc}` the whole pair is one key, and its second half must not be shown.
     start, *rest = re.split("[:=]", spelling, maxsplit=1)
     if rest:
-        return f"`{start}` has no value. Write `{start}: value`, with a space after the colon."
-    return unknown("key", spelling, spellings, advice)
+        return f"{quoted(start)} has no value. Write `key: value`, with a space after the colon."
+    return unknown("key", spelling, spellings, advice) if spellings else quoted(spelling)

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from .nodes import Node, Problem, fold, listed, quoted
-from .scalars import DOUBTFUL, resolve
+from .scalars import doubt, resolve
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -300,9 +300,9 @@ def json_value(node: Node) -> Any:
     if isinstance(value, list):
         return [json_value(item) for item in node.items()]
     if isinstance(value, str):
-        if node.text and DOUBTFUL.fullmatch(value):
-            other = "true or false" if value.isalpha() else "a plain number"
-            node.note(f"{quoted(value)} is read as text. Quote it, or write {other}.")
+        if (node.line or node.text) and (fix := doubt(value, bare=node.text is not None)):
+            text = f"{quoted(value)} in {quoted(node.key)} is read as text. {fix}"
+            node.note(text, topic=node.key + fix)
         return intact(node, value)
     if isinstance(value, float) and not math.isfinite(value):
         raise node.must_be("finite", "Pass it as text, such as 'inf'.")

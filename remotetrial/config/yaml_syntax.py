@@ -26,7 +26,7 @@ _TAGS = {
 }
 _QUOTE_IT = "If this is text, put it in single quotes."
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
-_QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_QUOTED = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'"""
 
 
 def parse_yaml(text: str, source: Source, first_line: int = 1) -> Node:
