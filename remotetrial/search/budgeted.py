@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -20,6 +19,9 @@ from .options import OptionReader
 from .parts import Source, has_ended, loss, usable
 from .points import NoPoint, Past, Point
 from .worker import Worker, settled
+
+if TYPE_CHECKING:
+    from .studies.learner import Learner
 
 BUDGET = "TRIAL_BUDGET"
 
@@ -49,6 +51,7 @@ class Schedule:
 @attrs.define
 class _Entry:
     parameters: Mapping[str, Any]
+    parent: int | None
     loss: float | None = None  # None while it runs
     promoted: bool = False
 
@@ -128,7 +131,7 @@ class Hyperband(Source):
                 "`search`: this run began with other budgets, and cannot go on with these. "
                 "Set them back, or start a new run."
             )
-        entry = bracket.rounds[at][point.index] = _Entry(point.parameters)
+        entry = bracket.rounds[at][point.index] = _Entry(point.parameters, parent)
         self._running[point.index] = (number, entry)
         if parent is not None:
             bracket.rounds[at - 1][parent].promoted = True
@@ -143,7 +146,10 @@ class Hyperband(Source):
 
 
 class Bohb(Hyperband):
-    """New points come from a TPE model of the largest budget that has enough results."""
+    """New points come from one TPE model, which ranks points by budget reached, then by value.
+
+    A model of one budget alone would hold only winners, and take most of them for bad examples.
+    """
 
     def __init__(
         self, worker: Worker, layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int
@@ -157,37 +163,28 @@ class Bohb(Hyperband):
         most = options.whole("max_budget", 3, least=least)
         schedule = Schedule(least, most, options.whole("eta", 3, least=2))
         super().__init__(layout, goal, seed, schedule, serial=True)
-        self._enough = options.whole("min_points_in_model", len(layout.axes) + 1, least=1)
+        self._results_needed = options.whole("min_points_in_model", len(layout.axes) + 1, least=1)
         self._random_fraction = options.fraction("random_fraction", 1 / 3)
         candidates = options.whole("num_samples", 64, least=1)
         tpe = Algorithm("tpe", options={"n_startup_trials": 0, "n_ei_candidates": candidates})
-        self._models = {
-            budget: host_learner(worker, layout, tpe, goal, seed + budget)
-            for _, budget in schedule.rounds(0)
-        }
-        self._results: Counter[int] = Counter()
+        self._model = host_learner(worker, layout, tpe, goal, seed)
         self._ordered: Future[dict[str, Any]] | None = None
 
     def restore(self, past: Sequence[Past]) -> None:
-        for model in self._models.values():
-            model.post(lambda learner: learner.reseed(len(past)))
+        self._model.post(lambda learner: learner.reseed(len(past)))
         super().restore(past)
-
-    def _modelled(self) -> int | None:
-        return max((b for b, count in self._results.items() if count >= self._enough), default=None)
 
     def _fresh(self, index: int) -> Mapping[str, Any] | None:
         if self._ordered is not None:
             return self._ordered.result() if self._ordered.done() else None
         rng = generator(self._seed, index)
-        if rng.random() < self._random_fraction or self._modelled() is None:
+        if rng.random() < self._random_fraction or self._results_needed > 0:
             return self._layout.draw(rng)
         return None
 
     async def prepare(self, index: int) -> None:
         if self._ordered is None:
-            model = self._models[self._modelled() or min(self._models)]
-            self._ordered = model.call(lambda learner: learner.suggest(index))
+            self._ordered = self._model.call(lambda learner: learner.suggest(index))
         await settled(self._ordered)
 
     def begin(self, point: Point) -> None:
@@ -197,14 +194,22 @@ class Bohb(Hyperband):
     def finish(self, index: int, state: State, value: float | None) -> None:
         if index not in self._running:
             return
-        parameters = self._running[index][1].parameters
+        _, entry = self._running[index]
         super().finish(index, state, value)
-        for model in self._models.values():  # the one that drew it holds it as running
-            model.post(lambda learner: learner.forget(index))
-        if usable(state, value) is not None and (budget := parameters[BUDGET]) in self._models:
-            self._results[budget] += 1
-            self._models[budget].post(lambda learner: learner.adopt(index, parameters))
-            self._models[budget].post(lambda learner: learner.tell(index, state, value))
+        if (result := usable(state, value)) is None:
+            self._model.post(lambda learner: learner.forget(index))
+            return
+        self._results_needed -= 1
+        budget = entry.parameters[BUDGET]
+        ending: State = "succeeded" if budget == self._schedule.most else "pruned"
+
+        def learn(learner: Learner) -> None:
+            if entry.parent is not None:
+                learner.forget(entry.parent)
+            learner.adopt(index, entry.parameters)
+            learner.tell(index, ending, result, (budget, result))
+
+        self._model.post(learn)
 
 
 def hyperband(layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int) -> Hyperband:

@@ -7,13 +7,14 @@ import itertools
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from ..model.results import State
 from ..model.settings import Algorithm, Goal
+from .axes import is_number
 from .options import OptionReader
 from .parts import Pruner, has_ended, loss, usable
 from .points import Past, Point
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .studies.judge import Judge
 
 _REMEMBERED = 500  # of the trials that gave a value, and again of the others
+_WAITS_FOR = ("n_startup_trials", "n_min_trials", "bootstrap_count")
 
 
 @attrs.define
@@ -67,13 +69,22 @@ class MedianStop(Pruner):
                 bisect.insort(self._sorted_means[count], total / count)
 
 
+def _remembered(options: Mapping[str, Any]) -> int:
+    """Enough trials for every count that the pruner waits for."""
+    counts = [int(options[name]) + 1 for name in _WAITS_FOR if is_number(options.get(name))]
+    if isinstance(wrapped := options.get("wrapped_pruner"), Mapping):
+        counts.append(_remembered(wrapped))
+    return max([_REMEMBERED, *counts])
+
+
 class OptunaPruner(Pruner):
     def __init__(self, worker: Worker, pruner: Algorithm, goal: Goal | None, seed: int) -> None:
         def make() -> Judge:
             from .studies.judge import Judge
 
-            return Judge(pruner, goal, seed, _REMEMBERED)
+            return Judge(pruner, goal, seed, self._remembered)
 
+        self._remembered = _remembered(pruner.options)
         self._judge = Guest(worker, make)
 
     def restore(self, past: Sequence[Past]) -> None:
@@ -81,7 +92,7 @@ class OptunaPruner(Pruner):
         ended = [each for each in past if has_ended(each.state)]
         valued = [each for each in ended if usable(each.state, each.value) is not None]
         others = [each for each in ended if usable(each.state, each.value) is None]
-        kept = valued[-_REMEMBERED:] + others[-_REMEMBERED:] + running
+        kept = valued[-self._remembered :] + others[-self._remembered :] + running
         for each in sorted(kept, key=lambda each: each.point.index):
             self._recall(each)
 

@@ -65,7 +65,8 @@ def _wrapped(patient: Algorithm) -> optuna.pruners.BasePruner | None:
             return None
         case str(name) if name not in _OUR_PRUNERS:
             return make_pruner(Algorithm(name.lower()))
-        case {"name": str(name), **options} if name not in _OUR_PRUNERS:
+        case {"name": str(name), **rest} if name not in _OUR_PRUNERS:
+            options = {str(key): value for key, value in rest.items()}
             return make_pruner(Algorithm(name.lower(), options=options))
     wanted = "one of Optuna's pruners, as a name or `{name: ..., option: ...}`,"
     raise OptionReader("pruner", patient).refuse("wrapped_pruner", wanted)

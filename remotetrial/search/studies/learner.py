@@ -52,6 +52,8 @@ class Learner:
         if goal is None and sampler.name != "qmc":
             raise no_goal("search", sampler.name)
         self._forgets = sampler.name in _MEMORYLESS
+        # A sampler that never saw `n_startup_trials` results at once would stay random for good.
+        self._most_latest = max(LATEST, sampler.options.get("n_startup_trials", 0))
         self._distributions = {
             path: _distribution(axis) for path, axis in layout.axes.items() if axis.count != 1
         }
@@ -111,6 +113,11 @@ class Learner:
         if self._forgets:
             self._window.trials[index] = blank_trial(index)
         else:
+            # The genetic samplers find a trial by its position, so a point that was drawn but
+            # never journaled must still take one.
+            for missing in range(len(self._window.trials), index):
+                self.suggest(missing)
+                self.tell(missing, "cancelled", None)
             self.suggest(index)
         trial = self._window.trials[index]
         located = self._layout.locate(parameters).items()
@@ -140,7 +147,7 @@ class Learner:
 
     def _slide(self, index: int, cost: float) -> None:
         self._latest.append((-cost, index))
-        if len(self._latest) > LATEST:
+        if len(self._latest) > self._most_latest:
             heapq.heappush(self._best, self._latest.popleft())
             if len(self._best) > BEST:
                 self.forget(heapq.heappop(self._best)[1])

@@ -81,7 +81,9 @@ class Window(InMemoryStorage):
         trial.distributions[param_name] = distribution
 
     def set_trial_system_attr(self, trial_id: int, key: str, value: Any) -> None:
-        self.trials[trial_id].system_attrs[key] = value
+        # On a copy: successive halving would count a trial twice if the list it holds changed.
+        trial = self.trials[trial_id] = copy.copy(self.trials[trial_id])
+        trial.system_attrs = {**trial.system_attrs, key: value}
 
     def set_trial_state_values(
         self, trial_id: int, state: TrialState, values: Sequence[float] | None = None
