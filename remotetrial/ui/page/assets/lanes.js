@@ -1,0 +1,48 @@
+// Who held each GPU, and when. Trials without a GPU have one lane on their machine.
+
+// Every job counts, whatever is filtered: a GPU that another search held was not idle.
+function findLanes() {
+  const lanes = new Map();
+  for (const trial of run.trials.values()) {
+    for (const { started, ended, outcome, places } of trial.attempts) {
+      const state = outcome ?? (run.state === "running" ? "running" : "interrupted");
+      const end = Math.max(started, ended ?? (outcome ? started : run.end));
+      for (const [machine, gpus] of places) {
+        for (const gpu of gpus.length ? gpus : [null]) {
+          const name = gpu === null ? machine : placeName(machine, [gpu]);
+          if (!lanes.has(name)) lanes.set(name, { name, machine, gpu, spans: [] });
+          lanes.get(name).spans.push({ trial, state, start: started, end });
+        }
+      }
+    }
+  }
+  return [...lanes.values()].sort((a, b) => collate(a.name, b.name)).map(arrange);
+}
+
+// Gives trials that overlap separate rows, and finds the stretches in which any of them ran.
+function arrange(lane) {
+  const [rows, held] = [[], []];
+  for (const span of lane.spans.sort((a, b) => a.start - b.start)) {
+    span.row = rows.findIndex((end) => end <= span.start);
+    if (span.row < 0) span.row = rows.length;
+    rows[span.row] = span.end;
+    const last = held.at(-1);
+    if (last && span.start <= last.end) last.end = Math.max(last.end, span.end);
+    else held.push({ start: span.start, end: span.end });
+  }
+  const seconds = held.reduce((sum, { start, end }) => sum + end - start, 0);
+  return { ...lane, rows: rows.length, held, seconds, busy: seconds / (run.end - run.start || 1) };
+}
+
+// The share of each of `length` equal slices of time in which a lane was held.
+function heldShares(lane, from, to, length) {
+  const shares = new Array(length).fill(0);
+  for (const { start, end } of lane.held) {
+    const [a, b] = [start, end].map((time) => ((time - from) / (to - from)) * length);
+    for (let at = Math.max(0, Math.floor(a)); at < Math.min(length, b); at += 1) {
+      shares[at] += Math.min(b, at + 1) - Math.max(a, at);
+    }
+  }
+  return shares;
+}
+

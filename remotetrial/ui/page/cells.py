@@ -1,0 +1,46 @@
+"""Users' values as cells: a number that a browser holds exactly, or text."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+Cell: TypeAlias = float | str
+
+_LONGEST = 2000
+
+
+def number(value: Any) -> float | None:
+    """JavaScript would round a 64-bit seed, and JSON has no NaN: those are not numbers here."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if type(value) is int and abs(value) <= 2**53 else None
+
+
+def cell(value: Any) -> Cell:
+    if (found := number(value)) is not None:
+        return found
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+
+
+def flatten(values: Mapping[str, Any]) -> list[tuple[str, Cell]]:
+    """Nested names are joined by dots. Pairs, since a browser would reorder an object's keys."""
+    flat: dict[str, Cell] = {}
+    for name, value in _leaves(values, None):
+        while name in flat:  # both `a.b` and `{a: {b: ...}}`
+            name += "'"
+        flat[name] = cell(value)
+    return list(flat.items())
+
+
+def _leaves(values: Mapping[str, Any], parent: str | None) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        # `_name` is the branch that a nested choice took.
+        name = key if parent is None else parent if key == "_name" else f"{parent}.{key}"
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, name)
+        else:
+            yield name, value
