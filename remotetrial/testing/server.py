@@ -58,7 +58,7 @@ class Processes:
     async def end_all(self) -> None:
         """A process's children become ours when it dies, so this goes on until none is left."""
         clock = asyncio.get_running_loop().time
-        began, asked = clock(), set()
+        began, asked = clock(), set[int]()
         while (children := self._children()) and clock() < began + 10 * _GRACE:
             late = clock() > began + _GRACE
             for pid in children if late else children - asked:

@@ -50,6 +50,8 @@ class Answers:
                     answer = await self._prompt(question, echo)
                     if remember:
                         self._remembered[question] = answer
+                        if answer in self.passwords:  # Typing it again is a choice to try again.
+                            self.passwords[answer].refused.clear()
                     return answer
         return self._remembered[question]
 

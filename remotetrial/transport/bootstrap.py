@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import textwrap
+import weakref
 from collections.abc import Sequence
 
 from ..errors import MachineError, UnreachableError
@@ -37,6 +38,9 @@ _SEARCH = (
     f' && exec "$p" -ISc "{_LOADER}" $0; done; exit {_NO_PYTHON}'
 )
 _WINDOWS = re.compile("is not recognized as|CommandNotFoundException")
+
+_proven: weakref.WeakSet[Transport] = weakref.WeakSet()
+"""Transports on which Python has started, so that their start-up files are not to blame."""
 
 
 class _EndedError(Exception):
@@ -95,7 +99,8 @@ async def _start(
     try:
         # A start-up file that reads a line eats this one, and a shell that it starts runs it.
         channel.write(line.encode(errors="surrogateescape") + b"\n")
-        await _skip_to(token[::-1].encode() + b"\n", channel, wrap)
+        await _skip_to(token[::-1].encode() + b"\n", channel, wrap, transport in _proven)
+        _proven.add(transport)
         channel.write(f"{token}{len(source)}\n".encode() + source)
     except BaseException:
         await channel.aclose()
@@ -103,7 +108,7 @@ async def _start(
     return channel
 
 
-async def _skip_to(marker: bytes, channel: Channel, wrap: Sequence[str]) -> None:
+async def _skip_to(marker: bytes, channel: Channel, wrap: Sequence[str], proven: bool) -> None:
     noise = b""
     try:
         async with asyncio.timeout(DEADLINE):
@@ -118,6 +123,8 @@ async def _skip_to(marker: bytes, channel: Channel, wrap: Sequence[str]) -> None
         said = _quoted(_words(noise, stderr))
         if wrap:
             raise UnreachableError(f"{late} under {wrap[0]}.{said}") from None
+        if proven:
+            raise UnreachableError(f"{late}. The machine may be overloaded.{said}") from None
         raise MachineError(
             f"logged in, but {late}. A start-up file (.bashrc, .zshenv, .cshrc, config.fish) "
             "probably waits for input or starts another shell: make it do so only when the "

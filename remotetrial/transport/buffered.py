@@ -36,6 +36,7 @@ class BufferedChannel(ABC):
         self._writable = asyncio.Event()
         self._writable.set()
         self._over = asyncio.Event()
+        self.closed = False
 
     @abstractmethod
     def _send(self, data: bytes) -> None: ...
@@ -79,6 +80,7 @@ class BufferedChannel(ABC):
         self.close()
 
     def close(self) -> None:
+        self.closed = True
         self._close()
         self.on_over()
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import random
 import socket
-
-import asyncssh
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import MachineError, UnreachableError
 from ..log import get_logger
-from . import dial, failures
-from .buffered import printable
-from .hostkeys import HostKeys
-from .identities import Keyring
-from .login import Login
+from . import dial
+from .library import load_asyncssh
 from .process import Child
 from .shared import Shared
 from .target import Target
 
-GATEWAY_DEADLINE = 5.0
+if TYPE_CHECKING:
+    from asyncssh import SSHClientConnection
+
+    from .login import Login
+
+_NewLogin: TypeAlias = Callable[[Target, str | None, str | None], "Login"]
 
 _PAUSES_WHEN_DROPPED = (0.1, 0.4)
 
@@ -34,15 +37,30 @@ class _DroppedError(UnreachableError):
 class Connections:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._keyring = Keyring(shared.answers)
-        self._host_keys = HostKeys(shared.notify)
-        self._live: dict[asyncssh.SSHClientConnection, asyncio.Task[None]] = {}
-        self._gateways: dict[Target, asyncio.Task[asyncssh.SSHClientConnection]] = {}
+        self._loading: asyncio.Future[_NewLogin] | None = None
+        self._live: dict[SSHClientConnection, asyncio.Task[None]] = {}
+        self._gateways: dict[Target, asyncio.Task[SSHClientConnection]] = {}
         self._doubted: set[Target] = set()
+
+    def load(self) -> asyncio.Future[_NewLogin]:
+        """Imports asyncssh in a thread, while ssh reads its config and the server gets ready."""
+
+        def load() -> _NewLogin:
+            load_asyncssh()
+            from .hostkeys import HostKeys
+            from .identities import Keyring
+            from .login import Login
+
+            keys = Keyring(self._shared.answers), HostKeys(self._shared.notify)
+            return functools.partial(Login, self._shared, *keys)
+
+        if self._loading is None:
+            self._loading = asyncio.get_running_loop().run_in_executor(None, load)
+        return self._loading
 
     async def log_in(
         self, target: Target, password: str | None = None, passphrase: str | None = None
-    ) -> asyncssh.SSHClientConnection:
+    ) -> SSHClientConnection:
         for pause in _PAUSES_WHEN_DROPPED:
             with contextlib.suppress(_DroppedError):
                 return await self._log_in(target, password, passphrase)
@@ -67,14 +85,11 @@ class Connections:
 
     async def _log_in(
         self, target: Target, password: str | None, passphrase: str | None
-    ) -> asyncssh.SSHClientConnection:
+    ) -> SSHClientConnection:
         shared = self._shared
         gateway = await self._gateway(target.jump, passphrase) if target.jump else None
         async with shared.turns[target.address if gateway else target.entrance]:
-            login = Login(
-                target, shared.answers, self._keyring, self._host_keys, password, passphrase
-            )
-            way: socket.socket | asyncssh.SSHClientConnection
+            way: socket.socket | SSHClientConnection
             proxy = None
             if gateway:
                 way = gateway
@@ -83,6 +98,8 @@ class Connections:
             else:
                 way = await dial.connect(target, reached_before=target.hostname in shared.reached)
             try:
+                new_login = await asyncio.shield(self.load())
+                login = new_login(target, password, passphrase)
                 connection = await self._run(login, target, way, proxy)
             except BaseException:
                 self.doubt(target)
@@ -100,15 +117,13 @@ class Connections:
         self,
         login: Login,
         target: Target,
-        way: socket.socket | asyncssh.SSHClientConnection,
+        way: socket.socket | SSHClientConnection,
         proxy: Child | None,
-    ) -> asyncssh.SSHClientConnection:
+    ) -> SSHClientConnection:
         try:
             return await login.run(way)
-        except asyncssh.ChannelOpenError as error:
-            raise self._not_forwarded(target, error) from None
         except UnreachableError as error:
-            if login.began or login.timed_out:
+            if not login.dropped_early:
                 raise
             if proxy is None:
                 raise _DroppedError(str(error)) from None
@@ -119,21 +134,11 @@ class Connections:
             )
             raise (MachineError if final else _DroppedError)(
                 f"its ProxyCommand ended before the login ({stderr or 'it printed nothing'}). "
-                f"Check that this works without asking anything: {target.proxy_command}"
+                "It cannot ask for anything here, though a ProxyJump can. Check that this works: "
+                f"{target.proxy_command}"
             ) from None
 
-    def _not_forwarded(self, target: Target, error: asyncssh.ChannelOpenError) -> MachineError:
-        words = printable(error.reason).lower()
-        if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
-            return failures.no_forwarding()
-        if "refused" in words:
-            return failures.refused(target)
-        if "name" in words:
-            for_now = "temporary" in words or target.hostname in self._shared.reached
-            return failures.name_not_found(target, for_now=for_now)
-        return failures.no_route(target, f"its gateway says {words!r}")
-
-    async def _outlive(self, connection: asyncssh.SSHClientConnection, proxy: Child | None) -> None:
+    async def _outlive(self, connection: SSHClientConnection, proxy: Child | None) -> None:
         try:
             await connection.wait_closed()
         finally:
@@ -141,9 +146,7 @@ class Connections:
             if proxy:
                 proxy.stop()
 
-    async def _gateway(
-        self, target: Target, passphrase: str | None
-    ) -> asyncssh.SSHClientConnection:
+    async def _gateway(self, target: Target, passphrase: str | None) -> SSHClientConnection:
         """All who wait for one gateway share one login, and its failure too."""
         task = self._gateways.get(target)
         if task is None or task.done():
@@ -161,8 +164,8 @@ class Connections:
             raise kind(f"its gateway {target.alias}: {error}") from None
 
     async def _renew(
-        self, target: Target, old: asyncssh.SSHClientConnection | None, passphrase: str | None
-    ) -> asyncssh.SSHClientConnection:
+        self, target: Target, old: SSHClientConnection | None, passphrase: str | None
+    ) -> SSHClientConnection:
         # One that is merely slow keeps its tunnels; a dead one is ended by its keepalives.
         if old and await _answers(old):
             connection = old
@@ -174,16 +177,7 @@ class Connections:
         return connection
 
 
-async def _answers(gateway: asyncssh.SSHClientConnection) -> bool:
-    """Runs `true`. A refusal is an answer too."""
-    try:
-        async with asyncio.timeout(GATEWAY_DEADLINE):
-            channel, _ = await gateway.create_session(
-                asyncssh.SSHClientSession, "true", request_pty=False, encoding=None
-            )
-            channel.close()
-    except TimeoutError:
-        return False
-    except (OSError, asyncssh.Error):
-        pass
-    return not gateway.is_closed()
+async def _answers(gateway: SSHClientConnection) -> bool:
+    from .session import answers
+
+    return await answers(gateway)

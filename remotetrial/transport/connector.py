@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..model.machine import LOCAL, Machine
 from .answers import Answers
 from .base import Prompt, Transport
-from .library import load_asyncssh
+from .connections import Connections
 from .openssh import OpensshTransport
 from .process import LocalTransport
 from .shared import Shared
 from .ssh import SshTransport
-
-if TYPE_CHECKING:
-    from .connections import Connections
 
 
 class Connector:
@@ -29,7 +25,7 @@ class Connector:
     def __init__(self, notify: Callable[[str], None], prompt: Prompt | None) -> None:
         self._shared = Shared(notify, Answers(prompt))
         self._transports: list[Transport] = []
-        self._connections: asyncio.Future[Connections] | None = None
+        self._connections = Connections(self._shared)
 
     def transport(self, machine: Machine) -> Transport:
         """A new transport, which connects on its first use."""
@@ -39,7 +35,7 @@ class Connector:
         elif machine.transport == "openssh":
             transport = OpensshTransport(machine, self._shared)
         else:
-            transport = SshTransport(machine, self._load)
+            transport = SshTransport(machine, self._connections)
         self._transports.append(transport)
         return transport
 
@@ -47,17 +43,5 @@ class Connector:
         """Drops every connection, those to gateways included."""
         for transport in self._transports:
             await transport.aclose()
-        if self._connections:
-            await (await asyncio.shield(self._connections)).aclose()
+        await self._connections.aclose()
         await asyncio.sleep(0)  # asyncio closes pipes and sockets on its next turn.
-
-    def _load(self) -> asyncio.Future[Connections]:
-        def load() -> Connections:
-            load_asyncssh()
-            from .connections import Connections
-
-            return Connections(self._shared)
-
-        if self._connections is None:
-            self._connections = asyncio.get_running_loop().run_in_executor(None, load)
-        return self._connections

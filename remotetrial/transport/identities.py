@@ -144,13 +144,11 @@ def _exists(path: Path) -> bool:
 
 
 def _public_half(path: Path) -> asyncssh.SSHKey | None:
-    for read in (
-        lambda: _import(path.read_bytes(), None),
-        lambda: asyncssh.read_public_key(path),
-        lambda: asyncssh.read_public_key(f"{path}.pub"),
-    ):
+    with contextlib.suppress(OSError, ValueError):
+        return _import(path.read_bytes(), None)
+    for name in (path, f"{path}.pub"):
         with contextlib.suppress(OSError, ValueError):
-            return read()
+            return asyncssh.read_public_key(name)
     return None
 
 

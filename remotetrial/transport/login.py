@@ -13,10 +13,11 @@ import asyncssh
 
 from ..errors import MachineError, UnreachableError
 from . import failures
-from .answers import Answers, PasswordRecord
+from .answers import PasswordRecord
 from .buffered import printable
 from .hostkeys import HostKeys
 from .identities import Keyring, offers
+from .shared import Shared
 from .target import Target
 
 KEEPALIVE_INTERVAL = 5.0
@@ -34,15 +35,16 @@ class Login(asyncssh.SSHClient):
 
     def __init__(
         self,
-        target: Target,
-        answers: Answers,
+        shared: Shared,
         keyring: Keyring,
         host_keys: HostKeys,
+        target: Target,
         password: str | None,
         passphrase: str | None,
     ) -> None:
         self._target = target
-        self._answers = answers
+        self._answers = shared.answers
+        self._reached_before = target.hostname in shared.reached
         self._keyring = keyring
         self._host_keys = host_keys
         self._password = password
@@ -58,14 +60,12 @@ class Login(asyncssh.SSHClient):
         self._passwords_tried = 0
         self._challenges = 0
         self._code_sent = False
+        self._unanswered = False
         self._problem: MachineError | None = None
         self._banner = ""
-        self.began = False
-        """Whether the server got as far as asking who we are."""
-
-    @property
-    def timed_out(self) -> bool:
-        return self._deadline.expired()
+        self._began = False
+        self.dropped_early = False
+        """Whether the server hung up before it asked who we are."""
 
     async def run(
         self, way: socket.socket | asyncssh.SSHClientConnection
@@ -95,8 +95,8 @@ class Login(asyncssh.SSHClient):
                     keepalive_interval=KEEPALIVE_INTERVAL,
                     keepalive_count_max=3,
                 )
-        except asyncssh.ChannelOpenError:
-            raise
+        except asyncssh.ChannelOpenError as error:
+            raise self._not_forwarded(error) from None
         except (OSError, ValueError, asyncssh.Error) as error:
             raise self._explain(error) from None
         else:
@@ -122,7 +122,7 @@ class Login(asyncssh.SSHClient):
         self._banner = printable(msg)
 
     async def public_key_auth_requested(self) -> Sequence[asyncssh.SSHKeyPair] | None:
-        self.began = True
+        self._began = True
         if self._offered is not None:
             return None
         self._offered = await offers(self._target, self._agent, self._unlock)
@@ -131,10 +131,10 @@ class Login(asyncssh.SSHClient):
         return self._offered
 
     async def password_auth_requested(self) -> str | None:
-        self.began = True
+        self._began = True
         # Being asked again is the only sign that the last one was wrong.
-        self._verdict(accepted=False)
-        if self._passwords_tried >= (_TRIES if self._password is None else 1):
+        self._blame(denied=True)
+        if self._out_of_passwords:
             return None
         try:
             with self._patience():
@@ -145,9 +145,11 @@ class Login(asyncssh.SSHClient):
             return None
 
     def kbdint_auth_requested(self) -> str | None:
-        self.began = True
+        self._began = True
         self._challenges += 1
-        return "" if self._challenges <= _TRIES else None
+        # PAM may count a dialogue that we walk out of as one more failure.
+        hopeless = self._out_of_passwords or self._unanswered
+        return "" if self._challenges <= (1 if hopeless else _TRIES) else None
 
     async def kbdint_challenge_received(
         self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]
@@ -159,6 +161,7 @@ class Login(asyncssh.SSHClient):
             else:
                 response = await self._code([name, instructions, question], echo)
             if response is None:
+                self._unanswered = True
                 return None
             responses.append(response)
         return responses
@@ -188,8 +191,12 @@ class Login(asyncssh.SSHClient):
             self._problem = self._problem or error
             raise
 
+    @property
+    def _out_of_passwords(self) -> bool:
+        return self._passwords_tried >= (_TRIES if self._password is None else 1)
+
     async def _next_password(self) -> str:
-        while self._passwords_tried < (_TRIES if self._password is None else 1):
+        while not self._out_of_passwords:
             self._passwords_tried += 1
             if self._password is None:
                 password = await self._answers.ask(
@@ -213,6 +220,15 @@ class Login(asyncssh.SSHClient):
             "Check `user` and `password`.",
             ["The password was refused before. It is not sent again, to avoid a lock-out."],
         )
+
+    def _blame(self, *, denied: bool) -> None:
+        """A password that worked here before is not blamed for a cut or a mistyped code.
+
+        Any other is, even with no verdict, since some servers answer a wrong one by hanging up.
+        """
+        proven = self._sent and self._target.account in self._sent.accepted
+        if not proven or (denied and not self._code_sent):
+            self._verdict(accepted=False)
 
     def _verdict(self, *, accepted: bool) -> None:
         if self._sent:
@@ -244,11 +260,7 @@ class Login(asyncssh.SSHClient):
         target, words = self._target, printable(str(error))
         too_many = "too many authentication failures" in words.lower()
         denied = too_many or isinstance(error, asyncssh.PermissionDenied)
-        # A password that worked here before is not blamed for a cut or a mistyped code. Any other
-        # is, even with no verdict, since some servers answer a wrong one by hanging up.
-        proven = self._sent and target.account in self._sent.accepted
-        if not proven or (denied and not self._code_sent):
-            self._verdict(accepted=False)
+        self._blame(denied=denied)
         if isinstance(error, asyncssh.HostKeyNotVerifiable):
             reason = words.partition(" for host ")[0].lower()
             return self._problem or failures.host_key_untrusted(target, reason)
@@ -263,8 +275,20 @@ class Login(asyncssh.SSHClient):
                 f"cannot log in to {target.address}: {words}. Try `transport: openssh`."
             )
         if isinstance(error, OSError | asyncssh.ConnectionLost):
+            self.dropped_early = not self._began
             return failures.dropped(target)
         return UnreachableError(f"{target.address} ended the login: {words}.")
+
+    def _not_forwarded(self, error: asyncssh.ChannelOpenError) -> MachineError:
+        target, words = self._target, printable(error.reason).lower()
+        if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
+            return failures.no_forwarding()
+        if "refused" in words:
+            return failures.refused(target)
+        if "name" in words:
+            for_now = "temporary" in words or self._reached_before
+            return failures.name_not_found(target, for_now=for_now)
+        return failures.no_route(target, f"its gateway says {words!r}")
 
     def _refusal(self) -> MachineError:
         account = self._target.account

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 import re
+import shlex
 import shutil
 
 from ..errors import MachineError, UnreachableError
@@ -27,7 +28,6 @@ _OPTIONS = (
     "ForwardX11=no",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=3",
-    "LogLevel=VERBOSE",  # The lowest level at which ssh says that it has logged in.
 )
 _LOGGED_IN = b"Authenticated to "
 _NEW_KEY = re.compile(r"Warning: Permanently added '(.+)' \((\w+)\).*")
@@ -42,16 +42,18 @@ class _Ssh(Child):
     def __init__(self) -> None:
         super().__init__()
         self._settled = asyncio.Event()
+        self._logged_in = False
 
     async def log_in(self) -> tuple[bool, str]:
         """Whether ssh logged in, and what it said on the way."""
         await self._settled.wait()
-        return _LOGGED_IN in self._stderr, printable(self._stderr)
+        return self._logged_in, printable(self._stderr)
 
     def on_stderr(self, data: bytes) -> None:
-        super().on_stderr(data)
-        if _LOGGED_IN in self._stderr:
+        if not self._logged_in and _LOGGED_IN in self._stderr + data:
+            self._logged_in = True
             self._settled.set()
+        super().on_stderr(data)
 
     def _on_exit(self, status: int) -> None:
         super()._on_exit(status)
@@ -98,7 +100,7 @@ class OpensshTransport:
         if await _has_master(target):
             return await self._start(target, line)
         async with self._shared.turns[target.entrance]:
-            ssh = await self._start(target, line, "ControlPath=none")
+            ssh = await self._start(target, line, "-oControlPath=none", *await _way_to(target))
             try:
                 await self._log_in(ssh, target)
             except BaseException:
@@ -111,19 +113,14 @@ class OpensshTransport:
             self._children.pop().close()
 
     async def _start(self, target: Target, line: str, *options: str) -> _Ssh:
-        checking = "StrictHostKeyChecking=" + ("yes" if target.strict else "accept-new")
-        argv = [
-            "ssh",
-            "-T",
-            *target.arguments,
-            *(f"-o{o}" for o in (*_OPTIONS, checking, *options)),
-        ]
+        # The lowest level at which ssh says that it has logged in.
+        argv = [*_ssh(target, "VERBOSE"), "-T", *options]
         if target.key_file:
             argv.append(path_option("IdentityFile", target.key_file))
-        # BatchMode does not reach the ssh that it starts for a gateway.
+        # BatchMode does not reach an ssh that a ProxyCommand's script starts.
         env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
         ssh = await _Ssh().start([*argv, "--", target.alias, line], env=env)
-        self._children.append(ssh)
+        self._children = [*(old for old in self._children if not old.closed), ssh]
         return ssh
 
     async def _log_in(self, ssh: _Ssh, target: Target) -> None:
@@ -146,11 +143,6 @@ class OpensshTransport:
                 error = self._cause(hop, words)
                 return type(error)(f"its gateway {hop.alias}: {error}")
             hop = hop.jump
-        if target.jump and "verification failed" in words and target.known_as not in words:
-            return MachineError(
-                "ssh does not know the host key of its gateway. Check the key and add it: "
-                f"ssh {target.jump.alias}"
-            )
         return self._cause(target, words)
 
     def _cause(self, target: Target, words: str) -> MachineError:
@@ -186,11 +178,28 @@ class OpensshTransport:
         return failures.dropped(target, last)
 
 
+def _ssh(target: Target, log_level: str) -> list[str]:
+    checking = "StrictHostKeyChecking=" + ("yes" if target.strict else "accept-new")
+    options = (*_OPTIONS, checking, f"LogLevel={log_level}")
+    return ["ssh", *target.arguments, *(f"-o{option}" for option in options)]
+
+
+async def _way_to(target: Target) -> list[str]:
+    """Spells out a ProxyJump, because the ssh that it starts would get none of our options."""
+    command = target.proxy_command
+    if hop := target.jump:
+        way = [] if await _has_master(hop) else await _way_to(hop)
+        forward = f"-W[{target.hostname}]:{target.port}"
+        command = shlex.join([*_ssh(hop, "INFO"), *way, forward, "--", hop.alias])
+    return ["-oProxyCommand=" + command.replace("%", "%%")] if command else []
+
+
 def _is_about(hop: Target, words: str) -> bool:
     signs = (
         f"connect to host {hop.address}:",
         f"resolve hostname {hop.hostname}:",
         f"Host key for {hop.known_as} has changed",
+        f"host key is known for {hop.known_as} and",
     )
     # A refused login names no port; the tunnel's end shows that the gateway was the one.
     denied = f"{hop.user}@{hop.hostname}: Permission denied" in words

@@ -157,7 +157,7 @@ class LocalTransport:
 
     async def open(self, line: str) -> Channel:
         child = await Child().start(["/bin/sh", "-c", line])
-        self._children.append(child)
+        self._children = [*(old for old in self._children if not old.closed), child]
         return child
 
     async def aclose(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import socket
 
 import asyncssh
 
@@ -11,6 +12,7 @@ from ..errors import UnreachableError
 from .buffered import BufferedChannel, printable
 
 OPEN_DEADLINE = 30.0
+GATEWAY_DEADLINE = 5.0
 
 # The default of 2 MiB holds a download to 20 MB/s at a round trip of 50 ms.
 _WINDOW = 8 << 20
@@ -58,6 +60,7 @@ def _broken(error: Exception | None) -> str:
 async def start(connection: asyncssh.SSHClientConnection, line: str) -> Session | None:
     """None if the server refuses, as at `MaxSessions`, or if the connection has closed."""
     session = Session()
+    _hurry(connection)
     try:
         async with asyncio.timeout(OPEN_DEADLINE):
             await connection.create_session(
@@ -73,3 +76,34 @@ async def start(connection: asyncssh.SSHClientConnection, line: str) -> Session 
     except (OSError, asyncssh.Error) as error:
         raise UnreachableError(_broken(error)) from None
     return session
+
+
+async def answers(gateway: asyncssh.SSHClientConnection) -> bool:
+    """Runs `true`. A refusal is an answer too."""
+    _hurry(gateway)
+    try:
+        async with asyncio.timeout(GATEWAY_DEADLINE):
+            channel, _ = await gateway.create_session(
+                asyncssh.SSHClientSession, "true", request_pty=False, encoding=None
+            )
+            channel.close()
+    except TimeoutError:
+        return False
+    except (OSError, asyncssh.Error):
+        pass
+    return not gateway.is_closed()
+
+
+def _hurry(connection: asyncssh.SSHClientConnection) -> None:
+    """Saves 40 ms on a connection's first command.
+
+    sshd holds its reply until we acknowledge its notices, and Linux holds that acknowledgement
+    for more data. Sending undoes the cure, so it is applied once the request has left.
+    """
+
+    def acknowledge(sock: socket.socket | None) -> None:
+        if sock and (option := getattr(socket, "TCP_QUICKACK", None)):
+            with contextlib.suppress(OSError):
+                sock.setsockopt(socket.IPPROTO_TCP, option, 1)
+
+    asyncio.get_running_loop().call_soon(acknowledge, connection.get_extra_info("socket"))

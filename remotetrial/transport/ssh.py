@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..errors import MachineError, UnreachableError
 from ..model.machine import Machine
 from .base import Channel
+from .connections import Connections
 from .target import Target, resolve
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection
-
-    from .connections import Connections
 
 # sshd frees a session a moment after its channel has closed.
 _PAUSES_WHEN_REFUSED = (0.02, 0.1)
@@ -23,12 +21,12 @@ _PAUSES_WHEN_REFUSED = (0.02, 0.1)
 class SshTransport:
     """One connection, and more only when `MaxSessions` leaves no room for a further channel."""
 
-    def __init__(self, machine: Machine, load: Callable[[], asyncio.Future[Connections]]) -> None:
+    def __init__(self, machine: Machine, connections: Connections) -> None:
         self._machine = machine
-        self._load = load
+        self._connections = connections
         self._opening = asyncio.Lock()
         self._logins: list[SSHClientConnection] = []
-        self._route: tuple[Connections, Target] | None = None
+        self._target: Target | None = None
 
     async def open(self, line: str) -> Channel:
         async with self._opening:
@@ -51,16 +49,14 @@ class SshTransport:
     async def aclose(self) -> None:
         while self._logins:
             self._logins.pop().abort()
-        if self._route:
-            connections, target = self._route
-            connections.doubt(target)
+        if self._target:
+            self._connections.doubt(self._target)
 
     async def _log_in(self) -> SSHClientConnection:
-        loading = self._load()  # The import runs in a thread while ssh reads its config.
-        target = await resolve(self._machine)
-        connections = await asyncio.shield(loading)
-        self._route = connections, target
-        return await connections.log_in(target, self._machine.password, self._machine.passphrase)
+        machine = self._machine
+        self._connections.load()
+        self._target = await resolve(machine)
+        return await self._connections.log_in(self._target, machine.password, machine.passphrase)
 
 
 async def _start(login: SSHClientConnection, line: str) -> Channel | None:

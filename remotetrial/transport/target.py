@@ -179,7 +179,7 @@ async def _ask_ssh(arguments: list[str], alias: str) -> _Settings | None:
         return None
     if status != 0:
         raise MachineError(f"ssh does not accept this host or the SSH config: {stderr}")
-    settings = defaultdict(list)
+    settings: _Settings = defaultdict(list)
     for line in output.splitlines():
         key, _, value = line.partition(" ")
         # Lists of files come on one line without quotes, though a name may hold spaces.
@@ -267,7 +267,7 @@ def _interpret(alias: str, settings: _Settings) -> tuple[Target, str | None]:
         hostname=hostname,
         port=int(port),
         user=user,
-        proxy_command=proxy and fill(proxy),
+        proxy_command=proxy and _in_batch_mode(fill(proxy)),
         shared_proxy=proxy,
         family=families.get(one("addressfamily") or "", socket.AF_UNSPEC),
         deadline=float(one("connecttimeout") or 0) or _LOGIN_DEADLINE,
@@ -284,6 +284,11 @@ def _interpret(alias: str, settings: _Settings) -> tuple[Target, str | None]:
         control_path=one("controlpath"),
     )
     return target, jumps and fill(jumps)
+
+
+def _in_batch_mode(command: str) -> str:
+    """With no terminal to ask on, `ssh` would send the gateway three empty passwords."""
+    return re.sub(r"^(?:\S*/)?ssh(?=\s)", r"\g<0> -oBatchMode=yes", command)
 
 
 def _home() -> Path:
