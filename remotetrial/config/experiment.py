@@ -108,7 +108,7 @@ def _our_keys(root: Node, texts: Sequence[str]) -> Translation:
     for name, override in ours:
         old = nodes.get(name)
         if old is None and name == "machines":
-            old = override.node.holding(LOCAL)
+            old = root.named(name).holding(LOCAL)
         if old is None or old.source.rank < override.node.source.rank:
             with root.attempt():
                 nodes[name] = override.onto(old, name)

@@ -47,7 +47,7 @@ def _scalar(value: Any) -> tuple[str, str | None]:
     if not isinstance(value, str):
         return re.sub(r"^(-?\d+)e", r"\1.0e", repr(value)), None  # to YAML 1.1, 1e-05 is text
     lines = value.removesuffix("\n").split("\n")
-    if not all(line.isprintable() for line in lines):
+    if not value or not all(line.isprintable() for line in lines):
         return value, '"'
     if "\n" in value:
         tidy = value[0].isalnum() and all(line == line.rstrip() for line in lines) and lines[-1]
