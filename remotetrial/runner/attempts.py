@@ -328,7 +328,12 @@ class Attempts:
                 return
             self.forget(strangers, [])
             found = [self._all[key] for key in known if key in self._all]
-            reply({each.key: {**each.state, "outcome": each.key not in self.running} for each in found})
+            reply(
+                {
+                    each.key: {**each.state, "outcome": each.key not in self.running}
+                    for each in found
+                }
+            )
             for attempt in found:
                 attempt.wanted = True
                 attempt.shipment.offsets = known[attempt.key]

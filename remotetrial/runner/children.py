@@ -65,9 +65,7 @@ def reap(pid: int) -> None:
         os.waitpid(pid, 0)
 
 
-def offload(
-    loop: Loop, work: Callable[[], Any], done: Callable[[Any, str | None], None]
-) -> None:
+def offload(loop: Loop, work: Callable[[], Any], done: Callable[[Any, str | None], None]) -> None:
     """Runs slow work in a child, then calls `done(value, error)`. The value must be JSON."""
     reader, writer = os.pipe()
     received = bytearray()

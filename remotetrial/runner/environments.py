@@ -109,7 +109,9 @@ class Environments:
     def _set_up(self, environment: Environment) -> None:
         spec = environment.spec
         if spec["setup"]:
-            environment.setup = shell.setup_argv(self._shell, spec["setup"], login=not spec["local"])
+            environment.setup = shell.setup_argv(
+                self._shell, spec["setup"], login=not spec["local"]
+            )
         if not (spec["setup"] and spec["reuse"]):
             self._settle(environment, None)
             return

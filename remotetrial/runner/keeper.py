@@ -57,7 +57,9 @@ class Keeper:
 
     def _accept(self) -> None:
         self._peer.close()
-        self._peer = SocketPeer(self._loop, self._listener.accept()[0], self._handle, self._orphaned)
+        self._peer = SocketPeer(
+            self._loop, self._listener.accept()[0], self._handle, self._orphaned
+        )
         self._leaving = True  # the new runner has keepers of its own
         if self._work:
             self._work.announce()
@@ -67,7 +69,9 @@ class Keeper:
             self._plan = message
         elif message["op"] == "run":
             fds, self._peer.received = self._peer.received, []
-            self._work = Supervisor(self._loop, self._plan, message, fds, self._launcher, self._tell)
+            self._work = Supervisor(
+                self._loop, self._plan, message, fds, self._launcher, self._tell
+            )
             self._work.begin()
         elif self._work:
             self._work.stop(message["why"])

@@ -296,7 +296,9 @@ class Runner:
         self._offload(lambda: files.survey(self._layout), done)
 
     def _on_collect(self, message: Message, done: Done) -> None:
-        self._offload(lambda: files.collect(self._layout, message["whole"], message["partly"]), done)
+        self._offload(
+            lambda: files.collect(self._layout, message["whole"], message["partly"]), done
+        )
 
     def _on_run(self, message: Message, done: Done) -> None:
         """Runs a short program from the home folder. Replies with its status and two outputs."""

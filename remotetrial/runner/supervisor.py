@@ -122,7 +122,9 @@ class Supervisor:
             env = variables.for_rank(common, plan, order, local)
             rank = order.get("node", 0) * plan["ranks"] + local
             if path is not None:
-                with contextlib.suppress(OSError):  # the shell runs a script with no `#!`, or says why not
+                with contextlib.suppress(
+                    OSError
+                ):  # the shell runs a script with no `#!`, or says why not
                     self._start(rank, argv, path, env)
                     continue
             self._start(rank, [plan["shell"], "-c", order["script"]], plan["shell"], env)

@@ -32,7 +32,9 @@ def shared(exported: Mapping[str, str], plan: Message) -> dict[str, str]:
     return variables
 
 
-def for_rank(common: Mapping[str, str], plan: Message, order: Message, local: int) -> dict[str, str]:
+def for_rank(
+    common: Mapping[str, str], plan: Message, order: Message, local: int
+) -> dict[str, str]:
     """`local` is the rank's number on this machine."""
     ranks, nodes, node = plan["ranks"], plan["nodes"], order.get("node", 0)
     rank = node * ranks + local

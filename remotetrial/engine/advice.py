@@ -1,0 +1,106 @@
+"""What is worth telling the user about the way trials behave. Each thing is said once."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from ..hosts.link import Message
+from .host import Host
+from .jobs import Job
+from .run import Run
+from .trial import Attempt
+
+_MOSTLY_EMPTY = 0.4
+_HEADROOM = 1.25
+
+
+class Advice:
+    def __init__(self, run: Run, hosts: dict[str, Host]) -> None:
+        self._run = run
+        self._hosts = hosts
+        self._peaks: dict[int, tuple[int, int]] = {}  # the highest peak, and the smallest GPU
+
+    def on_order(self, job: Job, order: Message) -> None:
+        if job.spec.environment.preload:
+            from ..runner.forked import is_forkable
+
+            if not is_forkable(["".join(filter(None, word)) for word in order["argv"] or ()]):
+                self._run.notice(
+                    "`preload` has no effect on this command, so trials start cold. It serves "
+                    "`python script.py ...` and `python -m module ...`, with no shell syntax."
+                )
+
+    def on_begin(self, attempt: Attempt) -> None:
+        settings, place = attempt.trial.job.spec.trial, attempt.row.places[0]
+        if settings.gpus is None and place["uuids"]:
+            self._run.notice("`gpus` is not set, so each trial gets 1 GPU where there are any.")
+        elif settings.gpus is None:
+            text = f"No GPU was found on {place['machine']}, so trials run without one there."
+            self._run.notice(text, "no GPU")
+
+    def on_end(self, attempt: Attempt) -> None:
+        trial, part = attempt.trial, attempt.parts[0]
+        outcome = part.outcome or {}
+        if outcome.get("wrote"):
+            self._run.notice(
+                f"Trials write into the copy of the code that they share ({outcome['wrote']}), so "
+                "they may overwrite each other's files. Write under {{output_dir}} instead.",
+                "wrote",
+            )
+        if outcome.get("write_error"):
+            self._run.notice(
+                f"{part.machine}: part of trial {trial.row.number}'s log could not be stored: "
+                f"{outcome['write_error']}. Make room in its `work_dir`; `remotetrial gc` may help.",
+                ("write", part.machine),
+            )
+        host, place = self._hosts.get(part.machine), attempt.row.places[0]
+        if (peak := outcome.get("peak_mib")) and host and place["cap"] == 1:
+            gpu = host.gpus.get(place["uuids"][0])
+            if gpu and gpu.memory_total_mib:
+                highest, smallest = self._peaks.get(trial.job.number, (0, gpu.memory_total_mib))
+                sizes = max(highest, peak), min(smallest, gpu.memory_total_mib)
+                self._peaks[trial.job.number] = sizes
+
+    def on_no_value(self, job: Job, names: list[str]) -> None:
+        search = job.spec.search
+        if not (search and search.goal):
+            return
+        if names:
+            wanted = f"no number named `{search.metric}`" if search.metric else "several numbers"
+            text = f"Trials report {wanted}. Set `metric` to one of: {', '.join(names[:20])}."
+        elif job.spec.function:
+            text = "A trial ended with no value. Return a number, or call `remotetrial.report`."
+        else:
+            text = (
+                "A trial ended with no value, so the search learns nothing from it. Check "
+                "`metric_pattern` against its log, or call `remotetrial.report(value)`."
+            )
+        self._run.notice(text, ("no value", job.number))
+
+    def on_search_end(self, job: Job) -> None:
+        peak, total = self._peaks.get(job.number, (0, 0))
+        if peak and peak < total * _MOSTLY_EMPTY:
+            need = math.ceil(peak * _HEADROOM / 1024)
+            self._run.notice(
+                f"Trials used at most {peak:,} of a GPU's {total:,} MiB. `gpu_memory: {need}GB` "
+                f"or `trials_per_gpu: {min(8, max(2, total // (need * 1024)))}` would run more "
+                "at once."
+            )
+
+    def kept_back(self, job: Job, log: str) -> str | None:
+        """Names an ignored path that a failed trial's log says is missing."""
+        if not job.spec.snapshot:
+            return None
+        missing = r"No such file|not found|No module named|does not exist|cannot (?:open|access)"
+        lines = "\n".join(re.findall(rf"(?im)^.*(?:{missing}).*$", log))
+        for path, ignore_file in job.spec.snapshot.kept_back.items() if lines else ():
+            module = path.removesuffix(".py").replace("/", ".")
+            if f"named '{module}'" in lines or re.search(
+                rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", lines
+            ):
+                last = job.spec.environment.ignore_files[-1]
+                hint = f"{path} was not copied, because {ignore_file} names it"
+                self._run.notice(f"{hint}. To copy it, add the line `!{path}` to {last}.")
+                return hint
+        return None

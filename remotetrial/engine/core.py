@@ -1,0 +1,316 @@
+"""The engine: opens a run, carries out the scheduler's orders, and closes the run."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, assert_never
+
+from ..config import read_changes, read_machines
+from ..errors import ConfigError, Error, MachineError, RunError
+from ..model.machine import Machine
+from ..record import Journal, Reader, RunFolder, inbox
+from ..record.folder import new_run_id
+from ..scheduler import Claim, Limited, Order, Recall, Refuse, SendAhead, Start, Watch
+from ..transport import Prompt
+from .jobs import Call, Job, JobSpec
+from .run import Run
+from .searching import Searching
+from .status import Status
+from .trial import Trial
+from .trials import Trials
+
+_POLL = 0.25  # of the inbox; every fourth round is the second's chores
+_STOP_PATIENCE = 40.0  # TERM, KILL after 10 s, and the last of the logs
+
+
+def create_run(path: str | os.PathLike[str] | None, name: str | None = None) -> RunFolder:
+    """Makes an empty run, for an engine to open."""
+    run_id = new_run_id()
+    folder = RunFolder.create(run_id, path)
+    meta = {"id": run_id, "created": time.time(), "name": name, "state": "running"}
+    Journal.create(folder, meta).close()
+    return folder
+
+
+class Engine:
+    """The only writer of a run's folder, from construction until `aclose`."""
+
+    def __init__(self, folder: RunFolder, prompt: Prompt | None = None) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(folder.locked())
+            journal = stack.enter_context(contextlib.closing(Journal(folder)))
+            run = self.run = Run(folder, journal, stack.enter_context(Reader(folder)))
+            inbox.clear(folder)
+            self.trials = Trials(run, prompt)
+            self._resources = stack.pop_all()
+        self.searches: dict[int, Searching] = {}
+        self.jobs: dict[int, Job] = {}
+        self.status = Status(run, self.trials, self.searches)
+        self.closed = False
+        self._prompt = prompt
+        self._submitted: list[Job] = []
+        self._closing: asyncio.Task[None] | None = None
+        self._leave_at_once = asyncio.Event()
+        self._turned = asyncio.Event()
+        run.on_turn = self._turn
+        self.trials.on_result = self._on_result
+        for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
+            journal.set_meta(key, value)
+
+    async def open(
+        self, machines: Sequence[Machine], specs: Mapping[int, JobSpec] | None = None
+    ) -> None:
+        """Connects, and takes up the jobs `specs` with what the journal has of them."""
+        run, specs = self.run, specs or {}
+        if self._prompt:
+            for env in (*(m.env for m in machines), *(s.trial.env for s in specs.values())):
+                await run.secrets.ask_for_missing(env, self._prompt)
+        for number, spec in specs.items():
+            self._add_job(number, spec)
+        self.trials.fleet.set_machines(machines)
+        self.limit(run.reader.meta("concurrency"))
+        self._restore()
+        run.spawn(self._chores())
+
+    def limit(self, concurrency: int | None) -> None:
+        self.run.journal.set_meta("concurrency", concurrency)
+        self.run.tell(Limited(None, concurrency))
+
+    def _restore(self) -> None:
+        reader, trials, fleet = self.run.reader, self.trials, self.trials.fleet
+        for state in ("running", "waiting"):
+            for row in reader.trials(state=state):
+                trials.adopt(self.jobs[row.job], row)
+        if trials.unfinished:  # machines are about to forget whatever the journal has closed
+            self.run.journal.make_durable([])
+        known = reader.meta("known_machines")
+        for attempt in reader.attempts(open_only=True):
+            for name in (place["machine"] for place in attempt.places):
+                if name not in fleet.hosts:
+                    fleet.drain(fleet.add(name, read_machines([known[name]])[0]))
+                fleet.hosts[name].was_up = True
+            trials.attempts.restore(trials.unfinished[attempt.trial], attempt)
+        restored = sorted(trials.unfinished.values(), key=lambda trial: trial.row.number)
+        for job in self.jobs.values():
+            if job.spec.search:
+                self._begin_search(job, [trial for trial in restored if trial.job is job])
+        for trial in restored:
+            if trial.job.spec.transient:
+                trials.stop(trial, "cancelled", "the program that submitted it has ended")
+            elif trial.attempt is None:
+                trials.queue(trial, urgent=trial.job.spec.search is not None)
+
+    # Work
+
+    def submit(self, spec: JobSpec, call: Call, parameters: Mapping[str, Any]) -> Trial:
+        self.check_open()
+        job = next((each for each in reversed(self._submitted) if each.spec == spec), None)
+        if job is None:
+            self._submitted.append(job := self._add_job(len(self.jobs) + 1, spec))
+        trial = self.trials.create(job, parameters, call=call)
+        self.trials.queue(trial, urgent=False)
+        return trial
+
+    def search(self, spec: JobSpec) -> Searching:
+        self.check_open()
+        return self._begin_search(self._add_job(len(self.jobs) + 1, spec), [])
+
+    def check_open(self) -> None:
+        if self.run.halted.is_set() or self._closing:
+            raise self.end_error()
+
+    def end_error(self) -> Error:
+        """What to raise at those who still wait when the run is over."""
+        if isinstance(fault := self.run.fault, Error):
+            return fault
+        cause = f"met a fault ({fault!r})" if fault else "was stopped"
+        error = RunError(f"Run {self.run.id} {cause}. Carry on with `remotetrial resume`.")
+        error.__cause__ = fault
+        return error
+
+    def _add_job(self, number: int, spec: JobSpec) -> Job:
+        self.run.secrets.resolve(spec.trial.env)
+        job = self.jobs[number] = Job(number, spec)
+        self.run.journal.save_job(number, spec.to_json())
+        return job
+
+    def _begin_search(self, job: Job, restored: list[Trial]) -> Searching:
+        search = Searching(self.run, self.trials, job)
+        self.searches[job.number] = search
+        self.trials.fleet.set_lost_after(search.settings.lost_after)
+        search.begin(restored)
+        return search
+
+    def _on_result(self, trial: Trial) -> None:
+        if search := self.searches.get(trial.job.number):
+            search.ended(trial)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Waits for something that a turn makes true. Raises if the run ends first."""
+        while not condition():
+            if self.closed or self.run.fault:
+                raise self.end_error()
+            await self._turned.wait()
+
+    # Turns
+
+    def _turn(self) -> None:
+        for order in self.run.scheduler.decide(time.time()):
+            self._carry_out(order)
+        self.trials.health.review()
+        self._wake_waiters()
+
+    def _wake_waiters(self) -> None:
+        self._turned.set()  # they run after this turn's commit
+        self._turned.clear()
+
+    def _carry_out(self, order: Order) -> None:
+        trials, hosts = self.trials, self.trials.fleet.hosts
+        match order:
+            case Start() | SendAhead():
+                if order.demand < 0:
+                    self.searches[-order.demand].serve(order)
+                else:
+                    trials.start(trials.unfinished[order.demand], order)
+            case Recall(booking):
+                trials.attempts.recall(booking)
+                for search in self.searches.values():
+                    search.recall(booking)
+            case Claim(machine, gpus, since):
+                hosts[machine].send({"op": "claim", "gpus": gpus, "since": since})
+            case Watch(machine, waiting):
+                hosts[machine].send({"op": "watch", "waiting": waiting})
+            case Refuse():
+                self._refuse(order)
+            case _:
+                assert_never(order)
+
+    def _refuse(self, order: Refuse) -> None:
+        trial = self.trials.unfinished.get(order.demand)
+        if search := self.searches.get(trial.job.number if trial else -order.demand):
+            search.fail((ConfigError if order.too_large else MachineError)(order.reason))
+        elif trial:
+            self.trials.finish(trial, "failed", order.reason)
+
+    async def _chores(self) -> None:
+        trials = self.trials
+        while True:
+            for host in list(trials.fleet.lost(1.0)):
+                trials.machine_lost(host)
+            trials.fleet.retire(trials.attempts.is_busy)
+            for search in self.searches.values():
+                if not search.done.is_set():
+                    search.each_second()
+            self.status.publish()
+            for _ in range(4):
+                await asyncio.sleep(_POLL)
+                inbox.serve(self.run.folder, self._obey)
+
+    def _obey(self, request: dict[str, Any]) -> None:
+        """A request from another terminal."""
+        if request["op"] == "stop":
+            self.run.halted.set()
+        elif request["op"] == "cancel":
+            if (trial := self.trials.unfinished.get(request["trial"])) is None:
+                state = self.run.reader.trial(request["trial"]).state
+                raise ConfigError(f"Trial {request['trial']} has already ended: {state}.")
+            self.trials.stop(trial, "cancelled")
+        else:
+            self._change(read_changes(request["changes"]))
+        self.run.commit()
+
+    def _change(self, changes: dict[str, Any]) -> None:
+        machines = changes.pop("machines", None)
+        live = [search for search in self.searches.values() if not search.done.is_set()]
+        if not live and changes.keys() - {"concurrency"}:
+            raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
+        if machines:
+            self.trials.fleet.set_machines(machines)
+        if changes and live:
+            live[-1].change(**changes)
+        if "concurrency" in changes and (not live or self.run.reader.meta("concurrency")):
+            self.limit(changes["concurrency"])
+
+    # Closing
+
+    async def aclose(self, *, detach: bool = False) -> None:
+        """Stops the running trials, ready for `resume`. With `detach` they carry on.
+
+        A second call with `detach` cuts the first one short.
+        """
+        if detach:
+            self._leave_at_once.set()
+            self._wake_waiters()
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
+
+    async def _close(self) -> None:
+        run, trials = self.run, self.trials
+        try:
+            trials.pause()
+            for search in self.searches.values():
+                search.review()
+            if not run.fault:
+                await self._stop_trials()
+            for search in self.searches.values():
+                await search.aclose()
+            await trials.forgetting.flush()
+        except Exception as error:
+            run.crash(error)
+        finally:
+            with self._resources:
+                await trials.fleet.aclose(lambda h: bool(run.fault) or trials.attempts.is_busy(h))
+                self._record_end()
+                await asyncio.sleep(0)  # a last turn tells the listeners
+                run.shut()
+                self.closed = True
+                run.halted.set()
+                self._wake_waiters()
+
+    async def _stop_trials(self) -> None:
+        trials, attempts = self.trials, self.trials.attempts
+        trials.health.close()
+        if self._leave_at_once.is_set():
+            return
+        for trial in tuple(trials.unfinished.values()):
+            if trial.job.spec.search is None:
+                trials.stop(trial, "cancelled", "its pool was closed")
+            elif trial.attempt:
+                attempts.stop(trial.attempt, "interrupted")
+
+        def reachable() -> bool:
+            return any(
+                attempts.is_busy(h) and h.state in ("up", "connecting") for h in trials.fleet
+            )
+
+        with contextlib.suppress(TimeoutError, Error):
+            async with asyncio.timeout(_STOP_PATIENCE):
+                await self.until(lambda: self._leave_at_once.is_set() or not reachable())
+        if names := [host.name for host in trials.fleet if attempts.is_busy(host)]:
+            self.run.notice(
+                f"Trials may still be running on {', '.join(names)}. `remotetrial stop "
+                f"{self.run.id}` ends them, and `remotetrial resume {self.run.id}` takes them back."
+            )
+
+    def _record_end(self) -> None:
+        searches = self.searches.values()
+        error = next((str(each.error) for each in searches if each.error), None)
+        whole = not self.trials.unfinished and all(each.done.is_set() for each in searches)
+        failed = error or any(each.gave_up for each in searches)
+        machines = self.status.snapshot()["machines"]
+        for machine in machines:
+            if machine["state"] != "failed" and not machine["reason"]:
+                machine["state"] = "closed"
+        meta = {
+            "state": "failed" if failed else "finished" if whole else "stopped",
+            "error": error,
+            "ended": time.time(),
+            "live": {"waiting": [], "undrawn": 0, "machines": machines},
+        }
+        for key, value in meta.items():
+            self.run.journal.set_meta(key, value)
+        self.run.commit()

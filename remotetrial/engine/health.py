@@ -1,0 +1,185 @@
+"""Telling a broken machine or GPU from trials that would fail anywhere.
+
+A quick failure is not recorded at once. If more follow in the same spot while trials work
+elsewhere, that spot pauses and one of its trials runs elsewhere. Success there convicts the spot,
+and all its failures run again. Otherwise they stand.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import attrs
+
+from ..scheduler import SetAside
+from .attempts import Attempts
+from .run import Run
+from .trial import Attempt, Trial
+
+Spot: TypeAlias = tuple[str, tuple[str, ...]]  # a machine, and GPUs on it or none
+
+QUICK = 30.0
+STREAK = 3
+ASIDE = 600.0
+
+
+@attrs.define
+class _Case:
+    held: list[Attempt] = attrs.field(factory=list)
+    longest: float = 0.0
+    paused_at: float | None = None
+    witness: Trial | None = None  # the trial that runs elsewhere
+    cause: str = ""
+
+
+class Health:
+    """`uphold` records a held failure. `excuse` runs its trial again, away from some names."""
+
+    def __init__(
+        self,
+        run: Run,
+        attempts: Attempts,
+        uphold: Callable[[Attempt], None],
+        excuse: Callable[[Attempt, frozenset[str]], None],
+    ) -> None:
+        self._run = run
+        self._attempts = attempts
+        self._uphold = uphold
+        self._excuse = excuse
+        self._cases: dict[Spot, _Case] = {}
+        self._worked: dict[Spot, bool] = {}  # by its latest attempt
+        self._streaks: dict[Spot, int] = {}  # where more than `STREAK` failures are needed
+        self._aside: dict[Spot, float] = {}  # until when
+
+    def succeeded(self, attempt: Attempt) -> None:
+        spot = _spot(attempt)
+        self._worked[spot] = True
+        self._streaks.setdefault(spot, 2 * STREAK)
+        for suspect, case in tuple(self._cases.items()):
+            if suspect == spot:
+                self._acquit(spot)
+            elif case.witness is attempt.trial:
+                self._convict(suspect)
+
+    def holds(self, attempt: Attempt, cause: str) -> bool:
+        """Whether this failure waits for a judgement."""
+        spot = _spot(attempt)
+        lasted = (attempt.row.ended or 0) - (attempt.row.started or 0)
+        if lasted > QUICK or len(attempt.parts) > 1:
+            return False
+        self._worked[spot] = False
+        for suspect, case in tuple(self._cases.items()):
+            if case.witness is attempt.trial:
+                self._acquit(suspect)
+                return False
+        if spot in self._aside:
+            self._excuse(attempt, frozenset())
+            return True
+        if not any(self._alternatives(spot)):
+            return False
+        case = self._cases.setdefault(spot, _Case())
+        case.held.append(attempt)
+        case.longest, case.cause = max(case.longest, lasted), cause
+        if case.paused_at is None and len(case.held) >= self._streaks.get(spot, STREAK):
+            case.paused_at = time.time()
+            self._set_aside(spot, f"{len(case.held)} trials in a row failed there at once")
+        return True
+
+    def review(self) -> None:
+        """Call it after the scheduler's decisions, and now and then."""
+        now = time.time()
+        for spot, until in tuple(self._aside.items()):
+            if now > until or not any(self._alternatives(spot, even_failing=True)):
+                del self._aside[spot]
+                self._set_aside(spot, None)
+        if not self._cases:
+            return
+        ages: dict[Spot, float] = {}  # of the oldest attempt at work in each spot
+        for attempt in self._attempts.open:
+            if not attempt.handed_over:
+                age = now - (attempt.row.started or now)
+                ages[_spot(attempt)] = max(age, ages.get(_spot(attempt), 0))
+        for spot in tuple(self._cases):
+            if spot in self._cases:
+                self._review(spot, self._cases[spot], ages, now)
+
+    def _review(self, spot: Spot, case: _Case, ages: dict[Spot, float], now: float) -> None:
+        survival = 2 * case.longest + 2
+        if case.paused_at is None:
+            if ages.get(spot, survival) >= survival:
+                self._acquit(spot)
+        elif witness := case.witness:
+            began = witness.attempt and witness.attempt.row.started
+            if began and now - began > survival:
+                self._convict(spot)
+            elif witness.has_ended or now - case.paused_at > ASIDE:
+                self._acquit(spot)
+        else:
+            others = [each for each in {*self._worked, *ages} if _apart(each, spot)]
+            if any(self._worked.get(each) or ages.get(each, 0) > survival for each in others):
+                attempt = case.held.pop()
+                case.witness = attempt.trial
+                self._excuse(attempt, frozenset(spot[1] or spot[:1]))
+            elif now - case.paused_at > QUICK + survival or not self._news_expected(spot, ages):
+                self._acquit(spot)
+
+    def _news_expected(self, spot: Spot, ages: dict[Spot, float]) -> bool:
+        return any(self._alternatives(spot)) and (
+            any(_apart(each, spot) for each in ages)
+            or any(
+                host.state == "connecting" or None in host.ready.values()
+                for host in self._attempts.hosts.values()
+            )
+        )
+
+    def _alternatives(self, spot: Spot, *, even_failing: bool = False) -> Iterator[str]:
+        """The names of other machines and GPUs that might work."""
+        failing = () if even_failing else (s for s, worked in self._worked.items() if not worked)
+        bad = {name for each in (*failing, *self._aside, spot) for name in each[1] or each[:1]}
+        for host in self._attempts.hosts.values():
+            if not (host.hopeless or host.draining):
+                names = host.gpus if spot[1] and host.reading else [host.name]
+                yield from (name for name in names if name not in bad)
+
+    def _acquit(self, spot: Spot) -> None:
+        case = self._cases.pop(spot)
+        if case.paused_at is not None:
+            self._streaks[spot] = 2 * self._streaks.get(spot, STREAK)
+            self._set_aside(spot, None)
+        for attempt in case.held:
+            self._uphold(attempt)
+
+    def _convict(self, spot: Spot) -> None:
+        case = self._cases.pop(spot)
+        self._aside[spot] = time.time() + ASIDE
+        reason = f"trials that work elsewhere fail there at once ({case.cause})"
+        self._set_aside(spot, reason)
+        host = self._attempts.hosts.get(spot[0])
+        gpus = [str(host.gpus[uuid].index) for uuid in spot[1] if host and uuid in host.gpus]
+        where = f"GPU {', '.join(gpus)} of {spot[0]}" if gpus else spot[0]
+        self._run.notice(f"{where} is set aside for {ASIDE / 60:g} minutes: {reason}.", spot)
+        for attempt in case.held:
+            self._excuse(attempt, frozenset(spot[1] or spot[:1]))
+
+    def _set_aside(self, spot: Spot, reason: str | None) -> None:
+        host = self._attempts.hosts.get(spot[0])
+        if host and not host.draining:
+            if not spot[1]:
+                host.aside = reason
+            for gpu in spot[1] or (None,):
+                self._run.tell(SetAside(spot[0], gpu, reason))
+
+    def close(self) -> None:
+        for spot in tuple(self._cases):
+            self._acquit(spot)
+
+
+def _spot(attempt: Attempt) -> Spot:
+    place = attempt.row.places[0]
+    return place["machine"], tuple(place["uuids"])
+
+
+def _apart(one: Spot, other: Spot) -> bool:
+    return one[0] != other[0] or (bool(one[1] and other[1]) and not set(one[1]) & set(other[1]))

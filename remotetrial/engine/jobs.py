@@ -1,0 +1,180 @@
+"""A job is all that a group of trials has in common: one search, or one kind of submitted trial."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import attrs
+
+from ..command import Template
+from ..config import dump_config, read_search, restore_config
+from ..hosts.link import Message
+from ..hosts.objects import library_manifest
+from ..hosts.snapshot import Snapshot
+from ..model.machine import LOCAL, Machine
+from ..model.settings import Config, EnvironmentSettings, SearchSettings, TrialSettings
+from ..scheduler import Request
+from .secrets import Secrets
+
+Call: TypeAlias = Mapping[str, Any]
+"""What a trial runs: `{"command": text}`, or `{"function": digest, "objects": [digest, ...]}`."""
+
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_FUNCTION = "a-function"  # stands where a config has its command
+
+
+@attrs.frozen(kw_only=True)
+class JobSpec:
+    trial: TrialSettings
+    environment: EnvironmentSettings
+    snapshot: Snapshot | None = None
+    program: str | None = None  # the first that the command runs
+    function: bool = False
+    python: str | None = None  # what a pickled function needs, such as "cpython 3.12"
+    compat: bool = False
+    transient: bool = False  # its trials need the program that submitted them
+    search: SearchSettings | None = None
+    call: Call | None = None  # of a search; a submitted trial has its own
+
+    def to_config(self, machines: tuple[Machine, ...] = (Machine(),)) -> Config:
+        return Config(
+            command=(self.call or {}).get("command", _FUNCTION),
+            trial=self.trial,
+            environment=self.environment,
+            search=self.search or SearchSettings(),
+            machines=machines,
+            compat="nni" if self.compat else None,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        config = dump_config(self.to_config())
+        del config["machines"]
+        search = self.search
+        return {
+            "config": config,
+            "search": search and {"goal": search.goal, "metric": search.metric},
+            "snapshot": self.snapshot and attrs.asdict(self.snapshot),
+            "program": self.program,
+            "function": self.function,
+            "python": self.python,
+            "transient": self.transient,
+            "call": self.call,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> JobSpec:
+        keys = stored["config"]
+        if stored["function"]:  # a function's parameters may have names that no command allows
+            config = restore_config({**keys, "space": {}, "search": "grid"})
+            own = {field.name for field in attrs.fields(SearchSettings)} | {"search"}
+            search = read_search(keys["space"], {k: keys[k] for k in own & keys.keys()})[1]
+        else:
+            config = restore_config(keys)
+            search = config.search
+        return cls(
+            trial=config.trial,
+            environment=config.environment,
+            snapshot=stored["snapshot"] and Snapshot(**stored["snapshot"]),
+            compat=bool(config.compat),
+            search=search if stored["search"] else None,
+            **{key: stored[key] for key in ("program", "function", "python", "transient", "call")},
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def template(command: str, literal: bool) -> Template:
+    return Template(command, literal=literal)
+
+
+class Job:
+    def __init__(self, number: int, spec: JobSpec) -> None:
+        self.number = number
+        self.spec = spec
+        trial = spec.trial
+        self.request = Request(
+            environment=str(number),
+            gpus=trial.gpus,
+            gpu_memory=trial.gpu_memory,
+            cpus=trial.cpus,
+            nodes=trial.nodes,
+        )
+        self.unfinished = 0  # its trials, and its search
+        self.sends_ahead = trial.nodes == 1
+
+    def manifests(self, machine: Machine) -> list[str]:
+        code = self._code(machine)
+        return [library_manifest(), *([code] if code else [])]
+
+    def _code(self, machine: Machine) -> str | None:
+        in_place = machine.cwd or self.spec.environment.cwd
+        return self.spec.snapshot.manifest if self.spec.snapshot and not in_place else None
+
+    def definition(self, run: str, machine: Machine, secrets: Secrets) -> Message:
+        """What a runner needs to get ready for this job's trials."""
+        spec, trial = self.spec, self.spec.trial
+        threads = str(max(1, (trial.cpus or 1) // trial.ranks))
+        limits = dict.fromkeys(_THREAD_LIMITS, threads) if trial.cpus else {}
+        written = {**limits, **trial.env, **machine.env}
+        env, hidden = secrets.resolve(written)
+        environment = self._environment(machine, written if spec.search else machine.env, secrets)
+        own_python = environment["local"] and not (environment["setup"] or machine.path)
+        is_python = spec.function or re.search(r"(^|/)python[0-9.]*$", spec.program or "")
+        return {
+            "job": self.number,
+            "environment": environment,
+            "program": spec.program,
+            "fork": bool(spec.environment.preload and is_python),
+            "settings": {
+                "run": run,
+                "env": env,
+                "secrets": hidden,
+                "ranks": trial.ranks,
+                "nodes": trial.nodes,
+                "gpu_bind": trial.gpu_bind,
+                "gpu_memory": trial.gpu_memory,
+                "timeout": trial.timeout,
+                "metric_pattern": trial.metric_pattern,
+                "metric_file": trial.metric_file,
+                "function": spec.function,
+                "python": sys.executable if own_python and not machine.slurm else None,
+                "compat": spec.compat,
+            },
+        }
+
+    def _environment(self, machine: Machine, env: Mapping[str, str], secrets: Secrets) -> Message:
+        settings = self.spec.environment
+        environment = {
+            "code": self._code(machine),
+            "library": library_manifest(),
+            "cwd": machine.cwd or settings.cwd,
+            "setup": "\n".join(filter(None, [machine.setup, settings.setup])) or None,
+            "path": machine.path,
+            "env": dict(env),
+            "reuse": settings.reuse,
+            "preload": settings.preload,
+            "local": machine.host == LOCAL,
+        }
+        name = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:12]
+        resolved, hidden = secrets.resolve(env)
+        return {**environment, "id": name, "env": resolved, "secrets": hidden}
+
+    def order(self, call: Call, parameters: Mapping[str, Any]) -> Message:
+        """What to run for one trial."""
+        order: Message = {"job": self.number, "params": json.dumps(parameters)}
+        if "command" in call:
+            rendered = template(call["command"], self.spec.compat).render(parameters)
+            return {**order, "script": rendered.script, "argv": rendered.argv}
+        words = ["python3", "-m", "remotetrial.inside.call", call["function"]]
+        return {**order, "script": " ".join(words), "argv": [[word] for word in words]}

@@ -1,0 +1,38 @@
+"""How many trials to queue on a machine, so that a slot never waits for the network."""
+
+from __future__ import annotations
+
+import math
+
+from ..scheduler import Paced
+from .host import Host
+from .jobs import Job
+from .run import Run
+
+_OUR_DELAY = 0.004  # from hearing of an end to sending the next order, when busy
+_WORTH_IT = 0.01  # the share of a slot's time that waiting would waste
+_DEEPEST = 32
+
+
+class Pacing:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._paces: dict[int, dict[str, tuple[float, int]]] = {}  # a duration and a depth
+
+    def note(self, host: Host, job: Job, lasted: float) -> None:
+        if not (job.sends_ahead and host.link):
+            return
+        paces = self._paces.setdefault(job.number, {})
+        usual, before = paces.get(host.name, (lasted, 0))
+        usual += (lasted - usual) / 8
+        share = (host.link.round_trip + _OUR_DELAY) / max(usual, 1e-4)
+        depth = 0 if share < _WORTH_IT else min(_DEEPEST, math.ceil(2 * share))
+        paces[host.name] = usual, depth
+        if depth != before:
+            self._run.tell(Paced(host.name, job.request, depth))
+
+    def end(self, job: Job) -> None:
+        """No more of this job's trials are sent ahead."""
+        job.sends_ahead = False
+        for machine in self._paces.pop(job.number, ()):
+            self._run.tell(Paced(machine, job.request, 0))

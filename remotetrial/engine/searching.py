@@ -1,0 +1,326 @@
+"""A live search: it draws a point when there is a slot for one, and knows when to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from ..errors import ConfigError, Error
+from ..model.settings import SearchSettings
+from ..record.rows import ReportRow, TrialRow
+from ..scheduler import Limited, Released, SendAhead, Start, Wanted
+from ..search import Explorer, NoPoint, Past, Point
+from .jobs import Job
+from .run import Run
+from .trial import Trial
+from .trials import Trials
+
+SAME_FAILURES = 10  # with no success, this many end the search
+_ENDLESS = 10**12
+_BLIND = ("grid", "random", "bruteforce")
+_LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
+
+
+class Searching:
+    """Its demand has the job's number, negated."""
+
+    def __init__(self, run: Run, trials: Trials, job: Job) -> None:
+        assert job.spec.search is not None
+        self.job = job
+        self.settings: SearchSettings = job.spec.search
+        self.demand = -job.number
+        self.drawn = 0
+        self.counts: collections.Counter[str] = collections.Counter()  # of ended trials
+        self.best: TrialRow | None = None
+        self.error: Error | None = None
+        self.gave_up: str | None = None  # the failure that every trial had
+        self.done = asyncio.Event()
+        self._run = run
+        self._trials = trials
+        self._explorer = Explorer(
+            self.settings, compat=job.spec.compat, label=f"{run.id}-{job.number}", notify=run.notice
+        )
+        self._open: dict[int, Trial] = {}
+        self._orders: collections.deque[Start | SendAhead] = collections.deque()  # await points
+        self._drawing: asyncio.Task[None] | None = None
+        self._news: collections.deque[tuple[Trial, ReportRow | None]] = collections.deque()
+        self._telling: asyncio.Task[None] | None = None
+        self._pause: NoPoint | None = None
+        self._failures: collections.Counter[str] | None = collections.Counter()
+        self._wanted = 0
+        stored = run.reader.meta(f"search.{job.number}") or {}
+        self._stopped: bool = stored.get("stopped", False)
+        self._began = time.monotonic() - stored.get("elapsed", 0.0)
+        self._deadline: asyncio.TimerHandle | None = None
+        self._finishing = False
+
+    def begin(self, restored: list[Trial]) -> None:
+        """`restored` are its unfinished trials from the journal."""
+        self._explorer.restore(self._past())
+        for trial in restored:
+            self._follow(trial)
+        self._trials.fleet.hold(self.job)
+        sampler = self.settings.sampler
+        if sampler.seed is not None and sampler.name not in _BLIND:
+            self._trials.pacing.end(self.job)  # or the points would depend on the timing
+        self._run.spawn(self._check())
+        self.change()
+
+    def _past(self) -> Iterator[Past]:
+        reader = self._run.reader
+        for row in reader.trials(self.job.number):
+            assert row.point is not None
+            self.drawn += 1
+            if row.state not in ("waiting", "running"):
+                self._count(row)
+            reports = reader.intermediate(row) if self._hears_reports else ()
+            steps = tuple((each.step, each.value) for each in reports if each.value is not None)
+            yield Past(Point(row.point, row.parameters, row.memo), row.state, row.value, steps)
+
+    async def _check(self) -> None:
+        try:
+            await self._explorer.check()
+        except ConfigError as error:
+            self.fail(error)
+
+    @property
+    def _hears_reports(self) -> bool:
+        return bool(self.settings.pruner or self.settings.storage)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def total(self) -> int | None:
+        """How many trials there will be, if that is known."""
+        if self._is_closed():
+            return self.drawn
+        limits = [n for n in (self.settings.trials, self._explorer.size) if n is not None]
+        return max(self.drawn, min(limits)) if limits else None
+
+    @property
+    def is_asking(self) -> bool:
+        return self._wanted > 0
+
+    def _is_closed(self) -> bool:
+        duration = self.settings.duration
+        out_of_time = duration is not None and self.elapsed >= duration
+        return bool(self._stopped or self.error or out_of_time or self._pause is NoPoint.EXHAUSTED)
+
+    def _left(self) -> int:
+        if self._pause or self.gave_up or self._trials.paused:
+            return 0
+        return _ENDLESS if (total := self.total) is None else total - self.drawn
+
+    def change(self, **changes: Any) -> None:
+        """Applies new values of `concurrency`, `trials` or `duration`."""
+        if changes:
+            self.settings = attrs.evolve(self.settings, **changes)
+            self.job.spec = attrs.evolve(self.job.spec, search=self.settings)
+            self._run.journal.save_job(self.job.number, self.job.spec.to_json())
+        self._run.tell(Limited(self.job.number, self.settings.concurrency))
+        if self._deadline:
+            self._deadline.cancel()
+        if self.settings.duration is not None:
+            left = max(0, self.settings.duration - self.elapsed) + 0.001
+            self._deadline = asyncio.get_running_loop().call_later(left, self.review)
+        self.review()
+
+    def review(self) -> None:
+        """Brings the demand up to date, and ends the search when nothing is left."""
+        if self._finishing:
+            return
+        left = self._left()
+        while len(self._orders) > left:
+            self._run.tell(Released(self._orders.pop().booking))
+        if (wanted := left - len(self._orders)) != self._wanted:
+            self._wanted = wanted
+            job = self.job
+            demand = Wanted(demand=self.demand, group=job.number, request=job.request, count=wanted)
+            self._run.tell(demand)
+        if left or self._news or self._trials.paused:
+            return
+        if not self._open or (self.error and not any(map(_is_at_work, self._open.values()))):
+            self._finishing = True
+            self._run.spawn(self._finish())
+
+    def each_second(self) -> None:
+        duration = self.settings.duration
+        if duration is not None and self.job.sends_ahead:
+            if duration - self.elapsed < _LAST_SECONDS:
+                self._trials.pacing.end(self.job)
+        if duration is not None:
+            self._save()
+        self.review()
+
+    def _save(self) -> None:
+        state = {"elapsed": self.elapsed, "stopped": self._stopped}
+        self._run.journal.set_meta(f"search.{self.job.number}", state)
+
+    # Points
+
+    def serve(self, order: Start | SendAhead) -> None:
+        self._wanted -= 1
+        self._orders.append(order)
+        if self._drawing is None:
+            try:
+                point = None if self._telling or not self._left() else self._explorer.draw_now()
+            except ConfigError as error:
+                self.fail(error)
+                return
+            if point is None:
+                self._drawing = self._run.spawn(self._draw())
+            else:
+                self._use(point)
+
+    def recall(self, booking: int) -> None:
+        for order in [order for order in self._orders if order.booking == booking]:
+            self._orders.remove(order)
+            self._run.tell(Released(booking))
+            self.review()
+
+    async def _draw(self) -> None:
+        try:
+            self.review()
+            while self._orders:
+                if self._telling:
+                    await asyncio.wait([self._telling])
+                self._use(await self._explorer.draw())
+                self.review()
+        except ConfigError as error:
+            self.fail(error)
+        finally:
+            self._drawing = None
+
+    def _use(self, point: Point | NoPoint) -> None:
+        if isinstance(point, NoPoint):
+            self._pause = point
+            self.review()
+            return
+        if not self._orders and not self._left():
+            return  # the search ended while this was drawn
+        self.drawn += 1
+        trials = self._trials
+        trial = trials.create(self.job, point.parameters, point=point.index, memo=point.memo)
+        self._follow(trial)
+        order = self._orders.popleft() if self._orders else None
+        if order and self._can_start(order):
+            trials.start(trial, order)
+            return
+        if order:
+            self._run.tell(Released(order.booking))
+        trials.queue(trial, urgent=True)
+
+    def _can_start(self, order: Start | SendAhead) -> bool:
+        """The machine may have gone while the point was drawn."""
+        names = [p.machine for p in order.places] if isinstance(order, Start) else [order.machine]
+        hosts = map(self._trials.fleet.hosts.get, names)
+        return all(
+            each and each.state == "up" and each.ready.get(self.job.number) for each in hosts
+        )
+
+    def _follow(self, trial: Trial) -> None:
+        self._open[trial.row.number] = trial
+        if self._hears_reports:
+            trial.on_report = self._tell
+
+    # Results
+
+    def ended(self, trial: Trial) -> None:
+        del self._open[trial.row.number]
+        self._count(trial.row)
+        self._watch_failures(trial.row)
+        if self._telling:
+            self._tell(trial, None)
+        else:
+            self._learn(trial.row)
+            self.review()
+
+    def _learn(self, row: TrialRow) -> None:
+        assert row.point is not None
+        self._explorer.finish(row.point, row.state, row.value)
+        if self._pause is NoPoint.NOT_YET:
+            self._pause = None
+
+    def _tell(self, trial: Trial, report: ReportRow | None) -> None:
+        """The explorer hears reports and ends in the order in which they came."""
+        self._news.append((trial, report))
+        self._telling = self._telling or self._run.spawn(self._tell_all())
+
+    async def _tell_all(self) -> None:
+        while self._news:
+            trial, report = self._news.popleft()
+            if report is None:
+                self._learn(trial.row)
+            elif report.value is not None and trial.row.point is not None:
+                try:
+                    if await self._explorer.should_prune(
+                        trial.row.point, report.step, report.value
+                    ):
+                        self._trials.stop(trial, "pruned", f"pruned at step {report.step}")
+                except ConfigError as error:
+                    self.fail(error)
+        self._telling = None
+        self.review()
+
+    def _count(self, row: TrialRow) -> None:
+        self.counts[row.state] += 1
+        if row.state == "succeeded" and row.value is not None and self.settings.goal:
+            sign = 1 if self.settings.goal == "maximize" else -1
+            if self.best is None or (row.value - self.best.value) * sign > 0:
+                self.best = row
+
+    def _watch_failures(self, row: TrialRow) -> None:
+        if self.counts["succeeded"] or self.counts["pruned"]:
+            self._failures = self.gave_up = None
+        elif row.state == "failed" and self._failures is not None and not self.gave_up:
+            self._failures[re.sub(r"[\d.]+(e-?\d+)?", "0", row.reason or "")] += 1
+            if len(self._failures) == 1 and self._failures.total() >= SAME_FAILURES:
+                self.gave_up = row.reason if self._left() else None
+
+    # Ending
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._save()
+        for trial in tuple(self._open.values()):
+            self._trials.stop(trial, "cancelled", "its search was stopped")
+        self.review()
+
+    def fail(self, error: Error) -> None:
+        """Trials that run may finish. Those that wait stay in the journal, for `resume`."""
+        self.error = self.error or error
+        for trial in self._open.values():
+            self._trials.unqueue(trial)
+        self.review()
+
+    async def _finish(self) -> None:
+        if self.gave_up:
+            self._run.notice(
+                f"Stopped early, because all {self.counts['failed']} trials failed the same way: "
+                f"{self.gave_up}\nFix it, then `remotetrial resume {self._run.id} --retry-failed`."
+            )
+        self._trials.advice.on_search_end(self.job)
+        self._trials.fleet.let_go(self.job)
+        await self.aclose()
+        self._run.after_commit(self.done.set)
+
+    async def aclose(self) -> None:
+        self._finishing = True
+        if self._deadline:
+            self._deadline.cancel()
+        if self._drawing:
+            self._drawing.cancel()
+        self._save()
+        await self._explorer.aclose()
+
+
+def _is_at_work(trial: Trial) -> bool:
+    return trial.attempt is not None and not trial.attempt.overdue

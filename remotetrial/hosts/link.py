@@ -1,0 +1,147 @@
+"""One conversation with a runner: messages both ways, calls with replies, and a heartbeat."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ..errors import MachineError, UnreachableError
+from ..runner import wire
+from ..transport import Channel
+
+Message: TypeAlias = dict[str, Any]
+Handler: TypeAlias = Callable[[Message, bytes], None]
+
+SILENCE = 24.0  # a link that stays quiet for this long is dead
+_BEATS = 6  # counted rather than timed, so that a pause of this process is not taken for silence
+_HELLO_PATIENCE = 45.0
+
+
+class Link:
+    """Messages sent in one turn of the event loop leave together, if `may_send` allows it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.hello: Message = {}
+        self.round_trip = 0.0
+        self.may_send: Callable[[], bool] = lambda: True
+        self.broken: str | None = None
+        self._channel = channel
+        self._decoder = wire.Decoder()
+        self._loop = asyncio.get_running_loop()
+        self._ids = itertools.count()
+        self._replies: dict[int, Handler] = {}
+        self._calls: set[asyncio.Future[Any]] = set()
+        self._early: list[tuple[Message, bytes]] = []
+        self._outbox: list[bytes] = []
+        self._quiet_beats = 0
+        self._beat: asyncio.TimerHandle | None = None
+
+    async def greet(self) -> None:
+        """Waits for the runner's first message. Nothing may be sent before it."""
+        try:
+            async with asyncio.timeout(_HELLO_PATIENCE):
+                while not self._early:
+                    self._early = await self._read()
+        except TimeoutError:
+            raise UnreachableError(f"the runner did not start in {_HELLO_PATIENCE:g} s.") from None
+        self.hello = self._early.pop(0)[0]
+        if "error" in self.hello:
+            raise MachineError(self.hello["error"])
+
+    async def serve(self, handle: Handler, silence: float = SILENCE) -> str:
+        """Hands over each message until the link ends, and returns why it did."""
+        frames, self._early = self._early, []
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._heartbeat(silence / _BEATS, limit)
+                while True:
+                    for message, blob in frames:
+                        if message["op"] == "reply":
+                            self._replies.pop(message["id"])(message, blob)
+                        else:
+                            handle(message, blob)
+                    frames = await self._read()
+                    self._quiet_beats = 0
+        except TimeoutError:
+            self.broken = f"it was silent for {silence:g} s."
+        except MachineError as error:
+            self.broken = str(error)
+        finally:
+            await self.aclose()
+        return self.broken
+
+    async def _read(self) -> list[tuple[Message, bytes]]:
+        data = await self._channel.read()
+        if not data:
+            if self.hello:
+                raise UnreachableError("the link to its runner closed.")
+            said = (await self._channel.ending())[1].strip()[-1000:]
+            raise UnreachableError(f"the runner ended before it answered. {said}".strip())
+        try:
+            return self._decoder.feed(data)
+        except wire.WireError as error:
+            raise UnreachableError(f"something else wrote into the link: {error}.") from None
+
+    def _heartbeat(self, interval: float, limit: asyncio.Timeout) -> None:
+        if self._quiet_beats >= _BEATS:
+            limit.reschedule(self._loop.time())
+            return
+        self._quiet_beats += 1
+        self._beat = self._loop.call_later(interval, self._heartbeat, interval, limit)
+        sent = time.monotonic()
+
+        def answered(*_: object) -> None:
+            took = time.monotonic() - sent  # rises slowly: a late answer is usually a busy runner
+            self.round_trip = min(took, self.round_trip * 1.25 or took)
+
+        self.ask({"op": "ping"}, answered)
+
+    def send(self, message: Message, blob: bytes = b"") -> None:
+        if self.broken is None:
+            if not self._outbox:
+                self._loop.call_soon(self._flush)
+            self._outbox.append(wire.encode(message, blob))
+
+    def _flush(self) -> None:
+        frames, self._outbox = self._outbox, []
+        if self.broken is None and self.may_send():
+            self._channel.write(b"".join(frames))
+
+    def ask(self, message: Message, on_reply: Handler) -> None:
+        """`on_reply` runs before any later message is handled, or never if the link breaks."""
+        number = next(self._ids)
+        self._replies[number] = on_reply
+        self.send({**message, "id": number})
+
+    def call(self, op: str, **fields: Any) -> asyncio.Future[Any]:
+        """The reply's value. Raises `UnreachableError`, or the runner's error as `MachineError`."""
+        if self.broken is not None:
+            raise UnreachableError(self.broken)
+        future = self._loop.create_future()
+        self._calls.add(future)
+
+        def answered(reply: Message, blob: bytes) -> None:
+            self._calls.discard(future)
+            if future.done():
+                return
+            if reply["error"]:
+                future.set_exception(MachineError(reply["error"]))
+            else:
+                future.set_result(blob if reply.get("blob") else reply["value"])
+
+        self.ask({"op": op, **fields}, answered)
+        return future
+
+    async def aclose(self) -> None:
+        """Lets go. The runner and its trials carry on."""
+        self.broken = self.broken or "the link was closed."
+        if self._beat:
+            self._beat.cancel()
+        while self._calls:
+            if not (future := self._calls.pop()).done():
+                future.set_exception(UnreachableError(self.broken))
+                future.exception()  # a call that nobody awaits any more is no fault
+        await self._channel.aclose()
