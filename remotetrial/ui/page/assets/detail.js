@@ -38,22 +38,39 @@ function showCurve(curves, view) {
   find("#detail-curve").hidden = !(x?.length > 1);
   if (find("#detail-curve").hidden) return;
   say(find("#detail-curve h3"), `${name ?? "Value"} at each step`);
-  const trace = { type: "scatter", mode: "lines", x, y, hoverinfo: "x+y", line: { color: theme("accent") } };
-  plot(find("#detail .plot"), [trace], { uirevision: opened + 1, xaxis: axis({ showgrid: false }), yaxis: scoreAxis() });
+  const trace = {
+    type: "scatter",
+    mode: "lines",
+    x,
+    y,
+    hoverinfo: "x+y",
+    line: { color: theme("accent") },
+  };
+  plot(find("#detail .plot"), [trace], {
+    uirevision: opened + 1,
+    xaxis: axis({ showgrid: false }),
+    yaxis: scoreAxis(),
+  });
 }
 
 // `logs` is pairs of a stream's name and its text, or a sentence that says why there are none.
 function showLogs(logs) {
   const streams = Array.isArray(logs) ? logs : [];
-  const blocks = streams.flatMap(([name, text]) =>
-    [element("h3", {}, `End of ${name}`), element("pre", { tabindex: 0, "data-key": name }, text)]);
+  const blocks = streams.flatMap(([name, text]) => [
+    element("h3", {}, `End of ${name}`),
+    element("pre", { tabindex: 0, "data-key": name }, text),
+  ]);
   const excuse = Array.isArray(logs) ? "This trial has written nothing." : logs;
   const all = () => [...find("#logs").querySelectorAll("pre")];
   // A log follows its end, unless the reader has scrolled up in it.
-  const held = new Map(all()
-    .filter((pre) => pre.scrollTop + pre.clientHeight < pre.scrollHeight - 4)
-    .map((pre) => [pre.dataset.key, pre.scrollTop]));
-  const content = blocks.length ? blocks : [element("h3", {}, "Log"), element("p", { class: "quiet" }, excuse)];
+  const held = new Map(
+    all()
+      .filter((pre) => pre.scrollTop + pre.clientHeight < pre.scrollHeight - 4)
+      .map((pre) => [pre.dataset.key, pre.scrollTop]),
+  );
+  const content = blocks.length
+    ? blocks
+    : [element("h3", {}, "Log"), element("p", { class: "quiet" }, excuse)];
   if (!fill(find("#logs"), content)) return;
   for (const pre of all()) pre.scrollTop = held.get(pre.dataset.key) ?? pre.scrollHeight;
 }
@@ -79,4 +96,3 @@ find("#close").addEventListener("click", () => find("#detail").close());
 find("#detail").addEventListener("pointerdown", ({ target, clientX }) => {
   if (target === find("#detail") && clientX < target.getBoundingClientRect().left) target.close();
 });
-

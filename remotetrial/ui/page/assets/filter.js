@@ -2,8 +2,12 @@
 
 const TERM = /(?:("[^"]*"|[^\s"<>=!]+)\s*(<=|>=|!=|=|<|>)\s*)?("[^"]*"|\S+)/g;
 const COMPARISONS = {
-  "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b,
-  "=": (a, b) => a === b, "!=": (a, b) => a !== b,
+  "<": (a, b) => a < b,
+  "<=": (a, b) => a <= b,
+  ">": (a, b) => a > b,
+  ">=": (a, b) => a >= b,
+  "=": (a, b) => a === b,
+  "!=": (a, b) => a !== b,
 };
 const FIELDS = new Map([
   ["trial", (trial) => trial.number],
@@ -46,4 +50,3 @@ function filtered(view) {
   if (choice.states.size) tests.push((trial) => choice.states.has(trial.state));
   return view.trials.filter((trial) => tests.every((test) => test(trial)));
 }
-

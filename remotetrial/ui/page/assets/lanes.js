@@ -45,4 +45,3 @@ function heldShares(lane, from, to, length) {
   }
   return shares;
 }
-

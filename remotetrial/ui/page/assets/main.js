@@ -5,9 +5,11 @@ const served = storedLogs === null;
 let current = null;
 
 async function ask(path) {
-  const answer = await fetch(path + location.search, { signal: AbortSignal.timeout(60000) }).catch(() => {
-    throw new Error("`remotetrial view` does not answer.");
-  });
+  const answer = await fetch(path + location.search, { signal: AbortSignal.timeout(60000) }).catch(
+    () => {
+      throw new Error("`remotetrial view` does not answer.");
+    },
+  );
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 }
@@ -24,7 +26,14 @@ function show({ charts = true } = {}) {
     current.lanes = findLanes();
     current.shown = filtered(current);
     current.scored = current.shown.filter((trial) => isNumber(current.score(trial)));
-    for (const part of [showSummary, showProgress, showCurves, showParallel, showParameters, showTimeline]) {
+    for (const part of [
+      showSummary,
+      showProgress,
+      showCurves,
+      showParallel,
+      showParameters,
+      showTimeline,
+    ]) {
       part(current);
     }
   }
@@ -68,14 +77,22 @@ function onChoice(id, take) {
   });
 }
 
-onChoice("#scope", ({ value }) => Object.assign(choice, { scope: value, metric: null, ranges: new Map() }));
+onChoice("#scope", ({ value }) =>
+  Object.assign(choice, { scope: value, metric: null, ranges: new Map() }),
+);
 onChoice("#metric", ({ value }) => (choice.metric = JSON.parse(value)));
 onChoice("#log", ({ checked }) => (choice.log = checked));
-find("#filter").addEventListener("input", debounced(() => {
-  choice.query = find("#filter").value;
-  actions.redraw();
-}));
-for (const [id, step] of [["#previous", -1], ["#next", 1]]) {
+find("#filter").addEventListener(
+  "input",
+  debounced(() => {
+    choice.query = find("#filter").value;
+    actions.redraw();
+  }),
+);
+for (const [id, step] of [
+  ["#previous", -1],
+  ["#next", 1],
+]) {
   find(id).addEventListener("click", () => {
     table.page += step;
     show({ charts: false });

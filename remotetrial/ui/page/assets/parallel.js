@@ -5,18 +5,31 @@ function showParallel(view) {
   const trials = hasScores ? view.scored : view.shown;
   const drawn = sample(trials, view, 500);
   const dimensions = view.parameters.map(({ name, values }) => ({
-    key: `parameter ${name}`, name, values, of: (trial) => trial.parameters.get(name),
+    key: `parameter ${name}`,
+    name,
+    values,
+    of: (trial) => trial.parameters.get(name),
   }));
   if (hasScores) {
     const values = [...new Set(view.trials.map(view.score).filter(isNumber))];
     const of = (trial) => (isNumber(view.score(trial)) ? view.score(trial) : undefined);
-    dimensions.push({ key: `metric ${view.metric}`, name: view.scoreName, values, of, log: choice.log });
+    dimensions.push({
+      key: `metric ${view.metric}`,
+      name: view.scoreName,
+      values,
+      of,
+      log: choice.log,
+    });
   }
   const shade = view.scope.goal ? "better" : `higher ${view.scoreName}`;
   const note =
     (hasScores ? `Stronger colour is ${shade}. ` : "") +
     `Drag along an axis to filter the page.${sampleNote(drawn, trials)}`;
-  const node = card("#parallel", dimensions.length > 1 && view.trials.length > 1 && drawn.length, note);
+  const node = card(
+    "#parallel",
+    dimensions.length > 1 && view.trials.length > 1 && drawn.length,
+    note,
+  );
   if (!node) return;
   node.style.minWidth = `${110 * dimensions.length}px`;
   whenSeen(node, () => drawParallel(node, dimensions, drawn, view));
@@ -27,38 +40,61 @@ function drawParallel(node, dimensions, trials, view) {
   const traces = lines(trials, view, (trial) =>
     axes.map(({ name, of, place }, x) => {
       const text = `${name} ${short(of(trial) ?? "not set", 6)}`;
-      return [x, place(of(trial)), name === view.scoreName ? hover(trial, view) : hover(trial, view, text)];
+      return [
+        x,
+        place(of(trial)),
+        name === view.scoreName ? hover(trial, view) : hover(trial, view, text),
+      ];
     }),
   );
   const ticks = axes.flatMap((each, x) => each.ticks.map((tick) => ({ ...tick, x })));
-  const halo = [..."1234"].map(() => `0 0 3px ${theme("card")}`).join(",");
   traces.push({
-    type: "scatter", mode: "markers+text", hoverinfo: "skip", cliponaxis: false,
+    type: "scatter",
+    mode: "markers+text",
+    hoverinfo: "skip",
+    cliponaxis: false,
     x: ticks.map((tick) => tick.x),
     y: ticks.map((tick) => tick.at),
     text: ticks.map((tick) => literal(tick.label)),
-    textposition: ticks.map((tick) => (tick.x === axes.length - 1 ? "middle right" : "middle left")),
-    textfont: { color: theme("ink"), shadow: halo },
+    textposition: ticks.map((tick) =>
+      tick.x === axes.length - 1 ? "middle right" : "middle left",
+    ),
+    textfont: { color: theme("ink") },
     marker: { symbol: "line-ew", size: 6, line: { width: 1, color: theme("muted") } },
     unselected: { marker: { opacity: 1 }, textfont: { color: theme("ink") } },
   });
   const letters = Math.floor(node.clientWidth / axes.length / 7.5);
-  plot(node, traces, {
-    margin: { l: 0, r: 0, t: 28, b: 6 },
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "select",
-    selections: [],
-    uirevision: undefined,
-    xaxis: axis({
-      range: [-0.55, axes.length - 0.55], side: "top", fixedrange: true, showgrid: false, tickangle: 0,
-      tickvals: axes.map((_, x) => x),
-      ticktext: axes.map(({ name }) => literal(clip(name, letters))),
-      tickfont: { size: 12, color: theme("ink"), weight: 600 },
-    }),
-    yaxis: { range: [-0.03, 1.03], visible: false, fixedrange: true },
-    shapes: axes.map((_, x) => ({
-      type: "line", x0: x, x1: x, y0: -0.02, y1: 1.02, line: { width: 1, color: theme("muted") },
-    })),
-  }, { plotly_selected: (event) => event?.range && keepRange(axes, event.range) });
+  plot(
+    node,
+    traces,
+    {
+      margin: { l: 0, r: 0, t: 28, b: 6 },
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "select",
+      selections: [],
+      uirevision: undefined,
+      xaxis: axis({
+        range: [-0.55, axes.length - 0.55],
+        side: "top",
+        fixedrange: true,
+        showgrid: false,
+        showline: false,
+        tickangle: 0,
+        tickvals: axes.map((_, x) => x),
+        ticktext: axes.map(({ name }) => literal(clip(name, letters))),
+        tickfont: { size: 12, color: theme("ink"), weight: 600 },
+      }),
+      yaxis: { range: [-0.03, 1.03], visible: false, fixedrange: true },
+      shapes: axes.map((_, x) => ({
+        type: "line",
+        x0: x,
+        x1: x,
+        y0: -0.02,
+        y1: 1.02,
+        line: { width: 1, color: theme("muted") },
+      })),
+    },
+    { plotly_selected: (event) => event?.range && keepRange(axes, event.range) },
+  );
 }
 
 function keepRange(axes, { x, y }) {
@@ -70,10 +106,13 @@ function keepRange(axes, { x, y }) {
     const [least, most] = extent(inside.filter(isNumber));
     const others = new Set(inside.filter((value) => !isNumber(value)));
     const names = [...others].map((value) => value ?? "not set");
-    if (least <= most) names.push(least < most ? `${short(least, 3)} to ${short(most, 3)}` : short(least));
+    if (least <= most)
+      names.push(least < most ? `${short(least, 3)} to ${short(most, 3)}` : short(least));
     const fits = (value) => (isNumber(value) ? value >= least && value <= most : others.has(value));
-    choice.ranges.set(key, { label: `${name}: ${names.join(", ")}`, has: (trial) => fits(of(trial)) });
+    choice.ranges.set(key, {
+      label: `${name}: ${names.join(", ")}`,
+      has: (trial) => fits(of(trial)),
+    });
   }
   actions.redraw();
 }
-

@@ -33,11 +33,13 @@ function drawParameter(node, name, scale, trials, view) {
   const describe = (trial) => [`${name} ${short(trial.parameters.get(name) ?? "not set", 6)}`];
   plot(node, dots(trials, view, x, describe), {
     xaxis: axis({
-      range: [-0.04, 1.04], fixedrange: true, showgrid: false, showline: true,
+      range: [-0.04, 1.04],
+      fixedrange: true,
+      showgrid: false,
+      showline: true,
       tickvals: scale.ticks.map((tick) => tick.at),
       ticktext: scale.ticks.map((tick) => literal(tick.label)),
     }),
     yaxis: scoreAxis({ nticks: 5 }),
   });
 }
-

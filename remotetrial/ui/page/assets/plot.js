@@ -1,10 +1,12 @@
 // What the charts share. All are SVG: a remote desktop often has no WebGL, which plotly's own
 // parallel coordinates need.
 
-const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const theme = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // Plotly reads tags and links in any label.
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const literal = (text) =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function hover(trial, view, ...more) {
   const lines = [`${view.scoreName} ${short(view.score(trial), 6) || "not reported"}`, ...more];
@@ -18,7 +20,11 @@ const SHADES = [0.75, 0.5, 0.25, 0.1, 0.03, 0];
 function byColour(trials, view) {
   const ramp = theme("ramp").split(" ");
   const colours = [theme("waiting"), ...ramp, theme("running"), theme("best")];
-  const groups = colours.map((colour, at) => ({ colour, best: at === colours.length - 1, trials: [] }));
+  const groups = colours.map((colour, at) => ({
+    colour,
+    best: at === colours.length - 1,
+    trials: [],
+  }));
   for (const trial of trials) {
     const shade = 1 + SHADES.findIndex((least) => view.standing.get(trial) >= least);
     groups.at(trial === view.best ? -1 : trial.state === "running" ? -2 : shade).trials.push(trial);
@@ -39,7 +45,7 @@ function sample(trials, view, most) {
 
 function sampleNote(drawn, all) {
   if (drawn.length === all.length) return "";
-  return ` Showing ${count(drawn.length)} of ${count(all.length)}: the top ones and an even spread.`;
+  return ` Showing a sample of ${count(drawn.length)} from ${count(all.length)}.`;
 }
 
 function dots(trials, view, x, describe = () => []) {
@@ -53,7 +59,7 @@ function dots(trials, view, x, describe = () => []) {
     hoverinfo: "text",
     cliponaxis: false,
     marker: {
-      color: colour,
+      color: colour === theme("waiting") ? theme("cancelled") : colour,
       size: best ? 11 : trials.length > 300 ? 4 : 7,
       symbol: group.map((trial) => (trial.state === "succeeded" ? "circle" : "circle-open")),
     },
@@ -73,14 +79,27 @@ function lines(trials, view, pointsOf) {
       }
     }
     const line = { color: colour, width: best ? 2.5 : trials.length > 150 ? 0.8 : 1.2 };
-    return { ...trace, type: "scatter", mode: "lines", hoverinfo: "text", line, opacity: best ? 1 : 0.8 };
+    return {
+      ...trace,
+      type: "scatter",
+      mode: "lines",
+      hoverinfo: "text",
+      line,
+      opacity: best ? 1 : 0.8,
+    };
   });
 }
 
 function axis(settings = {}) {
   return {
-    gridcolor: theme("grid"), linecolor: theme("line"), zeroline: false, automargin: true,
-    exponentformat: "e", nticks: 7, ticklabelstandoff: 4, ...settings,
+    gridcolor: theme("grid"),
+    linecolor: theme("line"),
+    zeroline: false,
+    automargin: true,
+    exponentformat: "e",
+    nticks: 7,
+    ticklabelstandoff: 4,
+    ...settings,
   };
 }
 
@@ -89,7 +108,11 @@ const scoreAxis = (settings) => axis({ type: choice.log ? "log" : "linear", ...s
 // Times count from the run's first trial, in a unit that suits its length.
 function clock() {
   const span = run.end - run.start;
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [unit, name] = units.find(([size]) => span >= 3 * size) ?? [1, "s"];
   return { unit, at: (time) => (time - run.start) / unit, axis: { ticksuffix: ` ${name}` } };
 }
@@ -97,21 +120,37 @@ function clock() {
 function plot(node, traces, layout, listeners = {}) {
   const fresh = !node.data;
   const font = { family: getComputedStyle(node).fontFamily, size: 11, color: theme("muted") };
-  Plotly.react(node, traces, {
-    width: node.clientWidth, height: node.clientHeight, font, showlegend: false,
-    margin: { l: 8, r: 12, t: 10, b: 24 }, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
-    hovermode: "closest",
-    hoverlabel: {
-      bgcolor: theme("card"), bordercolor: theme("line"), align: "left",
-      font: { ...font, size: 12, color: theme("ink") },
+  Plotly.react(
+    node,
+    traces,
+    {
+      width: node.clientWidth,
+      height: node.clientHeight,
+      font,
+      showlegend: false,
+      margin: { l: 8, r: 12, t: 10, b: 24 },
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      hovermode: "closest",
+      hoverlabel: {
+        bgcolor: theme("card"),
+        bordercolor: theme("line"),
+        align: "left",
+        font: { ...font, size: 12, color: theme("ink") },
+      },
+      // A zoom outlives a live update, and ends when the axes mean something else.
+      uirevision: JSON.stringify([choice.scope, choice.metric, choice.log, clock().unit]),
+      ...layout,
     },
-    // A zoom outlives a live update, and ends when the axes mean something else.
-    uirevision: JSON.stringify([choice.scope, choice.metric, choice.log, clock().unit]),
-    ...layout,
-  }, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
+    { displayModeBar: false, showTips: false, doubleClick: "autosize" },
+  );
   if (fresh) {
-    node.on("plotly_click", ({ points: [{ customdata }] }) => isNumber(customdata) && actions.open(customdata));
-    for (const name of Object.keys(listeners)) node.on(name, (event) => node.listeners[name](event));
+    node.on(
+      "plotly_click",
+      ({ points: [{ customdata }] }) => isNumber(customdata) && actions.open(customdata),
+    );
+    for (const name of Object.keys(listeners))
+      node.on(name, (event) => node.listeners[name](event));
   }
   node.listeners = listeners;
 }
@@ -122,10 +161,13 @@ const inSight = new Set();
 let pressed = false;
 let drawing = null;
 
-const lookout = new IntersectionObserver((entries) => {
-  for (const entry of entries) inSight[entry.isIntersecting ? "add" : "delete"](entry.target);
-  drawSoon();
-}, { rootMargin: "200px" });
+const lookout = new IntersectionObserver(
+  (entries) => {
+    for (const entry of entries) inSight[entry.isIntersecting ? "add" : "delete"](entry.target);
+    drawSoon();
+  },
+  { rootMargin: "200px" },
+);
 
 function whenSeen(node, draw) {
   undrawn.set(node, draw);
@@ -159,10 +201,14 @@ function discard(node) {
 }
 
 for (const name of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
-  addEventListener(name, () => {
-    pressed = name === "pointerdown";
-    drawSoon();
-  }, true);
+  addEventListener(
+    name,
+    () => {
+      pressed = name === "pointerdown";
+      drawSoon();
+    },
+    true,
+  );
 }
 addEventListener("beforeprint", () => [...undrawn.keys()].forEach(drawNow));
 
@@ -172,4 +218,3 @@ function card(id, present, note) {
   say(find(`${id} .note`), note);
   return present ? find(`${id} .plot`) : null;
 }
-

@@ -4,8 +4,11 @@ function showProgress(view) {
   const ended = view.scored.filter((trial) => trial.ended != null && trial.started != null);
   const drawn = sample(ended, view, 1500);
   const aimed = view.scope.goal && view.metric === null;
-  say(find("#progress h2"), aimed ? `Best ${view.scoreName} over time` : `${view.scoreName} over time`);
-  const note = `Each dot is a trial as it ended; a hollow one did not succeed.${sampleNote(drawn, ended)}`;
+  say(
+    find("#progress h2"),
+    aimed ? `Best ${view.scoreName} over time` : `Each trial's ${view.scoreName} over time`,
+  );
+  const note = `Hollow dots did not succeed.${sampleNote(drawn, ended)}`;
   const node = card("#progress", ended.length, note);
   if (!node) return;
   whenSeen(node, () => {
@@ -19,7 +22,10 @@ function showProgress(view) {
     if (records.length) {
       records.push({ ...records.at(-1), ended: extent(ended.map((trial) => trial.ended))[1] });
       traces.push({
-        name: "best", type: "scatter", mode: "lines", hoverinfo: "skip",
+        name: "best",
+        type: "scatter",
+        mode: "lines",
+        hoverinfo: "skip",
         x: records.map((trial) => time.at(trial.ended)),
         y: records.map((trial) => trial.value),
         line: { shape: "hv", color: theme("best"), width: 2 },
@@ -28,4 +34,3 @@ function showProgress(view) {
     plot(node, traces, { xaxis: axis({ ...time.axis, showgrid: false }), yaxis: scoreAxis() });
   });
 }
-

@@ -6,7 +6,14 @@ const run = { revision: 0, trials: new Map() };
 
 // `scope` is a search's job, "single" or "all"; null follows the latest search.
 // `metric` is a metric's name; null is the trial's value.
-const choice = { scope: null, metric: null, log: false, query: "", states: new Set(), ranges: new Map() };
+const choice = {
+  scope: null,
+  metric: null,
+  log: false,
+  query: "",
+  states: new Set(),
+  ranges: new Map(),
+};
 
 // What a click anywhere may ask of the page.
 const actions = { open: null, redraw: null };
@@ -90,7 +97,8 @@ function metricsOf(trials, scope) {
 function survey() {
   const options = scopes();
   const scope =
-    options.find((each) => each.key === choice.scope) ?? options[Math.max(0, run.searches.length - 1)];
+    options.find((each) => each.key === choice.scope) ??
+    options[Math.max(0, run.searches.length - 1)];
   const trials = [...run.trials.values()].filter(scope.has);
   const metrics = metricsOf(trials, scope);
   const metric = metrics.includes(choice.metric) ? choice.metric : (metrics[0] ?? null);
@@ -114,11 +122,20 @@ function survey() {
   });
   const parameters = distinct(trials.map((trial) => trial.parameters));
   return {
-    options, scope, trials, metrics, metric, valueName, score, sign, best, standing,
+    options,
+    scope,
+    trials,
+    metrics,
+    metric,
+    valueName,
+    score,
+    sign,
+    best,
+    standing,
     scoreName: metric ?? valueName,
     parameters: parameters.filter(({ values }) => values.length > 1 || trials.length === 1),
   };
 }
 
-const reasonOf = (trial) => (trial.state === "waiting" && run.waits.get(trial.number)) || trial.reason;
-
+const reasonOf = (trial) =>
+  (trial.state === "waiting" && run.waits.get(trial.number)) || trial.reason;

@@ -1,7 +1,9 @@
 // The top of the page: the run's state, its main figures, its machines and the controls.
 
 function tile(title, figure, detail, kind = "") {
-  return element("div", { class: "card" },
+  return element(
+    "div",
+    { class: "card" },
     element("h3", {}, title),
     element("p", { class: `figure ${kind}` }, figure),
     element("div", { class: "quiet" }, ...detail),
@@ -10,8 +12,15 @@ function tile(title, figure, detail, kind = "") {
 
 function bestTile({ best, scope, valueName }) {
   const title = `Best ${valueName}`;
-  if (!best) return tile(title, "–", [scope.goal ? "No trial has succeeded with a number" : "No goal was set"]);
-  const link = element("button", { class: "link", onclick: () => actions.open(best.number) }, `Trial ${best.number}`);
+  if (!best)
+    return tile(title, "–", [
+      scope.goal ? "No trial has succeeded with a number" : "No goal was set",
+    ]);
+  const link = element(
+    "button",
+    { class: "link", onclick: () => actions.open(best.number) },
+    `Trial ${best.number}`,
+  );
   const why = scope.goal === "maximize" ? "highest" : "lowest";
   return tile(title, short(best.value, 6), [link, `, the ${why}`], "best");
 }
@@ -21,7 +30,9 @@ function usageTile(lanes) {
   const machines = new Set((gpus.length ? gpus : lanes).map((lane) => lane.machine)).size;
   if (!gpus.length) return tile("Machines used", count(machines), ["No trial has held a GPU"]);
   const busy = gpus.reduce((sum, lane) => sum + lane.busy, 0) / gpus.length;
-  return tile("GPU time in use", percent(busy), [`${plural(gpus.length, "GPU")} on ${plural(machines, "machine")}`]);
+  return tile("GPU time in use", percent(busy), [
+    `${plural(gpus.length, "GPU")} on ${plural(machines, "machine")}`,
+  ]);
 }
 
 function showSummary(view) {
@@ -30,11 +41,19 @@ function showSummary(view) {
   say(find("#run-id"), run.name ? run.id : "");
   say(find("#error"), run.error);
   fill(find("#state"), [badge(run.state)]);
-  const counts = STATES
-    .map((state) => [state, view.trials.filter((trial) => trial.state === state).length])
-    .filter(([state, number]) => number || choice.states.has(state));
-  const bar = counts.filter(([, number]) => number).map(([state, number]) =>
-    element("span", { "data-state": state, style: `flex: ${number}`, title: `${count(number)} ${state}` }));
+  const counts = STATES.map((state) => [
+    state,
+    view.trials.filter((trial) => trial.state === state).length,
+  ]).filter(([state, number]) => number || choice.states.has(state));
+  const bar = counts
+    .filter(([, number]) => number)
+    .map(([state, number]) =>
+      element("span", {
+        "data-state": state,
+        style: `flex: ${number}`,
+        title: `${count(number)} ${state}`,
+      }),
+    );
   fill(find("#tiles"), [
     bestTile(view),
     tile("Trials", count(view.trials.length), [element("div", { class: "bar" }, ...bar)]),
@@ -50,28 +69,50 @@ function showSummary(view) {
 function showStatus() {
   const list = (id, rows) => {
     find(id).hidden = !rows.length;
-    fill(find(`${id} ul`), rows.map(([name, ...rest]) => element("li", {}, element("b", {}, name), ...rest)));
+    fill(
+      find(`${id} ul`),
+      rows.map(([name, ...rest]) => element("li", {}, element("b", {}, name), ...rest)),
+    );
   };
   const quiet = (text) => element("span", { class: "quiet" }, text ?? "");
   const troubled = run.machines.toSorted((a, b) => Boolean(b.reason) - Boolean(a.reason));
-  list("#machines", troubled.map(({ name, state, reason }) => [name, badge(state), quiet(reason)]));
+  list(
+    "#machines",
+    troubled.map(({ name, state, reason }) => [name, badge(state), quiet(reason)]),
+  );
   const reasons = new Map();
   for (const { trial, reason } of run.waiting) {
     if (!reasons.has(reason)) reasons.set(reason, []);
     reasons.get(reason).push(trial);
   }
-  list("#waiting", [...reasons].map(([reason, trials]) =>
-    [trials.length > 1 ? plural(trials.length, "trial") : `Trial ${trials[0]}`, quiet(reason)]));
+  list(
+    "#waiting",
+    [...reasons].map(([reason, trials]) => [
+      trials.length > 1 ? plural(trials.length, "trial") : `Trial ${trials[0]}`,
+      quiet(reason),
+    ]),
+  );
 }
 
 function showControls(view, counts) {
   const menu = (id, options, chosen) => {
     find(`${id}-field`).hidden = options.length < 2;
-    fill(find(id), options.map(([value, label]) => element("option", { value }, label)));
+    fill(
+      find(id),
+      options.map(([value, label]) => element("option", { value }, label)),
+    );
     if (find(id).value !== chosen) find(id).value = chosen;
   };
-  menu("#scope", view.options.map(({ key, label }) => [key, label]), view.scope.key);
-  menu("#metric", view.metrics.map((name) => [JSON.stringify(name), name ?? view.valueName]), JSON.stringify(view.metric));
+  menu(
+    "#scope",
+    view.options.map(({ key, label }) => [key, label]),
+    view.scope.key,
+  );
+  menu(
+    "#metric",
+    view.metrics.map((name) => [JSON.stringify(name), name ?? view.valueName]),
+    JSON.stringify(view.metric),
+  );
   const chip = (key, pressed, toggle, ...content) => {
     const onclick = () => {
       toggle();
@@ -82,8 +123,16 @@ function showControls(view, counts) {
   const { states, ranges } = choice;
   fill(find("#chips"), [
     ...counts.map(([state, number]) =>
-      chip(state, states.has(state), () => states.delete(state) || states.add(state), badge(state), ` ${count(number)}`)),
-    ...[...ranges].map(([key, { label }]) => chip(key, true, () => ranges.delete(key), `${clip(label, 38)} ×`)),
+      chip(
+        state,
+        states.has(state),
+        () => states.delete(state) || states.add(state),
+        badge(state),
+        ` ${count(number)}`,
+      ),
+    ),
+    ...[...ranges].map(([key, { label }]) =>
+      chip(key, true, () => ranges.delete(key), `${clip(label, 38)} ×`),
+    ),
   ]);
 }
-

@@ -6,18 +6,28 @@ const table = { sort: null, page: 0 }; // until a heading is clicked, the best c
 function columnsOf(view) {
   const columns = [
     { key: "trial", name: "Trial", of: (trial) => trial.number },
-    { key: "state", name: "State", of: (trial) => trial.state, show: (trial) => badge(trial.state) },
+    {
+      key: "state",
+      name: "State",
+      of: (trial) => trial.state,
+      show: (trial) => badge(trial.state),
+    },
     { key: "value", name: view.valueName, of: (trial) => trial.value, digits: 6 },
-    ...(view.metric === null ? [] : [{ key: "metric", name: view.metric, of: view.score, digits: 6 }]),
+    ...(view.metric === null
+      ? []
+      : [{ key: "metric", name: view.metric, of: view.score, digits: 6 }]),
     ...view.parameters.map(({ name }) => ({
-      key: `parameter ${name}`, name, of: (trial) => trial.parameters.get(name),
+      key: `parameter ${name}`,
+      name,
+      of: (trial) => trial.parameters.get(name),
     })),
     { key: "time", name: "Time", of: secondsOf, show: (trial) => duration(secondsOf(trial)) },
     { key: "machine", name: "Machine", of: (trial) => placeName(trial.machine, trial.gpus) },
-    { key: "reason", name: "Reason", of: reasonOf },
+    ...(view.trials.some(reasonOf) ? [{ key: "reason", name: "Reason", of: reasonOf }] : []),
   ];
   for (const column of columns) {
-    const numeric = column.key !== "trial" && view.trials.some((trial) => isNumber(column.of(trial)));
+    const numeric =
+      column.key !== "trial" && view.trials.some((trial) => isNumber(column.of(trial)));
     column.class = numeric ? "numeric" : null;
   }
   return columns;
@@ -26,30 +36,47 @@ function columnsOf(view) {
 // Empty cells come last in both directions, and text after numbers.
 function sortedRows(view, column, direction) {
   const kind = (cell) => (cell == null ? 2 : isNumber(cell) ? 0 : 1);
-  const unfinished = (trial) => !table.sort && column.key === "value" && trial.state !== "succeeded";
+  const unfinished = (trial) =>
+    !table.sort && column.key === "value" && trial.state !== "succeeded";
   return view.shown
     .map((trial) => ({ trial, cell: column.of(trial) }))
-    .sort((a, b) =>
-      unfinished(a.trial) - unfinished(b.trial) ||
-      kind(a.cell) - kind(b.cell) ||
-      (a.cell == null ? 0 : direction * compareCells(a.cell, b.cell)))
+    .sort(
+      (a, b) =>
+        unfinished(a.trial) - unfinished(b.trial) ||
+        kind(a.cell) - kind(b.cell) ||
+        (a.cell == null ? 0 : direction * compareCells(a.cell, b.cell)),
+    )
     .map(({ trial }) => trial);
 }
 
 function showTable(view) {
   const columns = columnsOf(view);
   if (!columns.some(({ key }) => key === table.sort?.key)) table.sort = null;
-  const sort = table.sort ?? (view.scope.goal ? { key: "value", direction: -view.sign } : { key: "trial", direction: 1 });
-  const rows = sortedRows(view, columns.find(({ key }) => key === sort.key), sort.direction);
+  const sort =
+    table.sort ??
+    (view.scope.goal ? { key: "value", direction: -view.sign } : { key: "trial", direction: 1 });
+  const rows = sortedRows(
+    view,
+    columns.find(({ key }) => key === sort.key),
+    sort.direction,
+  );
   table.page = Math.max(0, Math.min(table.page, Math.ceil(rows.length / PAGE_ROWS) - 1));
   const first = table.page * PAGE_ROWS;
   const page = rows.slice(first, first + PAGE_ROWS);
   fill(find("thead"), [element("tr", {}, ...columns.map((column) => heading(column, sort)))]);
-  fill(find("tbody"), page.map((trial) => tableRow(trial, columns, view)));
+  fill(
+    find("tbody"),
+    page.map((trial) => tableRow(trial, columns, view)),
+  );
   const narrowed = rows.length < view.trials.length;
-  say(find("#trials .note"), narrowed
-    ? `${count(rows.length)} of ${plural(view.trials.length, "trial")} match the filter.`
-    : rows.length ? "Click a row for its parameters, reason and log." : "There are no trials yet.");
+  say(
+    find("#trials .note"),
+    narrowed
+      ? `${count(rows.length)} of ${plural(view.trials.length, "trial")} match the filter.`
+      : rows.length
+        ? "Click a row for its parameters, reason and log."
+        : "There are no trials yet.",
+  );
   say(find("#rows"), `${count(first + 1)}–${count(first + page.length)} of ${count(rows.length)}`);
   find("#trials nav").hidden = rows.length <= PAGE_ROWS;
   find("#previous").disabled = first === 0;
@@ -63,15 +90,22 @@ function heading(column, sort) {
     actions.redraw({ charts: false });
   };
   const order = sort.direction > 0 ? "ascending" : "descending";
-  return element("th", { scope: "col", class: column.class, "aria-sort": active ? order : null },
-    element("button", { class: "link", "data-key": column.key, onclick }, clip(column.name, 32)));
+  return element(
+    "th",
+    { scope: "col", class: column.class, "aria-sort": active ? order : null },
+    element("button", { class: "link", "data-key": column.key, onclick }, clip(column.name, 32)),
+  );
 }
 
 function tableRow(trial, columns, view) {
   const link = element("button", { class: "link", "data-key": trial.number }, String(trial.number));
   const cells = columns.map(({ key, of, show, digits, class: kind }) =>
-    element("td", { class: kind }, key === "trial" ? link : (show?.(trial) ?? clip(short(of(trial), digits), 120))));
+    element(
+      "td",
+      { class: kind },
+      key === "trial" ? link : (show?.(trial) ?? clip(short(of(trial), digits), 120)),
+    ),
+  );
   const onclick = () => actions.open(trial.number);
   return element("tr", { class: trial === view.best ? "best" : null, onclick }, ...cells);
 }
-

@@ -42,7 +42,7 @@ function short(value, digits = 4) {
   const size = Math.abs(value);
   if (size < 1e15 && (Number.isInteger(value) || size >= 10 ** digits)) return value.toFixed(0);
   const rounded = Number(value.toPrecision(digits));
-  return size < 1e-3 || size >= 1e15 ? rounded.toExponential() : String(rounded);
+  return size < 1e-4 || size >= 1e15 ? rounded.toExponential() : String(rounded);
 }
 
 function duration(seconds) {
@@ -51,7 +51,9 @@ function duration(seconds) {
   const whole = Math.round(seconds);
   const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
   if (hours >= 48) return `${Math.floor(hours / 24)} d ${hours % 24} h`;
-  return hours ? `${hours} h ${minutes} min` : `${minutes} min ${whole % 60} s`;
+  return hours
+    ? `${hours} h ${minutes} min`
+    : `${minutes} min ${String(whole % 60).padStart(2, "0")} s`;
 }
 
 function moment(seconds, timeStyle = "medium") {
@@ -59,11 +61,11 @@ function moment(seconds, timeStyle = "medium") {
   return new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle });
 }
 
-const placeName = (machine, gpus) => (gpus?.length ? `${machine} · GPU ${gpus.join(", ")}` : machine);
+const placeName = (machine, gpus) =>
+  gpus?.length ? `${machine} · GPU ${gpus.join(", ")}` : machine;
 
 // Numbers first, then text.
 function compareCells(a, b) {
   if (isNumber(a) !== isNumber(b)) return isNumber(a) ? -1 : 1;
   return isNumber(a) ? a - b : collate(a, b);
 }
-

@@ -1,0 +1,58 @@
+"""Times the page at 10,000 trials: `python -m tests.ui.page.measure`. Prints medians of five."""
+
+import shutil
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from remotetrial.ui.page import write_report
+from remotetrial.ui.page.feed import Feed
+
+from .runs import sweep
+
+TOP_CHARTS = "() => !document.querySelector('#progress [aria-busy], #curves [aria-busy]')"
+FILTERED = "() => document.querySelector('#trials .note').textContent.includes('match')"
+
+
+def main(scratch):
+    folder = sweep(scratch / "run", 10_000, machines=4, gpus=4).close()
+    report, feed = scratch / "report.html", Feed(folder)
+    revision = feed.changes()["revision"]
+    seconds = defaultdict(list)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(5):
+            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            marks = [time.perf_counter()]
+            for name in steps(page, folder, report, lambda: feed.changes(revision)):
+                marks.append(time.perf_counter())
+                seconds[name].append(marks[-1] - marks[-2])
+            page.close()
+    print(f"size: {report.stat().st_size / 1e6:.1f} MB")
+    for name, times in seconds.items():
+        print(f"{name}: {statistics.median(times):.2f} s")
+
+
+def steps(page, folder, report, poll):
+    write_report(folder, report)
+    yield "write"
+    page.goto(report.as_uri())
+    page.wait_for_function(TOP_CHARTS)
+    yield "open"
+    page.wait_for_function("() => document.querySelector('#parallel .js-line')")
+    yield "next chart"
+    page.fill("#filter", "adam lr<0.01")
+    page.wait_for_function(FILTERED)
+    page.wait_for_function(TOP_CHARTS)
+    yield "filter"
+    poll()
+    yield "live poll, on the server"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
