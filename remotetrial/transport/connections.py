@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import MachineError, UnreachableError
 from ..log import get_logger
-from . import dial
+from . import dial, failures
 from .library import load_asyncssh
 from .process import Child
 from .shared import Shared
@@ -65,7 +65,10 @@ class Connections:
             with contextlib.suppress(_DroppedError):
                 return await self._log_in(target, password, passphrase)
             await asyncio.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
-        return await self._log_in(target, password, passphrase)
+        try:
+            return await self._log_in(target, password, passphrase)
+        except _DroppedError as error:
+            raise UnreachableError(str(error)) from None
 
     def doubt(self, target: Target) -> None:
         """The link to `target` may be silent, so its gateways must answer before further use."""
@@ -128,15 +131,10 @@ class Connections:
             if proxy is None:
                 raise _DroppedError(str(error)) from None
             status, stderr = await proxy.ending()
-            # Trying a refused login again could lock the account on the gateway.
-            final = status in (126, 127) or any(
-                words in stderr for words in ("Permission denied", "verification failed")
-            )
-            raise (MachineError if final else _DroppedError)(
-                f"its ProxyCommand ended before the login ({stderr or 'it printed nothing'}). "
-                "It cannot ask for anything here, though a ProxyJump can. Check that this works: "
-                f"{target.proxy_command}"
-            ) from None
+            failure = failures.proxy_ended(target, stderr, missing=status in (126, 127))
+            if isinstance(failure, UnreachableError):
+                raise _DroppedError(str(failure)) from None
+            raise failure from None
 
     async def _outlive(self, connection: SSHClientConnection, proxy: Child | None) -> None:
         try:

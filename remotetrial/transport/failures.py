@@ -42,6 +42,22 @@ def dropped(target: Target, words: str = "") -> MachineError:
     )
 
 
+def proxy_ended(target: Target, words: str, *, missing: bool) -> MachineError:
+    # Trying a refused login again could lock the account on the gateway.
+    final = missing or "Permission denied" in words or "verification failed" in words
+    return (MachineError if final else UnreachableError)(
+        f"its ProxyCommand ended before the login ({words or 'it printed nothing'}). It cannot ask "
+        f"for anything here, though a ProxyJump can. Check that this works: {target.proxy_command}"
+    )
+
+
+def no_sessions() -> MachineError:
+    return MachineError(
+        "logged in, but the server refuses to run commands (MaxSessions). If it is a gateway, "
+        "name it in ProxyJump instead."
+    )
+
+
 def no_forwarding() -> MachineError:
     return MachineError(
         "its gateway does not forward connections there (AllowTcpForwarding). Use a ProxyCommand "

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import binascii
 import contextlib
 import hmac
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,6 +27,7 @@ _ALGORITHMS = (
     "rsa-sha2-256",
     "ssh-rsa",
 )
+_PLAIN_HOSTS = re.compile(r"[][\w.:,-]+")
 
 
 @attrs.define
@@ -47,15 +50,15 @@ class Record:
 class HostKeys:
     def __init__(self, notify: Callable[[str], None]) -> None:
         self._notify = notify
-        self._parsed: dict[Path, tuple[bytes, asyncssh.SSHKnownHosts]] = {}
         self._admitted: set[tuple[str, bytes]] = set()
 
     def record_of(self, target: Target) -> Record:
         record = Record()
+        # As in ssh, an entry without the port can vouch for a key, but not speak against one.
+        names = {target.known_as, target.host_key_alias or target.hostname}
         for path in (*target.user_known_hosts, *target.global_known_hosts):
-            entries = self._read(path)
-            # As in ssh, an entry without the port can vouch for a key, but not speak against one.
-            for name in {target.known_as, target.host_key_alias or target.hostname}:
+            entries = _read(path, names)
+            for name in names:
                 keys, authorities, revoked, *_ = entries.match(name, "", None)
                 record.keys += keys
                 record.authorities += authorities
@@ -84,18 +87,27 @@ class HostKeys:
         fingerprint = f"{key.get_algorithm()} {key.get_fingerprint()}"
         self._notify(f"New host key for {target.known_as} ({fingerprint}), {outcome}.")
 
-    def _read(self, path: Path) -> asyncssh.SSHKnownHosts:
-        try:
-            text = path.read_bytes()
-        except OSError:
-            text = b""
-        if path not in self._parsed or self._parsed[path][0] != text:
-            entries = asyncssh.SSHKnownHosts()
-            for line in text.decode(errors="replace").splitlines():
-                with contextlib.suppress(ValueError):  # One broken line must not cost the rest.
+
+def _read(path: Path, names: set[str]) -> asyncssh.SSHKnownHosts:
+    """The entries that may concern `names`. Parsing all the others would slow each login."""
+    entries = asyncssh.SSHKnownHosts()
+    with contextlib.suppress(OSError):
+        for line in path.read_text(errors="replace").splitlines():
+            try:
+                if _may_concern(line, names):
                     entries.load(line)
-            self._parsed[path] = text, entries
-        return self._parsed[path][1]
+            except ValueError:  # One broken line must not cost the rest.
+                continue
+    return entries
+
+
+def _may_concern(line: str, names: set[str]) -> bool:
+    hosts = line.partition(" ")[0]
+    if hosts.startswith("|1|") and "\t" not in hosts:
+        salt, digest = map(binascii.a2b_base64, hosts[3:].split("|"))
+        return any(hmac.digest(salt, name.encode(), "sha1") == digest for name in names)
+    plain = _PLAIN_HOSTS.fullmatch(hosts)
+    return not plain or any(name in hosts for name in names)
 
 
 def _entry(target: Target, key: asyncssh.SSHKey) -> bytes:

@@ -29,7 +29,8 @@ class Keyring:
         self._answers = answers
         self._keys: dict[bytes, asyncssh.SSHKey] = {}
         self._locks: defaultdict[bytes, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._given_up: dict[tuple[bytes, str | None], str] = {}
+        self._given_up: dict[bytes, str] = {}
+        self._wrong: set[tuple[bytes, str]] = set()
 
     async def unlock(self, path: Path, passphrase: str | None) -> asyncssh.SSHKey:
         try:
@@ -39,12 +40,13 @@ class Keyring:
             raise MachineError(f"the key {path} cannot be read: {error.strerror}.") from None
         async with self._locks[data]:
             if data not in self._keys:
-                if (data, passphrase) in self._given_up:
-                    raise MachineError(self._given_up[data, passphrase])
+                if passphrase is None and data in self._given_up:
+                    raise MachineError(self._given_up[data])
                 try:
                     self._keys[data] = await self._decrypt(path, data, passphrase)
                 except MachineError as error:
-                    self._given_up[data, passphrase] = str(error)
+                    if passphrase is None:  # The next machine must not ask all over again.
+                        self._given_up[data] = str(error)
                     raise
             return self._keys[data]
 
@@ -66,8 +68,10 @@ class Keyring:
                 )
             else:
                 text = await self._answers.secret(passphrase, "passphrase")
-            with contextlib.suppress(ValueError):
-                return await asyncio.to_thread(_import, data, text)
+            if (data, text) not in self._wrong:
+                with contextlib.suppress(ValueError):
+                    return await asyncio.to_thread(_import, data, text)
+                self._wrong.add((data, text))
         raise MachineError(f"the passphrase for {path} is wrong. Correct it, or use ssh-agent.")
 
 

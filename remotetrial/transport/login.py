@@ -24,6 +24,7 @@ KEEPALIVE_INTERVAL = 5.0
 
 _TRIES = 3
 _KEYS_BEFORE_PASSWORD = 3
+_RSA_CERTIFICATE = b"ssh-rsa-cert-v01@openssh.com"
 _PASSWORD_QUESTION = re.compile(r"(?i)^(?!.*(one.time|otp|new|token|code)).*password")
 
 
@@ -128,7 +129,8 @@ class Login(asyncssh.SSHClient):
         self._offered = await offers(self._target, self._agent, self._unlock)
         if self._password is not None:  # Leave the password one of the server's few tries.
             del self._offered[_KEYS_BEFORE_PASSWORD:]
-        return self._offered
+        # asyncssh offers an RSA certificate under its modern name only if another key follows.
+        return [*self._offered, *(k for k in self._offered[-1:] if k.algorithm == _RSA_CERTIFICATE)]
 
     async def password_auth_requested(self) -> str | None:
         self._began = True
@@ -147,9 +149,9 @@ class Login(asyncssh.SSHClient):
     def kbdint_auth_requested(self) -> str | None:
         self._began = True
         self._challenges += 1
-        # PAM may count a dialogue that we walk out of as one more failure.
-        hopeless = self._out_of_passwords or self._unanswered
-        return "" if self._challenges <= (1 if hopeless else _TRIES) else None
+        if self._code_sent and self._proven:  # So the code was wrong: start afresh.
+            self._sent, self._passwords_tried, self._code_sent = None, 0, False
+        return "" if self._challenges <= _TRIES and not self._unanswered else None
 
     async def kbdint_challenge_received(
         self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]
@@ -221,13 +223,16 @@ class Login(asyncssh.SSHClient):
             ["The password was refused before. It is not sent again, to avoid a lock-out."],
         )
 
+    @property
+    def _proven(self) -> bool:
+        return self._sent is not None and self._target.account in self._sent.accepted
+
     def _blame(self, *, denied: bool) -> None:
         """A password that worked here before is not blamed for a cut or a mistyped code.
 
         Any other is, even with no verdict, since some servers answer a wrong one by hanging up.
         """
-        proven = self._sent and self._target.account in self._sent.accepted
-        if not proven or (denied and not self._code_sent):
+        if not self._proven or (denied and not self._code_sent):
             self._verdict(accepted=False)
 
     def _verdict(self, *, accepted: bool) -> None:

@@ -31,6 +31,8 @@ _OPTIONS = (
 )
 _LOGGED_IN = b"Authenticated to "
 _NEW_KEY = re.compile(r"Warning: Permanently added '(.+)' \((\w+)\).*")
+_NO_GREETING = re.compile(r"(kex|ssh)_exchange_identification|Connection closed by UNKNOWN")
+_MISSING = re.compile("not found|No such file")
 # The farewell follows the command's last words on the same line, if those end in no newline.
 _CHATTER = re.compile(
     r"(?m)(^Authenticated (to|using) |Transferred: sent |^Bytes per second: |^Warning: Permanently)"
@@ -68,6 +70,8 @@ class _Ssh(Child):
         status, stderr = await self.ending()
         if status == _SSH_FAILED:
             last = stderr.rpartition("\n")[2].rstrip(".")
+            if last.startswith("channel 0: open failed"):
+                raise failures.no_sessions()
             raise UnreachableError(f"the connection was lost ({last or 'ssh ended'}).")
         return b""
 
@@ -137,6 +141,9 @@ class OpensshTransport:
 
     def _explain(self, target: Target, words: str) -> MachineError:
         """Gateways write to the same stream, so first find out whom the words are about."""
+        if target.proxy_command and (ended := _NO_GREETING.search(words)):
+            said = words[: ended.start()].strip()
+            return failures.proxy_ended(target, said, missing=bool(_MISSING.search(said)))
         hop = target.jump
         while hop:
             if _is_about(hop, words):
@@ -173,7 +180,7 @@ class OpensshTransport:
             return failures.timed_out(target)
         if route := re.search(r"(?:connect to host .*|connect failed): (.+)", words):
             return failures.no_route(target, route[1])
-        if re.search("Unable to negotiate|not found|No such file", words):
+        if "Unable to negotiate" in words or _MISSING.search(words):
             return MachineError(f"ssh cannot log in. Correct the SSH config. It said: {words}")
         return failures.dropped(target, last)
 

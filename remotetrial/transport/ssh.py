@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from ..errors import MachineError, UnreachableError
+from ..errors import UnreachableError
 from ..model.machine import Machine
+from . import failures
 from .base import Channel
 from .connections import Connections
 from .target import Target, resolve
@@ -41,10 +42,7 @@ class SshTransport:
             if login.is_closed():
                 raise UnreachableError("the connection was lost right after the login.")
             login.abort()
-            raise MachineError(
-                "logged in, but the server refuses to run commands (MaxSessions). If it is a "
-                "gateway, name it in ProxyJump instead."
-            )
+            raise failures.no_sessions()
 
     async def aclose(self) -> None:
         while self._logins:

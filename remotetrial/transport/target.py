@@ -31,7 +31,9 @@ PINNED_SUFFIX = ".known_hosts"
 _CONFIG_DEADLINE = 30.0
 _LOGIN_DEADLINE = 30.0
 _MOST_HOPS = 8
-_ADDRESS = re.compile(r"(?:ssh://)?(?:(.*)@)?(?:\[(.+)\]|([^:]+)|(.+?:.*:.*|::.*))(?::(\d+))?")
+_ADDRESS = re.compile(
+    r"(?:ssh://)?(?:(.*)@)?(?:\[([^@]+)\]|([^:@[]+)|([^:@[]*:[^:@]*:[^@]*))(?::(\d{1,5}))?"
+)
 _WITHOUT_SSH = (
     "Hostname User Port ProxyJump ProxyCommand IdentityFile CertificateFile IdentitiesOnly "
     "IdentityAgent UserKnownHostsFile GlobalKnownHostsFile HostKeyAlias ConnectTimeout"
@@ -97,7 +99,7 @@ class Target:
 def split_address(text: str) -> tuple[str | None, str, int | None]:
     """The parts of `user@host:port`. An IPv6 address needs brackets only before a port."""
     match = _ADDRESS.fullmatch(text)
-    if not match:
+    if not match or not 0 < int(match[5] or 22) < 65536:
         raise MachineError(f"{text!r} is not a host. Write an SSH alias, or user@host:port.")
     return match[1], match[2] or match[3] or match[4], int(match[5]) if match[5] else None
 
