@@ -28,7 +28,9 @@ PRUNERS = (
 _SEED = values.integer(0, 2**32 - 1)
 
 
-def _algorithm(role: str, names: tuple[str, ...]) -> values.Kind[Algorithm]:
+def _algorithm(role: str, names: tuple[str, ...], *, needs_name: bool) -> values.Kind[Algorithm]:
+    """A name that may be left out, and is, comes back empty for the default to fill."""
+
     def read_name(node: Node) -> str:
         name = fold(values.word(node)).removesuffix(role).replace("gridsearch", "grid")
         if name not in names:
@@ -43,15 +45,17 @@ def _algorithm(role: str, names: tuple[str, ...]) -> values.Kind[Algorithm]:
             name = _keyword(spelling)
             if item.value is not None and nodes.setdefault(name, item) is not item:
                 raise repeated(item, nodes[name])
-        if "name" not in nodes:
+        if "name" not in nodes and needs_name:
             raise Problem(node, f"{quoted(node.key)} has no `name`. Add one, such as `{names[0]}`.")
-        name, seed = read_name(nodes.pop("name")), nodes.pop("seed", None)
+        name = read_name(nodes.pop("name")) if "name" in nodes else ""
+        seed = nodes.pop("seed", None)
         options = {keyword: _option(item) for keyword, item in nodes.items()}
         return Algorithm(name, _SEED(seed) if seed else None, options)
 
     named = {"enum": list(names)}
     properties = {"name": named, "seed": _SEED.schema}
-    schema = {"anyOf": [named, {"type": "object", "properties": properties, "required": ["name"]}]}
+    required = ["name"] if needs_name else []
+    schema = {"anyOf": [named, {"type": "object", "properties": properties, "required": required}]}
     return values.Kind(schema, read)
 
 
@@ -68,5 +72,5 @@ def _option(node: Node) -> Any:
     return values.json_value(node)
 
 
-sampler = _algorithm("sampler", SAMPLERS)
-pruner = _algorithm("pruner", PRUNERS)
+sampler = _algorithm("sampler", SAMPLERS, needs_name=False)
+pruner = _algorithm("pruner", PRUNERS, needs_name=True)

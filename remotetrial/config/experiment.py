@@ -16,7 +16,7 @@ from ..model.settings import Config, EnvironmentSettings, SearchSettings, TrialS
 from ..model.space import Points
 from .algorithms import BUDGET_SAMPLERS
 from .files import load
-from .idle import idle_settings, shell_warnings
+from .idle import gpu_warnings, idle_settings
 from .keys import CONFIG, COPYING, ENVIRONMENT, TRIAL
 from .machines import DEFAULTS
 from .nni import NNI_KEYS, Translation, match_top
@@ -84,7 +84,7 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
         machines=machines,
         compat="nni" if nni else None,
     )
-    warnings = [*idle_settings(trial, machines), *shell_warnings(config)]
+    warnings = [*idle_settings(trial, machines), *gpu_warnings(config)]
     return attrs.evolve(config, notes=(*root.source.report.notes.values(), *warnings))
 
 
@@ -109,7 +109,7 @@ def _our_keys(root: Node, texts: Sequence[str]) -> Translation:
         old = nodes.get(name)
         if old is None and name == "machines":
             old = root.named(name).holding(LOCAL)
-        if old is None or old.source.rank < override.node.source.rank:
+        if old is None or override.rest or old.source.rank < override.node.source.rank:
             with root.attempt():
                 nodes[name] = override.onto(old, name)
     nodes = translation.nodes = _without_nulls(nodes)
@@ -135,7 +135,10 @@ def _check_command(node: Node, command: str, search: SearchSettings | None, lite
         for names in dict.fromkeys(map(tuple, points)):
             template.check([*names, *added])
             if literal and any("{{" + name + "}}" in command for name in names):
-                node.note("NNI's trial command has no placeholders. Use `command` to have them.")
+                node.note(
+                    "an NNI file's command has no placeholders. To have them, name it `command` "
+                    "in the file, and leave out `compat`."
+                )
     except ConfigError as error:
         node.complain(str(error))
 

@@ -37,9 +37,11 @@ def idle_settings(trial: TrialSettings, machines: Sequence[Machine]) -> list[str
     return list(dict.fromkeys(warnings))
 
 
-def shell_warnings(config: Config) -> list[str]:
-    """About GPUs chosen by number in shell text: `setup` loses to ours, and the command wins."""
+def gpu_warnings(config: Config) -> list[str]:
+    """About a file whose trials would not use the GPUs that its author has in mind."""
     if config.trial.gpu_bind == "off":
+        if config.compat and config.trial.gpus:  # it stays behind when `gpus: 0` is raised
+            return ["With `gpu_bind: off`, trials are not told their GPUs. Set `gpu_bind: all`."]
         return []
     warnings = []
     setups = [config.environment.setup, *(machine.setup for machine in config.machines)]

@@ -54,6 +54,10 @@ def match_top(root: Node) -> dict[str, Node]:
     given = {fold(key): key for key, node in entries.items() if node.value is not None}
     if "searchspace" in given and "searchspacefile" in given:
         entries.pop(given["searchspace"]).note("`searchSpaceFile` wins over this, as in NNI.")
+    for key in [key for key in entries if MACHINE.find(key) and not CONFIG.find(key)]:
+        example = f"`machines: [{{host: local, {key}: ...}}]`"
+        advice = "`machines: [gpu1]`" if MACHINE.find(key) == "host" else example
+        entries.pop(key).complain(f"{quoted(key)} is a machine's key. Write {advice}.")
     spellings = {name: name for name in NNI_KEYS} | CONFIG.spellings
     return match_keys(root.holding(entries), spellings, CONFIG.advice)
 

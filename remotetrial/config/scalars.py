@@ -29,6 +29,8 @@ def doubt(text: str, bare: bool) -> str | None:
             return f"For a {meant}, remove the quotes."
     elif DOUBTFUL.fullmatch(text):
         return f"Quote it, or write {'true or false' if text.isalpha() else 'a plain number'}."
+    elif text.startswith(("\u2018", "\u201c")):
+        return "Its curly quotes are part of it: use straight ones."
     elif text == "None":
         return "Quote it, or write null."
     elif _NUMBERS.fullmatch(text) or text.count("(") != text.count(")"):

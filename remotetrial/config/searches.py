@@ -25,10 +25,11 @@ def search_settings(
 ) -> SearchSettings:
     """No complaint is made that rests on an `unread` key, which has had its own."""
     keys = SEARCH.pick(values)
-    chosen = keys.pop("search", None)
+    sampler = keys.pop("search", Algorithm(""))
+    chosen = sampler.name
     search = SearchSettings(**keys)
-    search = attrs.evolve(search, sampler=chosen or _default_sampler(search))
-    name = search.sampler.name
+    name = chosen or _default_sampler(search)
+    search = attrs.evolve(search, sampler=attrs.evolve(sampler, name=name))
     place = nodes.get("search") or nodes.get("space") or root
     subject = f"the `{name}` search" + ("" if chosen else ", the default for this space,")
     settled = "search" not in unread and (chosen or not {"space", "trials"} & {*unread})
@@ -63,12 +64,12 @@ def search_settings(
     return search
 
 
-def _default_sampler(search: SearchSettings) -> Algorithm:
+def _default_sampler(search: SearchSettings) -> str:
     if isinstance(search.space, Points):
-        return Algorithm("grid")
+        return "grid"
     count = count_listed(search.space.dimensions)
     fits = count is not None and count <= (search.trials or count)
-    return Algorithm("grid" if fits else "tpe")
+    return "grid" if fits else "tpe"
 
 
 def _continuous(space: Product) -> list[str]:

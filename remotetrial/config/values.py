@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
+from ..model.secrets import variable_in
 from .nodes import Node, Problem, fold, listed, quoted
 from .scalars import doubt, resolve
 
@@ -63,6 +64,7 @@ def comma_separated(node: Node) -> Node:
 _DAMAGED = re.compile("[\0\ud800-\udfff\ufffd]")
 # The wording of NNI's templates. Any other `${...}` in shell text belongs to the shell.
 _BLANK = re.compile(r"\$\{(your[ /]|replace_to_)[^{}]*\}")
+_EXPANSION = re.compile(r"\$(\{\w+\}|[A-Z_]{3,}\b)")
 _ANY_BLANK = re.compile(r"\$\{[^{}]*\}")
 
 
@@ -288,7 +290,12 @@ def variables(node: Node) -> dict[str, str]:
                 start = quoted(re.split("[=:]", name)[0])
                 raise Problem(item, f"{start} cannot name a variable here. Write `NAME: value`.")
             if item.value is not None:
-                values[name] = as_written(item)
+                values[name] = value = as_written(item)
+                if _EXPANSION.search(value) and not variable_in(value):
+                    item.note(
+                        f"`$` in {quoted(name)} is not expanded, unless the whole value is "
+                        "`${VARIABLE}`. To build on a machine's variables, export it in `setup`."
+                    )
     return values
 
 
@@ -306,6 +313,9 @@ def json_value(node: Node) -> Any:
         return intact(node, value)
     if isinstance(value, float) and not math.isfinite(value):
         raise node.must_be("finite", "Pass it as text, such as 'inf'.")
+    if node.text == "":
+        text = f"an empty value in {quoted(node.key)} is read as null. Fill it in, or write null."
+        node.note(text, topic=text)
     if value is None or isinstance(value, int | float):
         return value
     raise node.must_be("numbers, text, booleans, None, or lists and mappings of those")

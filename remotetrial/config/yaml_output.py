@@ -13,6 +13,9 @@ from .scalars import DOUBTFUL, resolve
 
 def to_yaml(mapping: Mapping[str, Any]) -> str:
     from ruamel.yaml import YAML, events
+    from ruamel.yaml.tag import Tag
+
+    unwritten = Tag(suffix="tag:yaml.org,2002:str")  # the emitter fails on `''` without a tag
 
     def emit(value: Any) -> Iterator[Any]:
         if isinstance(value, Mapping):
@@ -29,7 +32,7 @@ def to_yaml(mapping: Mapping[str, Any]) -> str:
             yield events.SequenceEndEvent()
         else:
             text, style = _scalar(value)
-            yield events.ScalarEvent(None, None, (True, True, True), text, style=style)
+            yield events.ScalarEvent(None, unwritten, (True, True, True), text, style=style)
 
     yaml = YAML(typ="safe", pure=True)
     yaml.width = sys.maxsize
@@ -47,7 +50,7 @@ def _scalar(value: Any) -> tuple[str, str | None]:
     if not isinstance(value, str):
         return re.sub(r"^(-?\d+)e", r"\1.0e", repr(value)), None  # to YAML 1.1, 1e-05 is text
     lines = value.removesuffix("\n").split("\n")
-    if not value or not all(line.isprintable() for line in lines):
+    if not all(line.isprintable() for line in lines):
         return value, '"'
     if "\n" in value:
         tidy = value[0].isalnum() and all(line == line.rstrip() for line in lines) and lines[-1]

@@ -134,6 +134,8 @@ class _Builder:
             fix = "Text with backslashes goes in single quotes."
         elif "quoted scalar" in context:
             fix = "Close the quote that opens here."
+        elif "simple key" in context:
+            fix = "Write `key: value`, with a plain colon and a space after it."
         elif "flow" in context and error.context_mark:
             fix = (
                 f"Close the bracket of line {error.context_mark.line + 1}. "

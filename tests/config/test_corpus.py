@@ -132,7 +132,7 @@ def test_another_platform_is_read_with_the_set_that_its_refusal_names(name):
     remote, local = (shlex.split(x) for x in re.findall("`--set (.*?)`", str(caught.value)))
     config = read_config(CORPUS / name, remote)
     assert [machine.host for machine in config.machines] == ["gpu1", "gpu2"]
-    assert config.command == EXPECTED[name]["trial_command"]
+    assert config.command == (EXPECTED[name]["trial_command"] or "python3 mnist.py")  # a worker's
     assert [machine.host for machine in read_config(CORPUS / name, local).machines] == ["local"]
 
 

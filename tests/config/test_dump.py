@@ -25,6 +25,7 @@ def test_the_sample_uses_every_key():
     [
         EVERY_KEY,
         "command: x",
+        "command: x\nenv: {EMPTY: ''}",
         "command: x\ncwd: ~/project\nignore_files: [a]",
         "command: x\nignore_files: []\nslots: 2",
         "command: x\nspace: [{a: 1}, {}]",

@@ -86,7 +86,9 @@ def test_all_errors_come_together_in_line_order(refusal):
         ("command: x {{lr}}\nspace: {rate: [1]}", "config.yml:1: "),
         ("command: x {{b}}\nspace: [{a: 1, b: 2}, {a: 1}]", "config.yml:1: "),
         ("command: x\nsearch: tpee", "did you mean `tpe`?"),
-        ("command: x\nsearch: {seed: 1}", "`search` has no `name`"),
+        ("command: x\npruner: {seed: 1}", "`pruner` has no `name`"),
+        ("command: x\ngpu_indices: [0]", "`gpu_indices` is a machine's key"),
+        ("command: x\ngpus:1", "a space after it"),
         ("command: x\nsearch: tpe\ntrials: 5", "needs a `goal`"),
         ("command: x\npruner: median", "a pruner needs a `goal`"),
         ("command: x\nsummary: best", "`summary: best` needs a `goal`"),
@@ -119,6 +121,11 @@ def test_a_file_that_cannot_be_read(tmp_path, name):
 )
 def test_the_default_sampler(read, keys, sampler):
     assert read(f"command: x\ngoal: minimize\n{keys}").search.sampler.name == sampler
+
+
+def test_the_default_sampler_takes_options(read):
+    config = read("command: x\ngoal: minimize\ntrials: 1\nspace: {a: [1, 2]}", "search.seed=1")
+    assert config.search.sampler == Algorithm("tpe", 1)
 
 
 def test_a_sampler_s_options_take_any_spelling(read):

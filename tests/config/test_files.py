@@ -113,6 +113,7 @@ def test_the_examples_saved_again(tmp_path, example, way):
         ('["true"]', ("true",), "For a boolean, remove the quotes"),
         ("[32 64]", ("32 64",), "write a list"),
         ("[32\uff0c64]", ("32\uff0c64",), "write a list"),
+        ("[\u201crelu\u201d]", ("\u201crelu\u201d",), "curly quotes"),
         ("[(1, 2)]", ("(1", "2)"), "write a list"),
     ],
 )
@@ -128,6 +129,11 @@ def test_a_list_without_brackets_gets_a_note(read):
     config = read("command: x\nspace:\n  batch: 32, 64")
     assert config.search.space.dimensions == {"batch": Constant("32, 64")}
     assert "write a list" in config.notes[0]
+
+
+def test_an_empty_choice_gets_a_note(read):
+    [note] = read("command: x\nspace:\n  a:\n  - 1\n  -\n").notes
+    assert "an empty value in `a` is read as null" in note
 
 
 def test_plain_choices_keep_their_types_with_no_note(read):

@@ -12,6 +12,8 @@ import pytest
         ("env: {CUDA_VISIBLE_DEVICES: 1}", "In `env`, `CUDA_VISIBLE_DEVICES` has no effect"),
         ("machines: {host: a, env: {CUDA_VISIBLE_DEVICES: 1}}", "In `env`"),
         ("setup: export CUDA_VISIBLE_DEVICES=1", "In `setup`"),
+        ("compat: nni\ngpus: 1\ngpu_bind: off", "not told their GPUs"),
+        ("env: {PATH: '/opt/bin:$PATH'}", "`$` in `PATH` is not expanded"),
         ("gpu_bind: per-task", "no effect with one rank"),
         ("machines: {host: local, password: x}", "`password` has no effect on `local`"),
         ("slots: 2\nmachines: {host: a, slots: 1}", "every machine sets its own"),

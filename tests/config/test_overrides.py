@@ -64,6 +64,12 @@ def test_commands_and_patterns_are_taken_as_typed(read, text):
     assert config.command == config.trial.metric_pattern == text
 
 
+def test_changes_in_both_vocabularies_add_up(read):
+    changes = "search.n_startup_trials=2", "tuner.classArgs.seed=3"
+    sampler = read("trialCommand: x\ntuner: {name: TPE}", *changes).search.sampler
+    assert sampler == Algorithm("tpe", 3, {"n_startup_trials": 2})
+
+
 def test_quotes_around_a_whole_value_are_yaml_s(read):
     assert read(BASE, "command='a b'").command == "a b"
 
