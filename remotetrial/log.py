@@ -25,7 +25,7 @@ class Logger:
                 structlog.processors.format_exc_info,
                 structlog.processors.LogfmtRenderer(key_order=["event"]),
             ]
-            structlog.wrap_logger(_LOGGER, processors, **self._fields).debug(event, **fields)
+            structlog.wrap_logger(_LOGGER, processors).bind(**self._fields).debug(event, **fields)
 
 
 def get_logger(**fields: object) -> Logger:

@@ -51,7 +51,7 @@ class Advice:
         if outcome.get("write_error"):
             self._run.notice(
                 f"{part.machine}: part of trial {trial.row.number}'s log could not be stored: "
-                f"{outcome['write_error']}. Make room in its `work_dir`; `remotetrial gc` may help.",
+                f"{outcome['write_error']}. Make room there; `remotetrial gc` may help.",
                 ("write", part.machine),
             )
         host, place = self._hosts.get(part.machine), attempt.row.places[0]

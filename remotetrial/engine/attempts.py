@@ -266,7 +266,8 @@ class Attempts:
         return outcome
 
     def _promote(self, attempt: Attempt, before: Attempt, at: float) -> None:
-        if attempt.booking is not None and self._ahead.pop(attempt.booking, None):
+        if attempt.booking is not None and attempt.booking in self._ahead:
+            del self._ahead[attempt.booking]
             self._run.tell(Promoted(attempt.booking, before.places[0]))
         attempt.row.places = before.row.places
         self._begin(attempt, at)
@@ -276,8 +277,6 @@ class Attempts:
         if part.outcome is not None:
             return
         part.outcome = outcome
-        if unwritten := outcome.get("unwritten"):
-            outcome["unwritten"] = unwritten.encode()
         if all(each.outcome for each in attempt.parts):
             attempt.row.ended = outcome["ended"]
             self.release(attempt)
@@ -287,7 +286,7 @@ class Attempts:
     def _shipped(self, host: Host, part: Part) -> None:
         assert part.outcome is not None
         if unwritten := part.outcome.pop("unwritten", None):
-            self.streams.write(part.attempt, "reports", unwritten)
+            self.streams.write(part.attempt, "reports", unwritten.encode())
         if part.complete:
             return
         if part.attempt.trial.job.spec.trial.artifacts and host.link:

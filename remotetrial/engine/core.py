@@ -7,6 +7,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, assert_never
 
 from ..config import read_changes, read_machines
@@ -27,12 +28,19 @@ _POLL = 0.25  # of the inbox; every fourth round is the second's chores
 _STOP_PATIENCE = 40.0  # TERM, KILL after 10 s, and the last of the logs
 
 
-def create_run(path: str | os.PathLike[str] | None, name: str | None = None) -> RunFolder:
-    """Makes an empty run, for an engine to open."""
+def create_run(path: str | os.PathLike[str] | None, meta: Mapping[str, Any]) -> RunFolder:
+    """Makes an empty run, for an engine to open. It replaces one that never had a trial."""
+    if path is not None and (old := RunFolder(Path(path).expanduser())).journal.is_file():
+        with Reader(old) as reader:
+            old_id, is_empty = reader.meta("id"), not reader.next_number()
+        if is_empty:
+            with old.locked():
+                old.discard(old_id)
     run_id = new_run_id()
     folder = RunFolder.create(run_id, path)
-    meta = {"id": run_id, "created": time.time(), "name": name, "state": "running"}
-    Journal.create(folder, meta).close()
+    Journal.create(
+        folder, {"id": run_id, "created": time.time(), "state": "running", **meta}
+    ).close()
     return folder
 
 
@@ -55,26 +63,31 @@ class Engine:
         self._submitted: list[Job] = []
         self._closing: asyncio.Task[None] | None = None
         self._leave_at_once = asyncio.Event()
-        self._turned = asyncio.Event()
+        self._opened = False
         run.on_turn = self._turn
         self.trials.on_result = self._on_result
-        for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
-            journal.set_meta(key, value)
 
     async def open(
         self, machines: Sequence[Machine], specs: Mapping[int, JobSpec] | None = None
     ) -> None:
         """Connects, and takes up the jobs `specs` with what the journal has of them."""
         run, specs = self.run, specs or {}
-        if self._prompt:
-            for env in (*(m.env for m in machines), *(s.trial.env for s in specs.values())):
-                await run.secrets.ask_for_missing(env, self._prompt)
+        for env in (*(m.env for m in machines), *(s.trial.env for s in specs.values())):
+            await self.ask_for_secrets(env)
         for number, spec in specs.items():
             self._add_job(number, spec)
         self.trials.fleet.set_machines(machines)
         self.limit(run.reader.meta("concurrency"))
         self._restore()
+        for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
+            run.journal.set_meta(key, value)
+        self._opened = True
         run.spawn(self._chores())
+
+    async def ask_for_secrets(self, env: Mapping[str, str]) -> None:
+        if self._prompt:
+            await self.run.secrets.ask_for_missing(env, self._prompt)
+        self.run.secrets.resolve(env)
 
     def limit(self, concurrency: int | None) -> None:
         self.run.journal.set_meta("concurrency", concurrency)
@@ -154,7 +167,7 @@ class Engine:
         while not condition():
             if self.closed or self.run.fault:
                 raise self.end_error()
-            await self._turned.wait()
+            await self.run.changed.wait()
 
     # Turns
 
@@ -162,11 +175,6 @@ class Engine:
         for order in self.run.scheduler.decide(time.time()):
             self._carry_out(order)
         self.trials.health.review()
-        self._wake_waiters()
-
-    def _wake_waiters(self) -> None:
-        self._turned.set()  # they run after this turn's commit
-        self._turned.clear()
 
     def _carry_out(self, order: Order) -> None:
         trials, hosts = self.trials, self.trials.fleet.hosts
@@ -214,6 +222,7 @@ class Engine:
         """A request from another terminal."""
         if request["op"] == "stop":
             self.run.halted.set()
+            self.run.wake()
         elif request["op"] == "cancel":
             if (trial := self.trials.unfinished.get(request["trial"])) is None:
                 state = self.run.reader.trial(request["trial"]).state
@@ -244,7 +253,7 @@ class Engine:
         """
         if detach:
             self._leave_at_once.set()
-            self._wake_waiters()
+            self.run.wake_waiters()
         self._closing = self._closing or asyncio.create_task(self._close())
         await asyncio.shield(self._closing)
 
@@ -264,12 +273,13 @@ class Engine:
         finally:
             with self._resources:
                 await trials.fleet.aclose(lambda h: bool(run.fault) or trials.attempts.is_busy(h))
-                self._record_end()
+                if self._opened:
+                    self._record_end()
                 await asyncio.sleep(0)  # a last turn tells the listeners
                 run.shut()
                 self.closed = True
                 run.halted.set()
-                self._wake_waiters()
+                self.run.wake_waiters()
 
     async def _stop_trials(self) -> None:
         trials, attempts = self.trials, self.trials.attempts
@@ -300,6 +310,7 @@ class Engine:
         searches = self.searches.values()
         error = next((str(each.error) for each in searches if each.error), None)
         whole = not self.trials.unfinished and all(each.done.is_set() for each in searches)
+        whole = whole and bool(self.jobs or not self.run.reader.meta("config"))
         failed = error or any(each.gave_up for each in searches)
         machines = self.status.snapshot()["machines"]
         for machine in machines:

@@ -31,6 +31,7 @@ class Run:
         self.on_turn: Callable[[], None] = lambda: None
         self.fault: BaseException | None = None  # what made it impossible to go on
         self.halted = asyncio.Event()  # by a fault, or by a request to stop
+        self.changed = asyncio.Event()  # pulses after each turn
         self._loop = asyncio.get_running_loop()
         self._awake = self._shut = False
         self._after_commit: list[Callable[[], object]] = []
@@ -59,6 +60,11 @@ class Run:
                 callback()
         except Exception as error:
             self.crash(error)
+        self.wake_waiters()
+
+    def wake_waiters(self) -> None:
+        self.changed.set()
+        self.changed.clear()
 
     def commit(self) -> bool:
         """Says whether the journal has everything."""
@@ -104,6 +110,7 @@ class Run:
         self.log.debug("fault", exc_info=error)
         self.fault = self.fault or error
         self.halted.set()
+        self.wake_waiters()
 
     async def cancel_tasks(self) -> None:
         while self._tasks:

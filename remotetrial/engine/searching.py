@@ -56,7 +56,7 @@ class Searching:
         self._wanted = 0
         stored = run.reader.meta(f"search.{job.number}") or {}
         self._stopped: bool = stored.get("stopped", False)
-        self._began = time.monotonic() - stored.get("elapsed", 0.0)
+        self._began: float = time.monotonic() - stored.get("elapsed", 0.0)
         self._deadline: asyncio.TimerHandle | None = None
         self._finishing = False
 
@@ -153,11 +153,10 @@ class Searching:
 
     def each_second(self) -> None:
         duration = self.settings.duration
-        if duration is not None and self.job.sends_ahead:
-            if duration - self.elapsed < _LAST_SECONDS:
-                self._trials.pacing.end(self.job)
         if duration is not None:
             self._save()
+            if duration - self.elapsed < _LAST_SECONDS:
+                self._trials.pacing.end(self.job)
         self.review()
 
     def _save(self) -> None:

@@ -26,7 +26,7 @@ class Trial:
 
     @property
     def call(self) -> Call:
-        call: Call = self.row.call or self.job.spec.call
+        call: Call = self.row.call or self.job.spec.call or {}
         return call
 
     @property

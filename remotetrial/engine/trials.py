@@ -227,7 +227,7 @@ class Trials:
             reason = attempt.note or self._without_value(attempt)
         elif row.stop:
             reason = row.reason or reason
-        self.finish(trial, "failed" if kind in ("lost", "interrupted") else kind, reason)  # type: ignore[arg-type]
+        self.finish(trial, "failed" if kind in ("lost", "interrupted") else kind, reason)
 
     def _without_value(self, attempt: Attempt) -> str | None:
         row = attempt.trial.row

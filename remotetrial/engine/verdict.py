@@ -64,7 +64,7 @@ def _first_failure(outcomes: Sequence[Message]) -> Message:
             return 0, 0
         if stopped == "another rank" or (outcome["code"] == 0 and not stopped):
             return 2, 0
-        return 1, outcome.get("failed_at", outcome["ended"])
+        return 1, outcome.get("failed_at") or outcome["ended"]
 
     return min(outcomes, key=precedence)
 

@@ -76,6 +76,12 @@ class RunFolder:
         paths = {path.parent.resolve() for path in runs_home().glob(f"*/{JOURNAL}")}
         return sorted(map(cls, paths), key=cls._last_opened)
 
+    def discard(self, run_id: str) -> None:
+        """Removes the journal, so that the folder can take a new run."""
+        for path in (*self.path.glob(f"{JOURNAL}*"), runs_home() / run_id):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
     def _last_opened(self) -> int:
         return (self._lock if self._lock.exists() else self.journal).stat().st_mtime_ns
 

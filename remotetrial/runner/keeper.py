@@ -41,7 +41,7 @@ class Keeper:
         handlers: dict[int, Callable[[], object]] = {
             signal.SIGTERM: self._evicted,  # before SIGCHLD: it explains the trial's death
             signal.SIGUSR1: lambda: self._work and self._work.poll(),
-            signal.SIGCHLD: lambda: self._work and self._work.reap(),
+            signal.SIGCHLD: lambda: self._work.reap() if self._work else None,
             signal.SIGINT: lambda: None,
             signal.SIGHUP: lambda: None,
         }
