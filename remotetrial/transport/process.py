@@ -124,6 +124,8 @@ class Child(BufferedChannel):
     def _send(self, data: bytes) -> None:
         if self._input and not self._input.is_closing():
             self._input.write(data)
+        else:  # A writer that never yields to the loop would not hear of it otherwise.
+            self.on_input_end()
 
     def _set_reading(self, reading: bool) -> None:
         if self._output:

@@ -42,8 +42,10 @@ class Session(BufferedChannel, asyncssh.SSHClientSession[bytes]):
         self.on_over(_broken(exc) if self._status is None else None)
 
     def _send(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):  # `connection_lost` is on its way.
+        try:
             self._channel.write(data)
+        except OSError:
+            self.on_input_end()
 
     def _set_reading(self, reading: bool) -> None:
         (self._channel.resume_reading if reading else self._channel.pause_reading)()
