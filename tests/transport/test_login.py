@@ -30,6 +30,7 @@ class Guard:
     hangs_up: bool = False
     received: list = field(default_factory=list)
     dialogues: int = 0
+    port: int = 0
 
 
 class Server(asyncssh.SSHServer):
@@ -70,13 +71,15 @@ async def guard(client, tmp_path):
     guard = Guard()
     async with asyncssh.listen(
         "127.0.0.1",
+        0,
         server_factory=lambda: Server(guard),
         server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
         process_factory=lambda process: process.exit(0),
         gss_host=None,
     ) as listener:
+        guard.port = listener.get_port()
         client.configure(
-            f"Host gpu1\n HostName 127.0.0.1\n Port {listener.get_port()}\n User me\n"
+            f"Host gpu1\n HostName 127.0.0.1\n Port {guard.port}\n User me\n"
             f" UserKnownHostsFile {tmp_path}/known\n ConnectTimeout 30\n"
         )
         yield guard
@@ -203,7 +206,7 @@ async def test_a_gateway_that_wants_a_password_is_sent_no_empty_one(client, guar
     client.configure(
         client.config.read_text(),
         " StrictHostKeyChecking accept-new\nHost inner\n HostName 127.0.0.1\n",
-        f" {way.format(client.config)}\n",
+        f" Port {guard.port}\n {way.format(client.config)}\n",
     )
     cause = "its gateway gpu1: the login was refused" if "Jump" in way else "its ProxyCommand ended"
     assert (await client.failure("inner", transport=transport)).startswith(cause)
