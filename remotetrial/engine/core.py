@@ -221,8 +221,7 @@ class Engine:
     def _obey(self, request: dict[str, Any]) -> None:
         """A request from another terminal."""
         if request["op"] == "stop":
-            self.run.halted.set()
-            self.run.wake()
+            self.halt()
         elif request["op"] == "cancel":
             if (trial := self.trials.unfinished.get(request["trial"])) is None:
                 state = self.run.reader.trial(request["trial"]).state
@@ -246,21 +245,26 @@ class Engine:
 
     # Closing
 
+    def halt(self, *, detach: bool = False) -> None:
+        """Asks whoever holds the engine to close it. With `detach`, trials are left running."""
+        if detach:
+            self._leave_at_once.set()
+        self.trials.pause()
+        self.run.halted.set()
+        self.run.wake_waiters()
+
     async def aclose(self, *, detach: bool = False) -> None:
         """Stops the running trials, ready for `resume`. With `detach` they carry on.
 
         A second call with `detach` cuts the first one short.
         """
-        if detach:
-            self._leave_at_once.set()
-            self.run.wake_waiters()
+        self.halt(detach=detach)
         self._closing = self._closing or asyncio.create_task(self._close())
         await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
         run, trials = self.run, self.trials
         try:
-            trials.pause()
             for search in self.searches.values():
                 search.review()
             if not run.fault:
@@ -278,15 +282,12 @@ class Engine:
                 await asyncio.sleep(0)  # a last turn tells the listeners
                 run.shut()
                 self.closed = True
-                run.halted.set()
                 self.run.wake_waiters()
 
     async def _stop_trials(self) -> None:
         trials, attempts = self.trials, self.trials.attempts
         trials.health.close()
-        if self._leave_at_once.is_set():
-            return
-        for trial in tuple(trials.unfinished.values()):
+        for trial in () if self._leave_at_once.is_set() else tuple(trials.unfinished.values()):
             if trial.job.spec.search is None:
                 trials.stop(trial, "cancelled", "its pool was closed")
             elif trial.attempt:

@@ -92,10 +92,10 @@ class RunFolder:
         """The file of `stdout`, `stderr`, `stdout.rank1` and so on, or of a function's `result`."""
         return self.trial(number) / ("result.pickle" if name == "result" else f"{name}.log")
 
-    def log_tail(self, number: int, lines: int = 20) -> str:
+    def log_tail(self, number: int, lines: int = 20, rank: int = 0) -> str:
         """The last lines of a trial's standard error or, without any, of its output."""
         for name in ("stderr", "stdout"):
-            if text := tail(self.stream(number, name), lines):
+            if text := tail(self.stream(number, f"{name}.rank{rank}" if rank else name), lines):
                 return text
         return ""
 

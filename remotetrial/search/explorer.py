@@ -68,11 +68,11 @@ class Explorer:
             for part in self._parts:
                 part.restore(history)
 
-    async def check(self) -> None:
+    async def check(self, *, head_start: bool = True) -> None:
         """Loads what the search needs, and raises `ConfigError` if it cannot work."""
         if not self._worker.has_guests:
             return
-        if self._can_wait:
+        if self._can_wait and head_start:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HEAD_START):
                     await self._worker.wanted()

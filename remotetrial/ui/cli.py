@@ -1,0 +1,45 @@
+"""The `remotetrial` command's entry: it turns errors into messages and exit statuses."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import ConfigError, Error
+from .arguments import parser
+from .text import complain
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = parser().parse_args(argv)
+    if os.environ.get("REMOTETRIAL_DEBUG"):
+        import logging
+
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("remotetrial").setLevel(logging.DEBUG)
+    try:
+        # Each command loads only what it needs, so that `status` and `--help` answer at once.
+        module, _, function = arguments.handler.partition(":")
+        commands = importlib.import_module(f".commands.{module}", __package__)
+        status: int = getattr(commands, function)(arguments) or 0
+        sys.stdout.flush()
+    except Error as error:
+        complain(f"remotetrial: {error}")
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        complain(f"remotetrial: {error}")
+        return 1
+    return status

@@ -1,0 +1,33 @@
+"""`check`."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from argparse import Namespace
+
+import attrs
+
+from ...config import dump_config, read_config, to_yaml
+from ...model.settings import Config
+from ...search import Explorer
+from ..text import complain
+
+
+def check(arguments: Namespace) -> None:
+    config = read_config(arguments.config, arguments.overrides)
+    asyncio.run(_check_search(config))
+    for note in config.notes:
+        complain(note)
+    keys = dump_config(config)
+    print(json.dumps(keys, indent=2) if arguments.json else to_yaml(keys).rstrip("\n"))
+
+
+async def _check_search(config: Config) -> None:
+    """Only the sampler and the pruner themselves know their options."""
+    search = attrs.evolve(config.search, storage=None)  # `check` connects to nothing
+    explorer = Explorer(search, compat=bool(config.compat), label="check", notify=complain)
+    try:
+        await explorer.check(head_start=False)
+    finally:
+        await explorer.aclose()

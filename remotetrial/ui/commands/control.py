@@ -1,0 +1,82 @@
+"""`stop` and `set`: acting on a run from another terminal."""
+
+from __future__ import annotations
+
+import time
+from argparse import Namespace
+
+from ...errors import ConfigError, RunError
+from ...model.results import Event
+from ...record import Reader, RunFolder, inbox
+from ..text import complain, say
+
+_PATIENCE = 90.0
+
+
+def stop(arguments: Namespace) -> int:
+    folder = RunFolder.find(arguments.run)
+    with Reader(folder) as reader:
+        run, number = reader.meta("id"), arguments.trial
+        if number is not None:
+            inbox.ask(folder, {"op": "cancel", "trial": number})
+            say(f"Trial {number} is being stopped.")
+            return 0
+        if folder.is_live():
+            inbox.ask(folder, {"op": "stop"})
+            _wait_for_end(folder)
+        elif reader.attempts(open_only=True) or reader.state() == "interrupted":
+            _stop_orphans(folder)
+        else:
+            say(f"Run {run} is not running, and has no trial left on any machine.")
+            return 0
+        if left := reader.attempts(open_only=True):
+            names = {place["machine"] for attempt in left for place in attempt.places}
+            raise RunError(
+                f"Run {run} has stopped, but trials may still be running on "
+                f"{', '.join(sorted(names))}. Call `stop` again when they can be reached."
+            )
+    say(f"Run {run} has stopped. Carry on with: remotetrial resume {run}")
+    return 0
+
+
+def _wait_for_end(folder: RunFolder) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while folder.is_live():
+        if time.monotonic() > deadline:
+            raise RunError(f"The run has not stopped in {_PATIENCE:.0f} s. See `status` for why.")
+        time.sleep(0.05)
+
+
+def _stop_orphans(folder: RunFolder) -> None:
+    """The dispatcher is gone, so this process takes its place for a moment."""
+    import asyncio
+
+    from ... import experiment
+    from ...transport import terminal_prompt
+
+    def hear(event: Event) -> None:
+        if event.kind == "machine":
+            complain(event.message)
+
+    async def visit() -> None:
+        async with experiment.running(folder, paused=True, prompt=terminal_prompt(), listener=hear):
+            pass
+
+    asyncio.run(visit())
+
+
+def change(arguments: Namespace) -> None:
+    run, changes = arguments.run, arguments.changes
+    if "=" in run and not changes:
+        run, changes = None, [run]
+    elif "=" in run and "/" not in run.partition("=")[0]:
+        run, changes = None, [run, *changes]
+    if not changes:
+        raise ConfigError("Say what to change, as in `remotetrial set RUN concurrency=4`.")
+    folder = RunFolder.find(run)
+    if not folder.is_live():
+        raise ConfigError(
+            f"The run in {folder.path} is not running. Use `remotetrial resume --set KEY=VALUE`."
+        )
+    inbox.ask(folder, {"op": "set", "changes": changes})
+    say("Changed.")

@@ -1,0 +1,40 @@
+"""`logs`."""
+
+from __future__ import annotations
+
+import time
+from argparse import Namespace
+
+from ...errors import ConfigError
+from ...record import Reader, RunFolder
+from ..following import Follower
+from ..text import complain
+
+
+def trial_number(reader: Reader, text: str) -> int:
+    """The trial that a TRIAL argument names."""
+    if text == "best":
+        if best := reader.best():
+            return best.number
+        goal = reader.goal(reader.main_job())
+        cause = "no trial has succeeded with a value" if goal else "the run has no `goal`"
+        raise ConfigError(f"There is no best trial, because {cause}. Give a trial's number.")
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise ConfigError(f"{text!r} is no trial. Give a trial's number, or `best`.")
+    return reader.trial(int(text)).number
+
+
+def logs(arguments: Namespace) -> None:
+    folder = RunFolder.find(arguments.run)
+    with Reader(folder) as reader:
+        number = trial_number(reader, arguments.trial)
+        follower = Follower(folder, number, arguments.rank)
+        if not reader.trial(number).attempts:
+            complain(f"Trial {number} has not started.")
+        while arguments.follow and reader.trial(number).state in ("waiting", "running"):
+            if not folder.is_live():
+                complain("The run is not live, so no more output arrives. See `resume`.")
+                break
+            follower.copy()
+            time.sleep(0.1)
+        follower.copy()

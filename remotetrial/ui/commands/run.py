@@ -1,0 +1,136 @@
+"""`run` and `resume`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import signal
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from ... import experiment
+from ...config import read_config
+from ...engine.core import Engine
+from ...errors import ConfigError
+from ...model.settings import Config
+from ...record import Reader, RunFolder
+from ...transport import terminal_prompt
+from ..background import LOG, Background
+from ..following import Follower
+from ..plain import Plain
+from ..summary import exit_status, summary
+from ..text import complain, say
+
+_SETTLING = 3.0  # how long `--detach` stays for a refusal, when no trial starts
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.one_trial and arguments.detach:
+        raise ConfigError("--try shows a trial's output, so it cannot go with --detach.")
+    config = read_config(arguments.config, arguments.overrides)
+    if arguments.one_trial:
+        config = attrs.evolve(config, search=attrs.evolve(config.search, trials=1))
+    folder = experiment.create(config, arguments.dir, simulate=arguments.simulate)
+    return _Session(folder, arguments.detach, arguments.one_trial).main(config)
+
+
+def resume(arguments: Namespace) -> int:
+    session = _Session(RunFolder.find(arguments.run), arguments.detach, one_trial=False)
+    return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
+
+
+class _Session:
+    def __init__(self, folder: RunFolder, detach: bool, one_trial: bool) -> None:
+        self._folder = folder
+        self._one_trial = one_trial
+        self._background = Background() if detach else None
+        self._display = Plain()
+        self._engine: Engine | None = None
+        self._signal: int | None = None
+
+    def main(self, config: Config | None, **options: Any) -> int:
+        began = time.monotonic()
+        try:
+            asyncio.run(self._drive(config, options))
+        except asyncio.CancelledError:
+            if self._signal is None:
+                raise
+        with Reader(self._folder) as reader:
+            for line in summary(reader, time.monotonic() - began):
+                say(line)
+            return 128 + self._signal if self._signal else exit_status(reader)
+
+    async def _drive(self, config: Config | None, options: dict[str, Any]) -> None:
+        opening = experiment.running(
+            self._folder, config, prompt=terminal_prompt(), listener=self._display.hear, **options
+        )
+        task = asyncio.current_task()
+        assert task is not None
+        with self._signals(task.cancel):
+            async with opening as engine:
+                self._engine = engine
+                say(f"Run {engine.run.id}, kept in {self._folder.path}")
+                engine.run.spawn(self._display.show(engine))
+                if self._background:
+                    engine.run.spawn(self._leave(engine, self._background))
+                if self._one_trial:
+                    self._show_output(engine)
+                await experiment.to_the_end(engine)
+
+    @contextlib.contextmanager
+    def _signals(self, cancel: Callable[[], object]) -> Iterator[None]:
+        """A closed terminal leaves the trials running, as does a second Ctrl-C."""
+
+        def handle(number: int) -> None:
+            engine, is_first, self._signal = self._engine, not self._signal, number
+            if engine is None:
+                cancel()
+            elif is_first and number != signal.SIGHUP:
+                engine.run.notice("Stopping the trials. Ctrl-C again leaves at once.")
+                engine.halt()
+            else:
+                engine.halt(detach=True)
+
+        loop = asyncio.get_running_loop()
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            numbers.append(signal.SIGHUP)
+        for number in numbers:
+            loop.add_signal_handler(number, handle, number)
+        try:
+            yield
+        finally:
+            for number in numbers:
+                loop.remove_signal_handler(number)
+
+    async def _leave(self, engine: Engine, background: Background) -> None:
+        fleet, run = engine.trials.fleet, engine.run
+        await engine.until(lambda: all(host.state != "connecting" for host in fleet))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLING):
+                await engine.until(lambda: engine.trials.attempts.open)
+        if not run.halted.is_set():
+            complain(
+                f"It carries on in the background, and writes {LOG} there. "
+                f"See `remotetrial status {run.id}` and `remotetrial stop {run.id}`."
+            )
+            background.leave(self._folder.path)
+
+    def _show_output(self, engine: Engine) -> None:
+        follower = Follower(self._folder, 0)
+
+        def copy(*_: object) -> None:
+            with contextlib.suppress(BrokenPipeError):
+                follower.copy()
+
+        async def follow() -> None:
+            while True:
+                copy()
+                await asyncio.sleep(0.05)
+
+        engine.run.listeners.insert(0, copy)  # so that its last lines come before its result
+        engine.run.spawn(follow())

@@ -1,0 +1,60 @@
+"""`status` and `ls`."""
+
+from __future__ import annotations
+
+import json
+import time
+from argparse import Namespace
+from collections import defaultdict
+
+from ...errors import RunError
+from ...record import Reader, RunFolder
+from ..shapes import status_json
+from ..text import counts_text, parameters_text, say, table, value_text
+
+
+def status(arguments: Namespace) -> None:
+    with Reader(RunFolder.find(arguments.run)) as reader:
+        found = status_json(reader)
+    if arguments.json:
+        print(json.dumps(found, indent=2))
+        return
+    name = f" ({found['name']})" if found["name"] else ""
+    say(f"Run {found['id']}{name}: {found['state']}. {counts_text(found['counts'])}.")
+    if found["error"]:
+        say(found["error"])
+    if found["state"] == "interrupted":
+        say(f"Its dispatcher is gone. Carry on with: remotetrial resume {found['id']}")
+    if best := found["best"]:
+        say(f"Best: trial {best['number']}, value {value_text(best['value'])}")
+        say(f"  {parameters_text(best['parameters'])}")
+    if found["state"] != "running":
+        return
+    reasons = defaultdict(list)
+    for each in found["waiting"]:
+        reasons[each["reason"]].append(each["trial"])
+    for reason, (first, *others) in reasons.items():
+        say(f"Trial {first} {f'and {len(others)} more wait' if others else 'waits'}: {reason}")
+    say(table([[m["name"], m["state"], m["reason"] or ""] for m in found["machines"]]))
+
+
+def ls(_: Namespace) -> None:
+    rows = [_row(folder) for folder in RunFolder.all()]
+    head = ["RUN", "STARTED", "STATE", "BEST", "TRIALS", "NAME"]
+    say(table([head, *rows]) if rows else "No runs yet. Start one: remotetrial run config.yml")
+
+
+def _row(folder: RunFolder) -> list[str]:
+    try:
+        with Reader(folder) as reader:
+            best = reader.best()
+            return [
+                reader.meta("id"),
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(reader.meta("created"))),
+                reader.state(),
+                value_text(best.value) if best else "",
+                counts_text(reader.counts()),
+                reader.meta("name") or "",
+            ]
+    except RunError as error:
+        return [folder.path.name, "", "unreadable", "", "", str(error)]

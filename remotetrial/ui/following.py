@@ -1,0 +1,32 @@
+"""Copying a trial's logs to this process's own streams as they grow."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+
+from ..record import RunFolder
+
+
+class Follower:
+    """Logs pass through unchanged, as with `cat`. A retry's log follows its predecessor's."""
+
+    def __init__(self, folder: RunFolder, trial: int, rank: int = 0) -> None:
+        suffix = f".rank{rank}" if rank else ""
+        self._targets = {
+            folder.stream(trial, "stdout" + suffix): sys.stdout.buffer,
+            folder.stream(trial, "stderr" + suffix): sys.stderr.buffer,
+        }
+        self._offsets: dict[tuple[object, int], int] = {}  # by path and inode
+
+    def copy(self) -> None:
+        for path, target in self._targets.items():
+            try:
+                with path.open("rb") as log:
+                    key = path, path.stat().st_ino
+                    log.seek(self._offsets.get(key, 0))
+                    shutil.copyfileobj(log, target)
+                    self._offsets[key] = log.tell()
+            except FileNotFoundError:
+                continue
+            target.flush()

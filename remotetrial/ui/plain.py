@@ -1,0 +1,50 @@
+"""A run's progress as plain lines, for a pipe or a file."""
+
+from __future__ import annotations
+
+import time
+
+from ..engine.core import Engine
+from ..model.results import Event, Result
+from .text import complain, parameters_text, say, value_text
+
+_BURST = 200  # lines of successes; after these, one a second
+
+
+class Plain:
+    """`hear` gets every event, some before `show` is called."""
+
+    def __init__(self) -> None:
+        self._engine: Engine | None = None
+        self._lines = 0
+        self._said_at = 0.0
+
+    def hear(self, event: Event) -> None:
+        if event.result:
+            self._ended(event.result)
+        elif event.message:
+            complain(event.message)
+
+    async def show(self, engine: Engine) -> None:
+        """Runs until the run ends, and is then cancelled."""
+        self._engine = engine
+
+    def _ended(self, result: Result) -> None:
+        self._lines += 1
+        if self._lines > _BURST and time.monotonic() - self._said_at < 1:
+            return
+        self._said_at = time.monotonic()
+        line = f"trial {result.number} {result.state}"
+        if result.machine:
+            line += f" on {result.machine}"
+        if result.value is not None:
+            line += f", value {value_text(result.value)}"
+        if result.parameters:
+            line += f" ({parameters_text(result.parameters)})"
+        if result.reason:
+            line += f": {result.reason}"
+        if self._engine and self._engine.searches:
+            search = self._engine.searches[max(self._engine.searches)]
+            best = f", best {value_text(search.best.value)}" if search.best else ""
+            line = f"[{search.counts.total()}/{search.total or '?'}{best}] {line}"
+        say(line)

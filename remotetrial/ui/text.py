@@ -1,0 +1,60 @@
+"""Values and messages as a terminal should show them. No control character gets through."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], _COLOUR.sub("", text))
+
+
+def say(text: str = "") -> None:
+    """For progress: a reader that has gone away must not end the run."""
+    with contextlib.suppress(OSError):
+        print(harmless(text), flush=True)
+
+
+def complain(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(harmless(text), file=sys.stderr, flush=True)
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str) and re.fullmatch(r"[\w./+:@-]+", value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def parameters_text(parameters: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value_text(value)}" for name, value in parameters.items())
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    order = ("succeeded", "failed", "pruned", "cancelled", "running", "waiting")
+    return ", ".join(f"{counts[each]} {each}" for each in order if counts.get(each)) or "no trials"
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
