@@ -41,10 +41,8 @@ def steps(page, folder, report, poll):
     write_report(folder, report)
     yield "write"
     page.goto(report.as_uri())
-    page.wait_for_function(TOP_CHARTS)
-    yield "open"
     page.wait_for_function("() => document.querySelector('#parallel .js-line')")
-    yield "next chart"
+    yield "open"
     page.fill("#filter", "adam lr<0.01")
     page.wait_for_function(FILTERED)
     page.wait_for_function(TOP_CHARTS)

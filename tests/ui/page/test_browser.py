@@ -98,8 +98,12 @@ def test_dragging_along_an_axis_filters(visit, expect, small):
     x, y = centre(chart(page, "#parallel").locator(".textpoint", has_text="sgd"))
     drag(page, (x + 15, y - 30), (x + 15, y + 30))
     expect(numbers(page)).to_have_text(["0"])
+    assert chart(page, "#parallel").locator(".js-line").count() == 1
     page.get_by_role("button", name="opt: sgd").click()
     expect(numbers(page)).to_have_count(5)
+    x, y = centre(chart(page, "#parallel").locator(".textpoint", has_text="adam"))
+    drag(page, (x + 15, y - 30), (x + 15, y + 30))
+    expect(numbers(page)).to_have_text(list("1234"))
 
 
 def test_a_row_or_a_dot_opens_its_trial(visit, expect, small):

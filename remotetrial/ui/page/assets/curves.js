@@ -15,7 +15,8 @@ function showCurves(view) {
   ];
   const begun = view.shown.filter((trial) => trial.started != null);
   const whole = drawn.length === trials.length && begun.every((trial) => trial.curves);
-  const note = `Each line is a trial's ${view.scoreName} by step.${whole ? "" : sampleNote(drawn, begun)}`;
+  const dashes = running.length ? " Dashed ones are running." : "";
+  const note = `Each trial's ${view.scoreName} by step.${dashes}${whole ? "" : sampleNote(drawn, begun)}`;
   const node = card("#curves", drawn.length, note);
   if (!node) return;
   whenSeen(node, () => {

@@ -21,6 +21,8 @@ function showFacts(trial) {
   fill(find("#facts"), [
     ...factList("Parameters", [...trial.parameters]),
     ...factList("Result", [["value", trial.value], ...trial.metrics]),
+  ]);
+  fill(find("#whereabouts"), [
     ...factList("Where and when", [
       ["Machine", placeName(trial.machine, trial.gpus)],
       ["GPU model", trial.gpuModel],

@@ -58,8 +58,8 @@ async function follow() {
       if (find("#detail").open) await actions.open(opened);
     }
   }
-  const least = run.state === "running" ? 1500 : 4000;
-  setTimeout(follow, Math.min(30000, Math.max(least, 8 * (performance.now() - began))));
+  const [least, rest] = run.state === "running" ? [1500, 8] : [4000, 40];
+  setTimeout(follow, Math.min(30000, Math.max(least, rest * (performance.now() - began))));
 }
 
 function debounced(action) {

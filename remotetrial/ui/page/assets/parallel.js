@@ -63,6 +63,8 @@ function drawParallel(node, dimensions, trials, view) {
     marker: { symbol: "line-ew", size: 6, line: { width: 1, color: theme("muted") } },
     unselected: { marker: { opacity: 1 }, textfont: { color: theme("ink") } },
   });
+  // The dragged box has become a filter. Clearing it by an update makes plotly.js 3 warn.
+  if (node.layout?.selections?.length) Plotly.purge(node);
   const letters = Math.floor(node.clientWidth / axes.length / 7.5);
   plot(
     node,
@@ -70,7 +72,6 @@ function drawParallel(node, dimensions, trials, view) {
     {
       margin: { l: 0, r: 0, t: 28, b: 6 },
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "select",
-      selections: [],
       uirevision: undefined,
       xaxis: axis({
         range: [-0.55, axes.length - 0.55],

@@ -1,8 +1,8 @@
 // What the charts share. All are SVG: a remote desktop often has no WebGL, which plotly's own
 // parallel coordinates need.
 
-const theme = (name) =>
-  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const rootStyle = getComputedStyle(document.documentElement);
+const theme = (name) => rootStyle.getPropertyValue(`--${name}`).trim();
 
 // Plotly reads tags and links in any label.
 const literal = (text) =>
@@ -19,7 +19,7 @@ const SHADES = [0.75, 0.5, 0.25, 0.1, 0.03, 0];
 // Trials in groups of one colour, in the order to draw them: the best comes last, on top.
 function byColour(trials, view) {
   const ramp = theme("ramp").split(" ");
-  const colours = [theme("waiting"), ...ramp, theme("running"), theme("best")];
+  const colours = [theme("waiting"), ...ramp, theme("ink"), theme("best")];
   const groups = colours.map((colour, at) => ({
     colour,
     best: at === colours.length - 1,
@@ -79,6 +79,7 @@ function lines(trials, view, pointsOf) {
       }
     }
     const line = { color: colour, width: best ? 2.5 : trials.length > 150 ? 0.8 : 1.2 };
+    if (group[0].state === "running") Object.assign(line, { dash: "3px,3px", width: 1.5 });
     return {
       ...trace,
       type: "scatter",
