@@ -40,7 +40,8 @@ def wait(condition):
 if __name__ == "__main__":
     note("start")
     if sys.argv[1:2] == ["gate"]:
-        gates = [os.environ["BOARD"] + "/open" + s for s in ("", os.environ["REMOTETRIAL_TRIAL_ID"])]
+        gate = os.environ["BOARD"] + "/open"
+        gates = [gate, gate + os.environ["REMOTETRIAL_TRIAL_ID"]]
         wait(lambda: any(map(os.path.exists, gates)))
     elif sys.argv[1:]:
         wait(lambda: count("start") >= int(sys.argv[1]))
