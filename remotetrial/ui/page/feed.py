@@ -86,7 +86,7 @@ def _describe_run(reader: Reader) -> dict[str, Any]:
         "error": reader.meta("error"),
         "now": time.time(),
         "searches": [
-            {"job": job, **_pick(spec["search"], "goal", "metric", "name")}
+            {"job": job, **_pick(spec["search"], "goal", "metric"), **_pick(spec["config"], "name")}
             for job, spec in reader.jobs().items()
             if spec["search"]
         ],

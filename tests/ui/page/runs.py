@@ -15,7 +15,7 @@ class Run:
         (path / "inbox").mkdir(parents=True)
         self.folder = RunFolder(path)
         self.journal = Journal.create(self.folder, {"id": "k3vq8w2n", "state": "finished", **meta})
-        self.journal.save_job(0, {"search": {"goal": goal, "metric": metric}})
+        self.journal.save_job(0, {"config": {}, "search": {"goal": goal, "metric": metric}})
         self.count = 0
 
     def add(self, parameters, value=None, *, at=None, seconds=8, curve=(), log=None, **fields):

@@ -146,7 +146,7 @@ def test_markup_shows_as_text(visit, expect, tmp_path):
 def test_several_jobs_and_values_that_are_not_numbers(visit, expect, tmp_path):
     run = Run(tmp_path / "run", goal=None)
     run.journal.save_job(1, {"search": None})
-    run.journal.save_job(2, {"search": {"goal": "maximize"}})
+    run.journal.save_job(2, {"config": {"name": "shapes"}, "search": {"goal": "maximize"}})
     for x in (1, 2):
         run.add({"x": x}, metrics={"a": x, "b": -x}, curve=[{"a": 0, "b": 0}, {"a": x, "b": -x}])
     run.add({"seed": 2**63 + 1}, {"ok": True}, job=1, gpus=[], machine="local")
@@ -157,6 +157,7 @@ def test_several_jobs_and_values_that_are_not_numbers(visit, expect, tmp_path):
     draw_all(page)
     expect(page.locator("tbody td:nth-child(3)")).to_have_text(["-3", "NaN", "Infinity", ""])
     expect(page.locator(".figure.best")).to_have_text("-3")
+    expect(page.locator("#scope :checked")).to_have_text("shapes")
     page.select_option("#scope", label="Search 1")
     expect(page.locator("#tiles")).to_contain_text("No goal was set")
     page.select_option("#metric", label="b")

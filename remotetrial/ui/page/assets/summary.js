@@ -88,7 +88,7 @@ function showStatus() {
   list(
     "#waiting",
     [...reasons].map(([reason, trials]) => [
-      trials.length > 1 ? plural(trials.length, "trial") : `Trial ${trials[0]}`,
+      `Trial${trials.length > 1 ? "s" : ""} ${trials.slice(0, 3).join(", ")}${trials.length > 3 ? ", …" : ""}`,
       quiet(reason),
     ]),
   );
