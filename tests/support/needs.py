@@ -1,6 +1,8 @@
 """Skipping tests whose outside parts are absent, unless the caller insists on them."""
 
+import glob
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,11 @@ def outside_data(name):
     if not folder.is_dir():
         pytest.skip(f"no outside data in {folder}", allow_module_level=True)
     return folder
+
+
+def python(version):
+    """The path of a real interpreter such as "3.8", from pyenv or PATH."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"), "versions")
+    found = [*glob.glob(f"{pyenv}/{version}.*/bin/python"), shutil.which(f"python{version}")]
+    need(f"python{version}", found[0], f"install Python {version}")
+    return found[0]
