@@ -217,7 +217,8 @@ class Attempts:
             self._begin(attempt, found.get("at", time.time()) + host.clock)
         if attempt.stopping:
             self.stop(attempt, attempt.stopping)
-        self._answer(host, attempt)
+        if attempt.answer is not None:
+            self.answer(attempt, attempt.answer)
 
     def heard(self, host: Host, message: Message, blob: bytes) -> None:
         op = message["op"]
@@ -238,10 +239,7 @@ class Attempts:
                 self._run.tell(Began(attempt.booking))
             self._begin(attempt, message["at"] + host.clock)
         elif op == "data":
-            answer = attempt.answer
             self.streams.write(attempt, message["stream"], blob)
-            if attempt.answer is not answer:
-                self._answer(host, attempt)
         elif op == "shipped":
             self._shipped(host, part)
         elif len(attempt.parts) > 1:  # returned, while the other ranks are starting
@@ -254,9 +252,11 @@ class Attempts:
         if self._owed[host.name] >= WINDOW // 4:
             host.send({"op": "credit", "bytes": self._owed.pop(host.name)})
 
-    def _answer(self, host: Host, attempt: Attempt) -> None:
-        if attempt.answer is not None:
-            host.send({"op": "answer", "key": attempt.key}, attempt.answer)
+    def answer(self, attempt: Attempt, data: bytes) -> None:
+        """Replies to what a function asked. After a cut the reply is sent again."""
+        attempt.answer = data
+        if host := self.hosts.get(attempt.parts[0].machine):
+            host.send({"op": "answer", "key": attempt.key}, data)
 
     @staticmethod
     def _in_our_time(outcome: Message, host: Host) -> Message:

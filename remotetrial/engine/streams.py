@@ -87,13 +87,14 @@ class Streams:
             record = json.loads(line)
         if not isinstance(record, dict):
             return
-        if "problem" in record:
+        if "ask" in record:  # as the trial wrote it, so any other key may hold anything
+            if trial.on_ask:
+                trial.on_ask(attempt, record)
+        elif "problem" in record:
             topic = "report", trial.job.number, re.sub(r"'.*'|\d+", "", record["problem"])
             self._run.notice(f"Trial {trial.row.number}: {record['problem']}", topic)
-        elif "ask" not in record:
+        else:
             self._report(attempt, record)
-        elif trial.on_ask:
-            attempt.answer = trial.on_ask(record)
 
     def _report(self, attempt: Attempt, record: dict[str, Any]) -> None:
         run, trial, sent = self._run, attempt.trial, record["value"]

@@ -22,7 +22,7 @@ class Trial:
     queued: bool = False  # the scheduler is looking for a slot for it
     on_end: list[Callable[[], object]] = attrs.field(factory=list)  # once the journal has it
     on_report: Callable[[Trial, ReportRow], None] | None = None
-    on_ask: Callable[[Any], bytes] | None = None  # answers what a function asks while it runs
+    on_ask: Callable[[Attempt, Message], None] | None = None  # leads to `Attempts.answer`
 
     @property
     def call(self) -> Call:
