@@ -1,0 +1,162 @@
+"""A sweep on three OpenSSH servers under seeded random faults, judged by the trials' own record.
+
+REMOTETRIAL_TEST_SEED chooses other faults.
+"""
+
+import collections
+import contextlib
+import itertools
+import os
+import random
+import re
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from remotetrial.record import Reader, RunFolder
+from tests.faults.lab import ends, kill, ran_apart
+from tests.support.waiting import until
+
+KINDS = ("cut", "silence", "dispatcher", "runner", "machine")
+PER_GPU, IN_ALL = 2, 10  # of 12 slots, so that both caps bind
+LONG_SILENCE = 30
+
+
+class Chaos:
+    def __init__(self, project, boxes, seed):
+        self.project, self.boxes = project, boxes
+        self.random = random.Random(seed)
+        self.dispatchers = [project.start()]
+        self.crashes = []  # which machine, and from when to when
+        self.done = collections.Counter()
+        self._mending = {}
+
+    def strike(self, kind, allowed, *, long):
+        """Lets more trials end, and strikes a connected machine while they do."""
+        box, dice = self.random.choice(self.boxes), random.Random(self.random.random())
+        self.mended(box)
+        until(lambda: box.runner() or self.dispatchers[-1].poll() is not None, 120)
+        assert self.dispatchers[-1].poll() is None, self.dispatchers[-1].said()[-3000:]
+        self.allow(allowed)
+        time.sleep(dice.uniform(0, 0.8))
+        getattr(self, kind)(box, dice, LONG_SILENCE if long else dice.uniform(0, 2))
+        self.done[kind] += 1
+
+    def allow(self, count):
+        os.truncate(self.project.board / "allowed", count)
+
+    def later(self, box, delay, *steps):
+        self._mending[box] = threading.Timer(delay, lambda: [step() for step in steps])
+        self._mending[box].start()
+
+    def mended(self, box):
+        if timer := self._mending.pop(box, None):
+            timer.join()
+
+    def cut(self, box, dice, lasts):
+        box.unplug()
+        self.later(box, dice.choice([0, lasts]), box.plug)
+
+    def silence(self, box, dice, lasts):
+        """Half of the silences end in a cut, which loses the bytes that were under way."""
+        box.relay.silence()
+        self.later(box, lasts, *dice.choice([[], [box.relay.cut]]), box.relay.restore)
+
+    def dispatcher(self, box, dice, lasts):
+        kill(self.dispatchers[-1])
+        preload = "[colorsys]" if len(self.dispatchers) % 2 else "[]"
+        resume = "resume", self.project.run_dir, "--set", f"preload={preload}"
+        self.dispatchers.append(self.project.start(*resume))
+
+    def runner(self, box, dice, lasts):
+        os.kill(until(box.runner), signal.SIGKILL)
+
+    def machine(self, box, dice, lasts):
+        began = time.time()
+        box.crash()
+        self.crashes.append((box.home, began, time.time()))
+        self.later(box, lasts / 2, box.plug)
+
+    def close(self):
+        for box in self.boxes:
+            self.mended(box)
+
+
+@pytest.mark.parametrize(
+    ("trials", "faults", "long_silences"),
+    [
+        pytest.param(80, 10, 0, id="short"),
+        pytest.param(1000, 125, 2, id="long", marks=[pytest.mark.chaos, pytest.mark.timeout(900)]),
+    ],
+)
+def test_each_trial_has_one_result(request, project, box, trials, faults, long_silences):
+    if ran_apart(request):
+        return
+    seed, began = int(os.environ.get("REMOTETRIAL_TEST_SEED", 1)), time.monotonic()
+    boxes = [box(gpus=2, delay=delay, trials_per_gpu=PER_GPU) for delay in (0, 0.005, 0.025)]
+    (project.board / "allowed").touch()
+    project.write("trial.py", Path(__file__).with_name("chaos_trial.py").read_text())
+    project.config(
+        f"python trial.py {{{{x}}}} {PER_GPU} {IN_ALL}",
+        machines=[each.machine for each in boxes],
+        space={"x": list(range(trials))},
+        gpus=1,
+        concurrency=IN_ALL,
+        artifacts=["model"],
+    )
+    project.environ["REMOTETRIAL_DEBUG"] = "1"
+    with contextlib.closing(Chaos(project, boxes, seed)) as chaos:
+        kinds = chaos.random.sample(KINDS * (faults // len(KINDS)), faults)
+        silences = [at for at, kind in enumerate(kinds) if kind == "silence"]
+        long = chaos.random.sample(silences, long_silences)
+        for at, kind in enumerate(kinds):
+            allowed = (trials - IN_ALL) * (at + 1) // faults
+            until(lambda at=at: len(project.clock("end")) >= (trials - 4 * IN_ALL) * at // faults)
+            chaos.strike(kind, allowed, long=at in long)
+        chaos.allow(trials)
+    ends(chaos.dispatchers[-1])
+    said = "".join(each.said() for each in chaos.dispatchers)
+    assert not re.findall(r".*(?:Traceback|met a fault).*", said)
+
+    rows, starts = project.export(), collections.defaultdict(list)
+    for note in project.clock("start"):
+        starts[note["x"]].append(note)
+    assert sorted(row["parameters"]["x"] for row in rows) == list(range(trials))
+    for row in rows:
+        check_result(project, row, starts[row["parameters"]["x"]])
+    with Reader(RunFolder(project.run_dir)) as reader:
+        closed = [each.trial for each in reader.attempts() if each.outcome != "lost"]
+    assert sorted(closed) == list(range(trials))
+    announced = re.findall(r"\] trial (\d+) ", said)
+    assert len(announced) == len(set(announced))
+    again = [pair for notes in starts.values() for pair in itertools.pairwise(notes)]
+    for first, second in again:
+        assert any(
+            home == first["home"] and first["at"] < ended and crashed < second["at"]
+            for home, crashed, ended in chaos.crashes
+        ), f"it ran again with no crash: {first}, {second}"
+    assert not project.clock("over the cap")
+    for each in boxes:  # a runner that was cut off at the end lingers
+        until(lambda each=each: not each.processes(), 30)
+
+    forked = sum(notes[-1]["forked"] for notes in starts.values())
+    ahead = len(set(re.findall(r"event=start .*attempt=(\d+)\..* ahead$", said, re.MULTILINE)))
+    assert ahead and 0 < forked < trials
+    print(
+        f"seed {seed}: {trials} trials in {time.monotonic() - began:.0f} s under {dict(chaos.done)}"
+        f"; {len(again)} runs repeated after a crash, {ahead} sent ahead, {forked} preloaded"
+    )
+
+
+def check_result(project, row, starts):
+    x, number, attempt = row["parameters"]["x"], row["number"], starts[-1]["attempt"]
+    assert (row["state"], row["value"], row["attempts"]) == ("succeeded", x * 10 + 2, attempt), row
+    assert {note["trial"] for note in starts} == {number}
+    assert [each["value"] for each in row["intermediate"]] == [x * 10 + step for step in range(3)]
+    lines = (f"{x} {attempt} {step}\n" * (20_000 if x % 10 == 0 else 1) for step in range(3))
+    is_whole = project.log(number) == "".join(lines)
+    assert is_whole, row
+    assert (project.run_dir / f"trials/{number}/artifacts/model").read_text() == f"{x} {attempt}"
