@@ -53,7 +53,7 @@ SEARCH = Section(
         ("maxExperimentDuration", "maxExecDuration"),
     ),
     Key("concurrency", integer(1), "Most trials at once.", ("trialConcurrency",)),
-    Key("storage", values.secret, "An Optuna storage URL that mirrors the study."),
+    Key("storage", values.storage_url, "An Optuna storage URL that mirrors the study."),
     Key("name", values.text, "A label for the run.", ("experimentName",)),
     Key("lost_after", duration, "How long a machine may be unreachable before its trials move."),
 )

@@ -228,6 +228,15 @@ def local_file(node: Node) -> str:
 
 
 @kind(STRING)
+def storage_url(node: Node) -> str:
+    """SQLite's relative path is made whole, so that `resume` finds the file from any folder."""
+    url = secret(node)
+    if match := re.fullmatch(r"(sqlite[+\w]*:///)(?!/|:memory:|file:)(.+)", url):
+        return match[1] + os.path.abspath(node.source.folder / os.path.expanduser(match[2]))
+    return url
+
+
+@kind(STRING)
 def local_folder(node: Node) -> Path:
     path = local_path(node)
     if node.source.stored:

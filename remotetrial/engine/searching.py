@@ -52,6 +52,7 @@ class Searching:
         self._news: collections.deque[tuple[Trial, ReportRow | None]] = collections.deque()
         self._telling: asyncio.Task[None] | None = None
         self._pause: NoPoint | None = None
+        self._spare: Point | None = None
         self._failures: collections.Counter[str] | None = collections.Counter()
         self._wanted = 0
         stored = run.reader.meta(f"search.{job.number}") or {}
@@ -168,7 +169,10 @@ class Searching:
     def serve(self, order: Start | SendAhead) -> None:
         self._wanted -= 1
         self._orders.append(order)
-        if self._drawing is None:
+        if spare := self._spare:
+            self._spare = None
+            self._use(spare)
+        elif self._drawing is None:
             try:
                 point = None if self._telling or not self._left() else self._explorer.draw_now()
             except ConfigError as error:
@@ -204,7 +208,8 @@ class Searching:
             self.review()
             return
         if not self._orders and not self._left():
-            return  # the search ended while this was drawn
+            self._spare = point  # the limit fell while this was drawn, and may rise again
+            return
         self.drawn += 1
         trials = self._trials
         trial = trials.create(self.job, point.parameters, point=point.index, memo=point.memo)

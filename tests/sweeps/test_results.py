@@ -106,3 +106,14 @@ def test_resume_refuses_to_change_what_the_results_depend_on(project):
     project.run()
     assert "`space` cannot change" in project.call("resume", "--set", "space.x=[3]", expect=2).said
     assert project.status()["state"] == "finished"
+
+
+def test_the_mirror_stays_beside_the_config_when_resumed_from_elsewhere(project):
+    import optuna
+
+    keys = {"storage": "sqlite:///study.db", "goal": "maximize", "search": "grid", "trials": 2}
+    project.config("echo {{x}}", space={"x": [1, 2, 3]}, metric_pattern="(.+)", **keys)
+    project.run()
+    project.call("resume", "--set", "trials=3", cwd=project.home)
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{project.code}/study.db")
+    assert sorted(trial.value for trial in study.trials) == [1, 2, 3]
