@@ -1,0 +1,16 @@
+"""The cases by name. Each yields tables, and its docstring's first line describes it."""
+
+from . import command, dispatch, fleet, growth, idle, preload
+
+CASES = {
+    "rate": dispatch.rate,
+    "gap": dispatch.gap,
+    "start": dispatch.start,
+    "preload": preload.preload,
+    "scale": growth.scale,
+    "fleet": fleet.fleet,
+    "scheduler": growth.decision,
+    "idle": idle.runner,
+    "collector": idle.collector,
+    "command": command.command,
+}

@@ -1,0 +1,12 @@
+"""A pool, which unlike the command stays up with nothing to do."""
+
+import shlex
+
+from setting import idle_if_asked, work
+
+import remotetrial
+
+with remotetrial.Pool([remotetrial.Machine("gpu0", slots=work.slots)]) as pool:
+    for trial in [pool.submit(shlex.join(work.argv), gpus=1) for _ in range(work.count)]:
+        trial.result()
+    idle_if_asked()
