@@ -40,6 +40,10 @@ def parser() -> argparse.ArgumentParser:
         added.set_defaults(handler=handler)
         return added
 
+    each = command("init", "comfort:init", "write a short config to start from", "sweep.yml")
+    starter = "default: config.yml"
+    each.add_argument("file", nargs="?", default="config.yml", metavar="FILE", help=starter)
+
     each = command("run", "run:run", "run a config's trials", "config.yml --set trials=20")
     _config(each)
     each.add_argument("--dir", metavar="DIR", help="the run's folder")
@@ -49,6 +53,14 @@ def parser() -> argparse.ArgumentParser:
 
     each = command("check", "check:check", "print a config as it was understood", "config.yml")
     _config(each)
+    _json(each)
+
+    each = command("doctor", "doctor:doctor", "test each machine and name each fix", "config.yml")
+    _config(each)
+
+    each = command("gpus", "gpus:gpus", "list each GPU and who is on it", "config.yml local")
+    places = "a config's path, or a host as ssh names it (default: local)"
+    each.add_argument("places", nargs="*", metavar="CONFIG-or-HOST", help=places)
     _json(each)
 
     each = command("resume", "run:resume", "carry on with a run", "--set trials=200")
@@ -73,22 +85,34 @@ def parser() -> argparse.ArgumentParser:
     command("ls", "status:ls", "list the runs", "")
 
     each = command("logs", "logs:logs", "print a trial's output", "k3x9f2ab best")
-    each.add_argument("run", nargs="?", metavar="RUN", help=f"{_RUN} (default: the latest)")
-    each.add_argument("trial", metavar="TRIAL", help=_TRIAL)
+    _trial(each)
     _flag(each, "-f", "keep printing until the trial ends", dest="follow")
     each.add_argument("--rank", type=int, default=0, metavar="N", help="the rank to show")
 
     each = command("export", "export:export", "print every trial", "--format csv > trials.csv")
     _latest(each)
-    each.add_argument("--format", choices=("json", "csv"), default="json")
+    each.add_argument("--format", choices=("json", "csv"), default="json", help="default: json")
+
+    each = command("fetch", "fetch:fetch", "bring a trial's files back", "k3x9f2ab best '*.pt'")
+    _trial(each)
+    pattern = "which files, in .gitignore syntax (default: all)"
+    each.add_argument("pattern", nargs="?", metavar="PATTERN", help=pattern)
 
     each = command("report", "page:report", "write the run as one page", "-o report.html")
     _latest(each)
-    each.add_argument("-o", dest="output", required=True, metavar="FILE.html")
+    each.add_argument("-o", dest="output", required=True, metavar="FILE.html", help="where to")
 
     each = command("view", "page:view", "serve the run's page live, on loopback", "--port 8080")
     _latest(each)
     each.add_argument("--port", type=int, default=0, metavar="N", help="default: any free port")
+
+    each = command("gc", "gc:gc", "remove ended runs' files from the machines", "--yes")
+    each.add_argument("-y", "--yes", action="store_true", help="remove outputs without asking")
+
+    command("schema", "comfort:schema", "print the config's JSON Schema", "> remotetrial.json")
+
+    each = command("completion", "comfort:completion", "print a shell's completion script", "bash")
+    each.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"), help="the shell")
     return top
 
 
@@ -102,6 +126,11 @@ def _json(command: argparse.ArgumentParser) -> None:
 
 def _latest(command: argparse.ArgumentParser) -> None:
     command.add_argument("run", nargs="?", metavar="RUN", help=f"{_RUN} (default: the latest)")
+
+
+def _trial(command: argparse.ArgumentParser) -> None:
+    _latest(command)
+    command.add_argument("trial", metavar="TRIAL", help=_TRIAL)
 
 
 def _config(command: argparse.ArgumentParser) -> None:

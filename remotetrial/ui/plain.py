@@ -6,7 +6,8 @@ import time
 
 from ..engine.core import Engine
 from ..model.results import Event, Result
-from .text import complain, parameters_text, say, value_text
+from .text import parameters_text, value_text
+from .voice import Voice
 
 _BURST = 200  # lines of successes; after these, one a second
 
@@ -14,7 +15,8 @@ _BURST = 200  # lines of successes; after these, one a second
 class Plain:
     """`hear` gets every event, some before `show` is called."""
 
-    def __init__(self) -> None:
+    def __init__(self, voice: Voice) -> None:
+        self._voice = voice
         self._engine: Engine | None = None
         self._lines = 0
         self._said_at = 0.0
@@ -23,7 +25,7 @@ class Plain:
         if event.result:
             self._ended(event.result)
         elif event.message:
-            complain(event.message)
+            self._voice.complain(event.message)
 
     async def show(self, engine: Engine) -> None:
         """Runs until the run ends, and is then cancelled."""
@@ -47,4 +49,4 @@ class Plain:
             search = self._engine.searches[max(self._engine.searches)]
             best = f", best {value_text(search.best.value)}" if search.best else ""
             line = f"[{search.counts.total()}/{search.total or '?'}{best}] {line}"
-        say(line)
+        self._voice.say(line)

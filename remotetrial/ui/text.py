@@ -31,16 +31,18 @@ def complain(text: str) -> None:
         print(harmless(text), file=sys.stderr, flush=True)
 
 
-def value_text(value: Any) -> str:
+def value_text(value: Any, digits: int = 6) -> str:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return f"{value:.{digits}g}"
     if isinstance(value, str) and re.fullmatch(r"[\w./+:@-]+", value):
         return value
     return json.dumps(value, ensure_ascii=False)
 
 
-def parameters_text(parameters: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value_text(value)}" for name, value in parameters.items())
+def parameters_text(parameters: Mapping[str, Any], digits: int = 6) -> str:
+    """One line. A name is quoted as a value would be."""
+    pairs = parameters.items()
+    return " ".join(f"{value_text(name)}={value_text(value, digits)}" for name, value in pairs)
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
@@ -53,6 +55,18 @@ def duration_text(seconds: float) -> str:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def count_text(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1000 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.{0 if count >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -18,12 +18,13 @@ from ...engine.core import Engine
 from ...errors import ConfigError
 from ...model.settings import Config
 from ...record import Reader, RunFolder
-from ...transport import terminal_prompt
 from ..background import LOG, Background
 from ..following import Follower
+from ..live import Live, suits_terminal
 from ..plain import Plain
 from ..summary import exit_status, summary
 from ..text import complain, say
+from ..voice import Voice
 
 _SETTLING = 3.0  # how long `--detach` stays for a refusal, when no trial starts
 
@@ -48,7 +49,9 @@ class _Session:
         self._folder = folder
         self._one_trial = one_trial
         self._background = Background() if detach else None
-        self._display = Plain()
+        self._voice = Voice()
+        is_live = suits_terminal() and not (detach or one_trial)
+        self._display = Live(self._voice) if is_live else Plain(self._voice)
         self._engine: Engine | None = None
         self._signal: int | None = None
 
@@ -66,14 +69,14 @@ class _Session:
 
     async def _drive(self, config: Config | None, options: dict[str, Any]) -> None:
         opening = experiment.running(
-            self._folder, config, prompt=terminal_prompt(), listener=self._display.hear, **options
+            self._folder, config, prompt=self._voice.prompt, listener=self._display.hear, **options
         )
         task = asyncio.current_task()
         assert task is not None
         with self._signals(task.cancel):
             async with opening as engine:
                 self._engine = engine
-                say(f"Run {engine.run.id}, kept in {self._folder.path}")
+                self._voice.say(f"Run {engine.run.id}, kept in {self._folder.path}")
                 engine.run.spawn(self._display.show(engine))
                 if self._background:
                     engine.run.spawn(self._leave(engine, self._background))

@@ -1,0 +1,73 @@
+"""`init`, `schema` and `completion`: help with writing a config and typing a command."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ...errors import ConfigError
+from ..arguments import parser
+from ..text import say
+
+_STARTER = r"""# What each trial runs, in a copy of this folder. {{lr}} becomes that parameter.
+command: python3 train.py --lr {{lr}} --batch {{batch}}
+# setup: conda activate ml   # run once on each machine, before its trials
+# gpus: 1                    # for each trial; by default 1 where there are GPUs
+
+space:
+  lr: {loguniform: [1e-5, 1e-1]}
+  batch: [32, 64, 128]
+trials: 20
+
+# How to find a trial's result in what it prints, and which way is better.
+metric_pattern: 'accuracy=([-+.0-9eE]+)'
+goal: maximize
+
+machines:
+  - local                    # this computer
+  # - gpu1                   # an ssh alias, or user@host:port
+  # - {host: gpu2, trials_per_gpu: 2}
+"""
+
+
+def init(arguments: Namespace) -> None:
+    path = Path(arguments.file).expanduser()
+    if path.is_dir():
+        path /= "config.yml"
+    try:
+        with path.open("x") as file:
+            file.write(_STARTER)
+    except FileExistsError:
+        raise ConfigError(f"{path} exists already. Name another file: `init other.yml`.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+    say(f"Wrote {path}. Put your command in it, then try one trial:")
+    say(f"  remotetrial run {shlex.quote(str(path))} --try")
+
+
+def schema(_: Namespace) -> None:
+    from ... import config
+
+    print(json.dumps(config.schema(), indent=2))
+
+
+def completion(arguments: Namespace) -> None:
+    import shtab
+
+    if arguments.shell not in shtab.SUPPORTED_SHELLS:
+        raise ConfigError(f"This shtab cannot write for {arguments.shell}: `pip install -U shtab`.")
+    top = parser()
+    _mark_paths(top, {"CONFIG": shtab.FILE, "FILE": shtab.FILE, "DIR": shtab.DIRECTORY})
+    print(shtab.complete(top, shell=arguments.shell))
+
+
+def _mark_paths(command: ArgumentParser, kinds: dict[str, object]) -> None:
+    for action in command._actions:  # argparse has no public way to list them
+        if isinstance(action.choices, dict):
+            for inner in action.choices.values():
+                _mark_paths(inner, kinds)
+        elif kind := kinds.get(re.split(r"\W", str(action.metavar))[0]):
+            vars(action)["complete"] = kind

@@ -1,0 +1,75 @@
+"""`doctor`."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+
+from ...config import read_config
+from ...engine.jobs import Job, JobSpec, template
+from ...engine.secrets import Secrets
+from ...errors import MachineError
+from ...hosts.objects import Objects
+from ...hosts.snapshot import Scanner
+from ...model.settings import Config
+from ..text import complain, count_text, say
+from ..tools.checkup import Checkup, Finding
+from ..tools.visiting import Tour
+
+
+def doctor(arguments: Namespace) -> int:
+    config = read_config(arguments.config, arguments.overrides)
+    for note in config.notes:
+        complain(note)
+    with tempfile.TemporaryDirectory(prefix="remotetrial-") as folder:
+        objects = Objects(Path(folder) / "objects")
+        failed = asyncio.run(_examine(config, _job(config, objects), objects))
+    machines = count_text(len(config.machines), "machine")
+    say(f"{len(failed)} of {machines} failed: {', '.join(failed)}." if failed else "All is well.")
+    return 1 if failed else 0
+
+
+def _job(config: Config, objects: Objects) -> Job:
+    settings, snapshot = config.environment, None
+    if settings.code and not all(machine.cwd for machine in config.machines):
+        snapshot = Scanner(settings.code, settings.ignore_files, objects, complain).scan()
+    spec = JobSpec(
+        trial=config.trial,
+        environment=attrs.evolve(settings, reuse=True),  # or `setup` would wait for a trial
+        snapshot=snapshot,
+        program=template(config.command, bool(config.compat)).program,
+        compat=bool(config.compat),
+        search=config.search,
+    )
+    return Job(1, spec)
+
+
+async def _examine(config: Config, job: Job, objects: Objects) -> list[str]:
+    """Prints each machine's findings as they come, and returns the machines that failed."""
+    secrets = Secrets()
+    async with Tour() as tour:
+        for env in (config.trial.env, *(machine.env for machine in config.machines)):
+            if tour.voice.prompt:
+                await secrets.ask_for_missing(env, tour.voice.prompt)
+            secrets.resolve(env)
+
+        async def passes(name: str, checkup: Checkup) -> bool:
+            findings = await checkup.run()
+            tour.voice.say("\n".join([name, *_lines(findings)]))
+            return all(each.verdict != "FAIL" for each in findings)
+
+        checkups = {m.name: Checkup(tour, m, job, objects, secrets) for m in config.machines}
+        answers = await tour.each({name: passes(name, each) for name, each in checkups.items()})
+    return [name for name, ok in answers.items() if isinstance(ok, MachineError) or not ok]
+
+
+def _lines(findings: list[Finding]) -> Iterator[str]:
+    for each in findings:
+        head = f"  {each.verdict:<4}  {each.check:<10}  "
+        yield head + textwrap.indent(each.text, " " * len(head)).lstrip()

@@ -1,0 +1,159 @@
+"""`gc`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import sys
+from argparse import Namespace
+
+import attrs
+
+from ...errors import ConfigError, MachineError, RunError
+from ...hosts.visit import is_abandoned, visit
+from ...model.machine import DEFAULT_WORK_DIR, Machine
+from ...record import Reader, RunFolder
+from ..text import complain, count_text, say, size_text
+from ..tools.visiting import Tour
+from ..tools.whereabouts import machines_of
+
+_SLOW_DISK = 3600.0  # measuring or removing millions of files
+
+
+@attrs.frozen
+class _Disk:
+    """One `work_dir`, and what its runner's survey says of each run there."""
+
+    machine: Machine
+    work_dir: str
+    runs: dict[str, dict[str, int]]
+
+
+def gc(arguments: Namespace) -> int:
+    folders: dict[str, RunFolder] = {}
+    machines: dict[str, Machine | ConfigError] = {}
+    with contextlib.ExitStack() as stack:
+        for folder in RunFolder.all():
+            try:
+                with Reader(folder) as reader:
+                    folders[reader.meta("id")] = folder
+                    machines.update(_machines(reader, stack))
+            except RunError as error:
+                complain(f"{error} Its files are kept.")
+        if not machines:
+            say("No run of this computer has files on any machine.")
+            return 0
+        return asyncio.run(_Sweep(folders, arguments.yes).run(machines))
+
+
+def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine | ConfigError]:
+    """Each under a name that is the same for the same disk, whichever run it comes from."""
+    if not reader.meta("simulated"):
+        found = stack.enter_context(machines_of(reader))
+        return {_label(name, machine): machine for name, machine in found.items()}
+    if _need(reader.folder) or not any(reader.folder.path.glob("simulated/*/work/runs/*")):
+        return {}
+    hosts = stack.enter_context(machines_of(reader)).values()
+    distinct = dict.fromkeys(each for each in hosts if isinstance(each, Machine))
+    return {f"{reader.meta('id')}'s simulated host {n}": each for n, each in enumerate(distinct)}
+
+
+def _label(name: str, machine: Machine | ConfigError) -> str:
+    """Slurm jobs have names of their own, and their login node's disk."""
+    if isinstance(machine, ConfigError):
+        return name
+    is_usual = machine.work_dir == DEFAULT_WORK_DIR
+    return machine.name if is_usual else f"{machine.name} ({machine.work_dir})"
+
+
+def _need(folder: RunFolder) -> str | None:
+    """Why a run's files have to stay."""
+    try:
+        with Reader(folder) as reader:
+            state, counts = reader.state(), reader.counts()
+            unfinished = counts["waiting"] or counts["running"] or reader.attempts(open_only=True)
+    except RunError:
+        return "its record cannot be read"
+    if state == "running":
+        return "it is running"
+    return "it can be resumed" if unfinished or state not in ("finished", "failed") else None
+
+
+class _Sweep:
+    def __init__(self, folders: dict[str, RunFolder], yes: bool) -> None:
+        self._folders = folders
+        self._yes = yes
+        self._needs: dict[str, str | None] = {}
+
+    async def run(self, machines: dict[str, Machine | ConfigError]) -> int:
+        async with Tour() as tour:
+            found = await tour.each({name: _survey(tour, each) for name, each in machines.items()})
+            disks = {name: disk for name, disk in found.items() if isinstance(disk, _Disk)}
+            self._needs = {run: _need(folder) for run, folder in self._folders.items()}
+            with_outputs = await self._consent(tour, disks)
+            for run, folder in self._folders.items():  # it may have been resumed meanwhile
+                self._needs[run] = self._needs[run] or _need(folder)
+            work = {name: self._collect(tour, disk, with_outputs) for name, disk in disks.items()}
+            freed = await tour.each(work)
+            for name in [name for name in freed if isinstance(freed[name], MachineError)]:
+                # Machines that share a disk may have removed files from under each other.
+                freed |= await tour.each({name: self._collect(tour, disks[name], with_outputs)})
+        outcomes = {**found, **freed}
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, int):
+                say(f"{name}: freed {size_text(outcome)}.")
+                self._tell_kept(disks[name], with_outputs)
+            else:
+                complain(f"{name}: {outcome}")
+        return 0 if all(isinstance(each, int) for each in outcomes.values()) else 1
+
+    def _ended(self, disk: _Disk) -> dict[str, int]:
+        """The runs that nothing needs, each with the bytes of its outputs."""
+        ours = (run for run in disk.runs if run in self._needs and not self._needs[run])
+        return {run: disk.runs[run]["outputs"] for run in ours}
+
+    async def _consent(self, tour: Tour, disks: dict[str, _Disk]) -> bool:
+        outputs = [
+            f"  {name}: {size_text(size)} of run {run}"
+            for name, disk in disks.items()
+            for run, size in self._ended(disk).items()
+            if size
+        ]
+        if self._yes or not (outputs and tour.voice.prompt and sys.stdin.isatty()):
+            return self._yes
+        complain("\n".join(["Ended runs have outputs that `fetch` can still bring:", *outputs]))
+        with contextlib.suppress(MachineError):  # no answer
+            answer = await tour.voice.prompt("Remove them for good? [y/N] ", True)
+            return answer.strip().lower() in ("y", "yes")
+        return False
+
+    async def _collect(self, tour: Tour, disk: _Disk, with_outputs: bool) -> int:
+        ended = self._ended(disk)
+        partly = [run for run, size in ended.items() if size and not with_outputs]
+        whole = [*(ended.keys() - partly), *filter(is_abandoned, disk.runs)]
+        async with visit(tour.transport(disk.machine), disk.machine) as stay:
+            return int(await stay.call("collect", whole=whole, partly=partly, patience=_SLOW_DISK))
+
+    def _tell_kept(self, disk: _Disk, with_outputs: bool) -> None:
+        strangers = []
+        for run, sizes in sorted(disk.runs.items()):
+            if run not in self._needs:
+                strangers += [] if is_abandoned(run) else [sizes["bytes"]]
+            elif need := self._needs[run]:
+                say(f"  Kept {size_text(sizes['bytes'])} of run {run}: {need}.")
+            elif sizes["outputs"] and not with_outputs:
+                size = size_text(sizes["outputs"])
+                say(f"  Kept {size} of run {run}'s outputs: `gc --yes` removes them.")
+        if strangers:
+            say(
+                f"  Kept {size_text(sum(strangers))} of {count_text(len(strangers), 'run')} that "
+                f"this computer does not know, in {disk.work_dir}/runs."
+            )
+
+
+async def _survey(tour: Tour, machine: Machine | ConfigError) -> _Disk:
+    if isinstance(machine, ConfigError):
+        raise machine
+    async with visit(tour.transport(machine), machine) as stay:
+        runs = await stay.call("survey", patience=_SLOW_DISK)
+        return _Disk(machine, stay.link.hello["work_dir"], runs)

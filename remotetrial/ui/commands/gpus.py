@@ -1,0 +1,108 @@
+"""`gpus`."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import re
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from ...config import read_config, read_machines
+from ...errors import ConfigError, MachineError
+from ...hosts.visit import visit
+from ...model.gpus import Gpu
+from ...model.machine import Machine
+from ..text import say, size_text, table
+from ..tools.verdicts import Verdicts
+from ..tools.visiting import Tour
+
+_FIELDS = ("index", "uuid", "name", "memory_total_mib", "memory_used_mib", "utilization")
+
+
+def gpus(arguments: Namespace) -> int:
+    machines: dict[str, Machine] = {}
+    for word in arguments.places or ["local"]:
+        for machine in _machines(word):
+            machines.setdefault(machine.name, machine)
+    found = asyncio.run(_read_all(machines))
+    if arguments.json:
+        print(json.dumps(found, indent=2))
+    else:
+        for line in _lines(found):
+            say(line)
+    return 1 if all(each["error"] for each in found) else 0
+
+
+def _machines(word: str) -> Sequence[Machine]:
+    """A file named like a host, such as a log called `gpu1`, must not hide that host."""
+    if not re.search(r"^[^:]*/|\.(ya?ml|json)$", word.lower()):
+        return read_machines([word])
+    try:
+        return read_config(os.path.expanduser(word)).machines
+    except ConfigError as error:
+        try:
+            return read_machines(word)  # a file of machines only
+        except ConfigError:
+            raise error from None
+
+
+async def _read_all(machines: dict[str, Machine]) -> list[dict[str, Any]]:
+    async with Tour() as tour:
+        answers = await tour.each({name: _read(tour, each) for name, each in machines.items()})
+    return [
+        {"machine": name, "error": str(answer), "gpus": []}
+        if isinstance(answer, MachineError)
+        else {"machine": name, "error": None, "gpus": answer}
+        for name, answer in answers.items()
+    ]
+
+
+async def _read(tour: Tour, machine: Machine) -> list[dict[str, Any]]:
+    if machine.slurm:
+        raise MachineError("it is a Slurm login node, whose GPUs only jobs see. Ask `sinfo`.")
+    async with visit(tour.transport(machine), machine) as stay:
+        reading = await stay.read_gpus()
+    if reading["gpus"] is None:
+        raise MachineError(f"its GPUs cannot be read: {reading['error']}")
+    verdicts = Verdicts(machine, stay.link.hello["cores"], reading)
+    return [_describe(gpu, verdicts.obstacle(gpu)) for gpu in verdicts.gpus]
+
+
+def _describe(gpu: Gpu, obstacle: str | None) -> dict[str, Any]:
+    return {
+        **{name: getattr(gpu, name) for name in _FIELDS},
+        "processes": list(map(attrs.asdict, gpu.processes)),
+        "usable": obstacle is None,
+        "reason": obstacle,
+    }
+
+
+def _lines(found: list[dict[str, Any]]) -> Iterator[str]:
+    rows = [_row(each["machine"], gpu) for each in found for gpu in each["gpus"]]
+    if rows:
+        yield table([["MACHINE", "GPU", "MODEL", "MEMORY", "LOAD", "USABLE"], *rows])
+    for each in found:
+        if not each["gpus"]:
+            yield f"{each['machine']}: {each['error'] or 'it has no GPU.'}"
+
+
+def _row(machine: str, gpu: dict[str, Any]) -> list[str]:
+    used, total = (gpu[f"memory_{key}_mib"] for key in ("used", "total"))
+    memory = " / ".join("?" if mib is None else size_text(mib << 20) for mib in (used, total))
+    verdict = f"no: {gpu['reason']}" if gpu["reason"] else "yes"
+    unnamed = [
+        f"{each['user'] or 'someone'}'s {'trial' if each['kind'] == 'trial' else 'process'} "
+        f"{each['pid']}"
+        for each in gpu["processes"]
+        if each["kind"] != "desktop" and not re.search(rf"process {each['pid']}\b", verdict)
+    ]
+    if unnamed:
+        more = f" and {len(unnamed) - 3} more" if unnamed[3:] else ""
+        verdict += f"; on it: {', '.join(unnamed[:3])}{more}"
+    load = "?" if gpu["utilization"] is None else f"{gpu['utilization']}%"
+    return [machine, str(gpu["index"]), gpu["name"].removeprefix("NVIDIA "), memory, load, verdict]

@@ -1,0 +1,188 @@
+"""`doctor`'s checks of one machine. Each takes a step that a run takes, in the same way."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import attrs
+
+from ...engine.jobs import Job
+from ...engine.secrets import Secrets
+from ...errors import ConfigError, MachineError
+from ...hosts.link import Message
+from ...hosts.objects import Objects
+from ...hosts.upload import Uploader
+from ...hosts.visit import Visit, visit
+from ...model.machine import LOCAL, Machine
+from ...runner.attempts import LEAST_FREE
+from ...scheduler import Request
+from ..text import count_text, size_text
+from .slurm import try_sbatch
+from .verdicts import Verdicts
+from .visiting import Tour
+
+_LITTLE_ROOM = 1 << 30
+_LOGOUT = 1.5  # for the machine to end the session's processes, if it does that
+_SMALLER = "Change what trials ask for, or take this machine off the list"
+_LINGER = (
+    "the machine ends your programs when you log out, so a dropped link would lose its trials. "
+    "Run `loginctl enable-linger` there, or ask its owner to set KillUserProcesses=no."
+)
+
+
+@attrs.frozen
+class Finding:
+    check: str
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+class Checkup:
+    def __init__(
+        self, tour: Tour, machine: Machine, job: Job, objects: Objects, secrets: Secrets
+    ) -> None:
+        self._tour = tour
+        self._machine = machine
+        self._job = job
+        self._objects = objects
+        self._secrets = secrets
+        self._findings: list[Finding] = []
+        self._check = "login"
+
+    async def run(self) -> list[Finding]:
+        machine = self._machine
+        self._begin("login")
+        try:
+            async with visit(self._tour.transport(machine), machine, scratch=True) as stay:
+                await self._examine(stay)
+        except (MachineError, ConfigError) as error:
+            # One step logs in and starts the runner, so only the error tells which part failed.
+            if "private folder" in str(error):
+                self._begin("folder")
+            elif re.search(r"(?i)\bpython\b", str(error)):
+                self._begin("python")
+            self._tell("FAIL", str(error))
+        return self._findings
+
+    async def _examine(self, stay: Visit) -> None:
+        machine, hello = self._machine, stay.link.hello
+        self._tell("ok", "this computer" if machine.host == LOCAL else "logged in")
+        self._begin("python")
+        self._tell("ok", f"{hello['python_version']} at {hello['python']}")
+        self._begin("folder")
+        self._tell("ok", f"{os.path.dirname(hello['sockets'])} is private")
+        can_write = await self._try(stay, "work_dir", self._work_dir)
+        if machine.slurm:
+            await self._try(stay, "slurm", self._slurm)
+        else:
+            await self._try(stay, "gpus", self._gpus)
+            await self._try(stay, "cpus", self._cpus)
+        if can_write:
+            await self._try(stay, "setup", self._environment)
+        if not machine.slurm:  # its trials belong to a job, not to a login
+            await self._try(stay, "disconnect", self._disconnect)
+
+    def _begin(self, check: str) -> None:
+        self._check = self._tour.doing[self._machine.name] = check
+
+    def _tell(self, verdict: Literal["ok", "note", "FAIL"], text: str) -> None:
+        self._findings.append(Finding(self._check, verdict, text))
+
+    async def _try(self, stay: Visit, check: str, test: Callable[[Visit], Awaitable[None]]) -> bool:
+        if stay.link.broken and any(each.verdict == "FAIL" for each in self._findings):
+            return False
+        self._begin(check)
+        try:
+            await test(stay)
+        except (MachineError, ConfigError) as error:
+            self._tell("FAIL", stay.public(str(error)))
+            return False
+        return True
+
+    async def _work_dir(self, stay: Visit) -> None:
+        free = await stay.call("room")
+        text = stay.public(stay.link.hello["work_dir"])
+        if free < 1 << 60:  # which stands for a disk that reports no size
+            text += f", {size_text(free)} free"
+        fix = "Make room (`remotetrial gc` may help), or set `work_dir`."
+        if free < LEAST_FREE:
+            raise MachineError(f"{text}: no trial would start. {fix}")
+        self._tell(*(("note", f"{text}. {fix}") if free < _LITTLE_ROOM else ("ok", text)))
+
+    async def _gpus(self, stay: Visit) -> None:
+        request = attrs.evolve(self._job.request, environment="", cpus=None)
+        if request.gpus == 0:
+            self._tell("ok", "trials need none")
+            return
+        reading = await stay.read_gpus()
+        verdicts = Verdicts(self._machine, stay.link.hello["cores"], reading)
+        if misfit := verdicts.misfit(request):
+            fix = "Mend the driver, or set `gpus: 0`" if reading["error"] else _SMALLER
+            raise MachineError(f"{misfit.rstrip('.')}. {fix}.")
+        if not verdicts.gpus:
+            self._tell("note", "none found, so trials run without one. `gpus: 0` says so.")
+            return
+        free = sum(verdicts.obstacle(gpu) is None for gpu in verdicts.gpus)
+        models = ", ".join(dict.fromkeys(gpu.name for gpu in verdicts.gpus))
+        text = f"{free} of {count_text(len(verdicts.gpus), 'GPU')} usable now ({models})"
+        if free < (request.gpus or 1):
+            self._tell("note", f"{text}, so trials would wait. `remotetrial gpus` says why.")
+        else:
+            self._tell("ok", text)
+
+    async def _cpus(self, stay: Visit) -> None:
+        if cpus := self._job.request.cpus:
+            cores = stay.link.hello["cores"]
+            if misfit := Verdicts(self._machine, cores, None).misfit(Request(gpus=0, cpus=cpus)):
+                raise MachineError(f"{misfit}. Lower `cpus`.")
+            self._tell("ok", count_text(cores, "core"))
+
+    async def _slurm(self, stay: Visit) -> None:
+        await try_sbatch(stay, self._machine, self._job.request)
+        self._tell("ok", "`sbatch --test-only` accepts the job")
+
+    async def _environment(self, stay: Visit) -> None:
+        job, objects = self._job, self._objects
+        definition = job.definition(stay.id, self._machine, self._secrets)
+        wanted = (one for each in job.manifests(self._machine) for one in objects.members(each))
+        await Uploader(stay.link, objects).ensure(wanted)
+        found = await stay.link.call("define", **definition)  # `setup` may take any time
+        has_setup = definition["environment"]["setup"]
+        self._tell("ok", "it ran to its end" if has_setup else "there is none")
+        if found.get("cold"):
+            self._tell("note", f"`preload` has no effect, and trials start cold: {found['cold']}.")
+        self._begin("command")
+        self._program(stay, found)
+
+    def _program(self, stay: Visit, found: Message) -> None:
+        program = self._job.spec.program
+        if program is None:
+            self._tell("note", "its program cannot be told from its text. `run --try` runs it.")
+        elif path := found["program"]:
+            in_copy = path.startswith(stay.link.hello["work_dir"])
+            self._tell("ok", f"{program} is {'in the copy of the code' if in_copy else path}")
+        elif "/" in program:
+            raise MachineError(
+                f"{program} is missing there, or not executable. Check `chmod +x`, and that no "
+                "ignore file names it."
+            )
+        else:
+            rename = " Many machines have only `python3`." if program == "python" else ""
+            raise MachineError(
+                f"{program} is not on the trials' PATH. Activate it in `setup`, or give its "
+                f"folder as the machine's `path`.{rename}"
+            )
+
+    async def _disconnect(self, stay: Visit) -> None:
+        before = stay.link.hello["pid"]
+        await stay.disconnect()
+        if self._machine.host != LOCAL:
+            await asyncio.sleep(_LOGOUT)
+        await stay.connect()
+        if stay.link.hello["pid"] != before:
+            raise MachineError(_LINGER)
+        self._tell("ok", "the runner outlived a dropped link")
