@@ -98,20 +98,23 @@ def template(command: str, literal: bool) -> Template:
     return Template(command, literal=literal)
 
 
+def request_of(trial: TrialSettings, environment: str = "") -> Request:
+    return Request(
+        environment=environment,
+        gpus=trial.gpus,
+        gpu_memory=trial.gpu_memory,
+        cpus=trial.cpus,
+        nodes=trial.nodes,
+    )
+
+
 class Job:
     def __init__(self, number: int, spec: JobSpec) -> None:
         self.number = number
         self.spec = spec
-        trial = spec.trial
-        self.request = Request(
-            environment=str(number),
-            gpus=trial.gpus,
-            gpu_memory=trial.gpu_memory,
-            cpus=trial.cpus,
-            nodes=trial.nodes,
-        )
+        self.request = request_of(spec.trial, str(number))
         self.unfinished = 0  # its trials, and its search
-        self.sends_ahead = trial.nodes == 1
+        self.sends_ahead = spec.trial.nodes == 1
 
     def manifests(self, machine: Machine) -> list[str]:
         code = self._code(machine)

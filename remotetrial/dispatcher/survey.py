@@ -1,0 +1,72 @@
+"""What the machines of a live run have: their GPUs, and room for trials."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from typing import Any
+
+import attrs
+
+from ..engine.core import Engine
+from ..engine.host import Host
+from ..engine.jobs import request_of
+from ..model.settings import TrialSettings
+
+_PATIENCE = 60.0
+_REFRESH = 2.0
+
+
+async def gpus(engine: Engine) -> list[dict[str, Any]]:
+    engine.check_open()
+    old = {host: host.reading for host in engine.trials.fleet if host.reading}
+    for host in old:
+        host.send({"op": "probe"})
+    await settle(engine, probe=True)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_REFRESH):
+            await engine.until(lambda: all(h.reading is not old[h] or not h.link for h in old))
+    return [_machine(engine, host) for host in engine.trials.fleet]
+
+
+def _machine(engine: Engine, host: Host) -> dict[str, Any]:
+    error = host.reason or (host.reading["error"] if host.reading else "it has not answered yet")
+    listed = []
+    for gpu in () if error else host.gpus.values():
+        reason = engine.run.scheduler.gpu_obstacle(host.name, gpu.uuid)
+        names = "index", "uuid", "name", "memory_total_mib", "memory_used_mib", "utilization"
+        listed.append(
+            {
+                **{name: getattr(gpu, name) for name in names},
+                "processes": [attrs.asdict(process) for process in gpu.processes],
+                "usable": reason is None,
+                "reason": reason,
+            }
+        )
+    return {"machine": host.name, "error": error, "gpus": listed}
+
+
+async def slots(engine: Engine, settings: TrialSettings) -> int:
+    engine.check_open()
+    await settle(engine, probe=settings.gpus != 0)
+    return engine.run.scheduler.capacity(request_of(settings))
+
+
+def width(engine: Engine, settings: TrialSettings) -> int:
+    """How many trials a framework should keep submitted now. Slurm grows only while some wait."""
+    capacity = engine.run.scheduler.capacity(request_of(settings))
+    grows = any(each.get("slurm") is not None for each in engine.run.reader.meta("machines") or ())
+    return max(1, 2 * capacity if grows else capacity)
+
+
+async def settle(engine: Engine, *, probe: bool) -> None:
+    """Waits until each machine is known, or known to be out of reach."""
+
+    def is_known(host: Host) -> bool:
+        if probe:
+            host.probe()
+        return bool(host.reading or not probe) if host.state == "up" else host.state != "connecting"
+
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE):
+            await engine.until(lambda: not [h for h in engine.trials.fleet if not is_known(h)])

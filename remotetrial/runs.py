@@ -1,0 +1,112 @@
+"""Whole runs from Python: what the `run`, `resume` and `status` commands do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from . import experiment
+from .config import read_config
+from .dispatcher.notebook import in_notebook, live, say
+from .dispatcher.search import LiveSearch
+from .dispatcher.session import Session
+from .errors import ConfigError
+from .model.settings import Config
+from .pool import Search
+from .pool.background import Background
+from .record import Reader, RunFolder
+
+
+def run(
+    config: str | os.PathLike[str],
+    dir: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    simulate: bool = False,
+) -> Search:
+    """Runs a config file to its end, and returns its search.
+
+    `dir` is the run's folder, and `overrides` are `KEY=VALUE` texts as for `--set`. An interrupt
+    stops the trials, ready for `resume`. In a notebook it stops only the wait.
+    """
+    read = read_config(config, _listed(overrides))
+    folder = experiment.create(read, dir, simulate=simulate)
+    if in_notebook():
+        say(f"After an interrupt or a restart, carry on with rt.resume({str(folder.path)!r}).")
+    return _drive(folder, read, (), retry_failed=False)
+
+
+def resume(
+    run: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    retry_failed: bool = False,
+) -> Search:
+    """Carries a run on to its end, and returns its latest search.
+
+    `run` is an id or a folder; by default, the latest run. Trials that are still running are
+    taken back. `retry_failed` runs the failed ones again, on today's code.
+    """
+    folder = RunFolder.find(run)
+    if (session := Session.of(folder)) is None:
+        return _drive(folder, None, _listed(overrides), retry_failed)
+    if overrides or retry_failed:
+        raise ConfigError(
+            f"The run in {folder.path} is still going on in this process, so it cannot be "
+            "changed. Close its pool, or end it with `remotetrial stop`, and resume it then."
+        )
+    search = load(folder.path)
+    done = session.call(lambda: session.when(experiment.to_the_end))
+    with live(search._repr_html_, keep=True) as tick:
+        done.block(None, tick)
+    return search.wait() if search._live else search
+
+
+def load(run: str | os.PathLike[str] | None = None) -> Search:
+    """A run's latest search, live or ended, without starting anything.
+
+    For a run with no search, `trials` holds all that was submitted.
+    """
+    folder = RunFolder.find(run)
+    with Reader(folder) as reader:
+        job = reader.main_job()
+    session = Session.of(folder)
+    if session is None or job is None:
+        return Search(folder, job, None)
+    searching = session.engine.searches[job]
+    return Search(folder, job, session.call(lambda: LiveSearch(session, searching)))
+
+
+def _listed(overrides: Sequence[str]) -> Sequence[str]:
+    return [overrides] if isinstance(overrides, str) else overrides
+
+
+def _drive(
+    folder: RunFolder, config: Config | None, overrides: Sequence[str], retry_failed: bool
+) -> Search:
+    session = Session(
+        folder,
+        lambda prompt, listener: experiment.running(
+            folder,
+            config,
+            overrides=overrides,
+            retry_failed=retry_failed,
+            prompt=prompt,
+            listener=listener,
+        ),
+        experiment.to_the_end,
+    )
+    background = Background(session)
+    try:
+        session.call(lambda: None)  # the journal now has the search
+        with live(load(folder.path)._repr_html_, keep=True) as tick:
+            session.over.block(None, tick)
+    except KeyboardInterrupt:
+        if not in_notebook():
+            background.close()
+            say(f"The run has stopped. Carry on with rt.resume({str(folder.path)!r}).")
+        raise
+    background.close()
+    if session.error:
+        raise session.error
+    return load(folder.path)
