@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
 
-from ..config import dump_config
+from ..config import dump_config, read_machines
+from ..errors import ConfigError
 from ..hosts.attach import attach, runner_call
 from ..hosts.link import SILENCE, Link
 from ..model.machine import Machine
@@ -16,6 +17,16 @@ from ..transport import Connector, Prompt
 from .host import Host, Listener
 from .jobs import Job
 from .run import Run
+from .slurm import options
+from .slurm.allocation import Node
+from .slurm.cluster import Cluster
+from .slurm.sizes import settings
+
+_Host = TypeVar("_Host", bound=Host)
+
+
+class Books(Listener, Protocol):
+    def is_busy(self, host: Host) -> bool: ...
 
 
 def named(machines: Iterable[Machine]) -> dict[str, Machine]:
@@ -35,48 +46,73 @@ def dump_machines(machines: Iterable[Machine]) -> list[dict[str, Any]]:
 
 
 class Fleet:
-    def __init__(self, run: Run, listener: Listener, prompt: Prompt | None) -> None:
+    """`hosts` take trials. A Slurm login node is not one of them, but each node of its jobs is."""
+
+    def __init__(self, run: Run, listener: Books, prompt: Prompt | None) -> None:
         self.hosts: dict[str, Host] = {}
+        self.jobs: dict[int, Job] = {}  # those with unfinished trials
         self.lost_after = 600.0
+        self.is_busy = listener.is_busy
         self._run = run
         self._listener = listener
         self._connector = Connector(run.notice, prompt)
-        self._jobs: dict[int, Job] = {}  # those with unfinished trials
+        self._clusters: dict[str, Cluster] = {}
+        self._left_over: dict[str, Any] = run.reader.meta("slurm_jobs") or {}
+        self._emptied: set[Host] = set()
         self._generation = (run.reader.meta("generation") or 0) + 1
         self._connections = itertools.count()
         self._known: dict[str, Any] = run.reader.meta("known_machines") or {}
         run.journal.set_meta("generation", self._generation)
 
     def __iter__(self) -> Iterator[Host]:
-        return iter(self.hosts.values())
+        """Every connection, those to login nodes included."""
+        logins = (cluster.login for cluster in self._clusters.values())
+        return itertools.chain(logins, self.hosts.values())
 
     def set_machines(self, machines: Sequence[Machine]) -> None:
         """New machines join. The ones left out finish their trials, and then leave."""
         for machine in machines:
             self._run.secrets.resolve(machine.env)
+            if machine.slurm:
+                self._check_options(machine)
         wanted, dumped = named(machines), dump_machines(machines)
         self._known.update(zip(wanted, dumped, strict=True))
         self._run.journal.set_meta("machines", dumped)
         self._run.journal.set_meta("known_machines", self._known)  # for `fetch`, `gc` and `resume`
         for name, machine in wanted.items():
-            if (host := self.hosts.get(name)) and host.state != "failed":
+            if machine.slurm:
+                self._set_cluster(name, machine)
+            elif (host := self.hosts.get(name)) and host.state != "failed":
                 self._update(host, machine)
             else:
                 self.add(name, machine)
-        for name in self.hosts.keys() - wanted.keys():
-            self.drain(self.hosts[name])
+        for name in list(self._left_over):  # no longer listed, but an earlier dispatcher had jobs
+            self._set_cluster(name, read_machines([self._left_over[name][0]["login"]])[0])
+        plain = {name for name, machine in wanted.items() if not machine.slurm}
+        for name, host in self.hosts.items():
+            if name not in plain and not isinstance(host, Node):
+                self.drain(host)
+        for name, cluster in self._clusters.items():
+            if name in plain or name not in wanted:
+                cluster.drain()
+
+    def epoch(self) -> tuple[int, int]:
+        return self._generation, next(self._connections)
 
     def add(self, name: str, machine: Machine) -> Host:
         run, transport = self._run, self._connector.transport(machine)
 
         async def connect() -> Link:
             await transport.aclose()  # a connection that fell silent may still look open
-            epoch = self._generation, next(self._connections)
-            return await attach(transport, machine, runner_call(run.id, name, machine, epoch))
+            call = runner_call(run.id, name, machine, self.epoch())
+            return await attach(transport, machine, call)
 
-        host = self.hosts[name] = Host(run, name, machine, connect, self._listener, self._jobs)
+        return self._enrol(Host(run, name, machine, connect, self._listener, self.jobs))
+
+    def _enrol(self, host: _Host) -> _Host:
+        self.hosts[host.name] = host
         host.silence = self._silence()
-        run.tell(MachineSet(name, machine))
+        self._run.tell(MachineSet(host.name, host.machine))
         return host
 
     def _update(self, host: Host, machine: Machine) -> None:
@@ -85,12 +121,12 @@ class Fleet:
         if host.draining:
             host.draining = False
             self._run.tell(SetAside(host.name, None, None))
-            for job in self._jobs.values():
+            for job in self.jobs.values():
                 host.prepare(job)
 
-    def drain(self, host: Host) -> None:
+    def drain(self, host: Host, why: str = "it was taken off the list") -> None:
         host.draining = True
-        self._run.tell(SetAside(host.name, None, "it was taken off the list", hopeless=True))
+        self._run.tell(SetAside(host.name, None, why, hopeless=True))
 
     def set_lost_after(self, seconds: float) -> None:
         self.lost_after = seconds
@@ -104,14 +140,16 @@ class Fleet:
         """Counts one more user of a job. Machines get ready for the jobs that have any."""
         job.unfinished += 1
         if job.unfinished == 1:
-            self._jobs[job.number] = job
-            for host in self:
+            self.jobs[job.number] = job
+            for host in self.hosts.values():
                 host.prepare(job)
+            for cluster in self._clusters.values():
+                cluster.offer()
 
     def let_go(self, job: Job) -> None:
         job.unfinished -= 1
         if not job.unfinished:
-            del self._jobs[job.number]
+            del self.jobs[job.number]
 
     def lost(self, elapsed: float) -> Iterator[Host]:
         """The machines whose trials should run elsewhere, `elapsed` seconds after the last call.
@@ -119,23 +157,75 @@ class Fleet:
         When no machine answers, the fault is probably on our side, and the time does not count.
         """
         any_up = any(host.state == "up" for host in self)
-        for host in self:
+        for host in self.hosts.values():
             if host.state != "up":
                 host.away += elapsed if any_up else 0
                 if host.away >= self.lost_after or (host.state == "failed" and not any_up):
                     yield host
 
     def retire(self, is_busy: Callable[[Host], bool]) -> None:
-        for host in [host for host in self if host.draining and not is_busy(host)]:
+        """An emptied host stays until the next call, to be told which files it may delete."""
+        empty = {host for host in self.hosts.values() if host.draining and not is_busy(host)}
+        for host in empty & self._emptied:
             del self.hosts[host.name]
             self._run.tell(MachineRemoved(host.name))
             self._run.spawn(host.aclose(dismiss=True))
+        self._emptied = empty
+        for name, cluster in list(self._clusters.items()):
+            cluster.tend()
+            if cluster.login.draining and not cluster.allocations:
+                del self._clusters[name]
+                self._run.spawn(cluster.aclose())
 
     async def aclose(self, is_busy: Callable[[Host], bool]) -> None:
-        closing = [self._run.spawn(host.aclose(dismiss=not is_busy(host))) for host in self]
+        spawn, clusters = self._run.spawn, list(self._clusters.values())
         try:
-            for task in closing:
+            for cluster in clusters:
+                cluster.wind_up()
+            for task in [spawn(h.aclose(dismiss=not is_busy(h))) for h in self.hosts.values()]:
+                await task
+            for task in [spawn(cluster.aclose()) for cluster in clusters]:
                 await task
         finally:
             await self._run.cancel_tasks()
             await self._connector.aclose()
+
+    # Slurm
+
+    def _check_options(self, machine: Machine) -> None:
+        given = settings(machine).options
+        if bad := options.unworkable(given):
+            raise ConfigError(
+                f"{machine.name}: remotetrial submits single jobs with a script of its own, so "
+                f"`{bad[0]}` cannot work. Remove it from `options`."
+            )
+        for option in options.overruled(given):
+            self._run.notice(
+                f"{machine.name}: `{option}` in `options` has no effect, as remotetrial sets that."
+            )
+
+    def _set_cluster(self, name: str, machine: Machine) -> None:
+        stored = self._left_over.pop(name, [])
+        if old := self._clusters.get(name):
+            if old.login.state != "failed":
+                old.update(machine)
+                return
+            stored = old.abandon()
+        transport = self._connector.transport(machine)
+        cluster = self._clusters[name] = Cluster(self._run, self, name, machine, transport, stored)
+        cluster.login.silence = self._silence()
+
+    def add_node(self, name: str, login: Machine, connect: Callable[[], Awaitable[Link]]) -> Node:
+        """Its files are in the login node's `work_dir`, which is where `fetch` and `gc` go."""
+        [self._known[name]] = dump_machines([login])
+        self._run.journal.set_meta("known_machines", self._known)
+        return self._enrol(Node(self._run, name, login, connect, self._listener, self.jobs))
+
+    def save_allocations(self) -> None:
+        held = {}
+        for name, cluster in self._clusters.items():
+            if cluster.allocations:
+                [login] = dump_machines([cluster.login.machine])
+                held[name] = [{**each.to_json(), "login": login} for each in cluster.allocations]
+        self._run.journal.set_meta("slurm_jobs", held)
+        self._run.wake()

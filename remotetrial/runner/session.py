@@ -19,6 +19,7 @@ _MISLEADING = (
     "PMIX_",
     "ROCR_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
+    "SSH_CONNECTION",  # the login node's: its address would be offered as this node's
 )
 
 

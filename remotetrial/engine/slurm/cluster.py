@@ -1,0 +1,402 @@
+"""A run's jobs on one Slurm cluster: asking for them while trials wait, and giving them back."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from ...errors import MachineError, UnreachableError
+from ...hosts.link import Link
+from ...model.machine import Machine
+from ...model.results import Event
+from ...scheduler import Elastic, MachineSet, SetAside
+from ...transport import Transport
+from ...transport.buffered import printable
+from ..host import Host
+from ..jobs import Job
+from ..run import Run
+from . import commands
+from .allocation import Allocation, Node
+from .commands import Listing
+from .demand import unserved
+from .login import Login
+from .plan import Plan, plan
+from .prospects import Prospects
+from .queue import Queue
+from .reach import Reach
+from .script import batch_script
+from .sizes import Size, settings
+
+IDLE = 10.0  # for how long a job is kept that no trial needs
+LINGER = 30.0  # for how long a job with no trial waits for its dispatcher to come back
+_SUBMIT_PAUSE = 30.0
+_GOODBYE = 15.0
+_FINDING = "asking Slurm for a job"
+
+
+class Owner(Protocol):
+    """What a cluster needs of the fleet."""
+
+    hosts: dict[str, Host]
+    jobs: dict[int, Job]
+
+    def epoch(self) -> tuple[int, int]: ...
+
+    def is_busy(self, host: Host) -> bool: ...
+
+    def add_node(
+        self, name: str, machine: Machine, connect: Callable[[], Awaitable[Link]]
+    ) -> Node: ...
+
+    def drain(self, host: Host, why: str) -> None: ...
+
+    def save_allocations(self) -> None: ...
+
+
+class Cluster:
+    """One task runs all of Slurm's commands, so no answer can be older than a submission."""
+
+    def __init__(
+        self,
+        run: Run,
+        fleet: Owner,
+        name: str,
+        machine: Machine,
+        transport: Transport,
+        stored: list[dict[str, Any]],
+    ) -> None:
+        self.name = name
+        self.allocations = list(map(Allocation.from_json, stored))
+        self._run = run
+        self._fleet = fleet
+        self._awake = asyncio.Event()
+        self._login = Login(run, name, machine, transport, fleet.epoch, self._awake.set)
+        self.login = self._login.host
+        self._prefix = f"remotetrial-{self._login.call(name)['name']}-"
+        self._queue = Queue(self._login, self._prefix, self._awake.set)
+        self._prospects = Prospects()
+        self._setback: tuple[float, str] | None = None  # when to submit again, and why not now
+        self._failure: str | None = None
+        self._offered: Elastic | None = None
+        self._closing = False
+        for allocation in self.allocations:
+            if allocation.started:
+                self._add_nodes(allocation)
+        self._task = run.spawn(self._work())
+        self.offer()
+
+    def update(self, machine: Machine) -> None:
+        """Jobs that were already asked for keep their size."""
+        self.login.machine, self.login.draining = machine, False
+        self._prospects, self._setback, self._failure = Prospects(), None, None
+        for node in (node for each in self.allocations for node in each.nodes):
+            node.machine = machine
+            if not node.draining:
+                self._run.tell(MachineSet(node.name, machine))
+        self.offer()
+
+    def drain(self) -> None:
+        self.login.draining = True
+        for allocation in self.allocations:
+            self._give_back(allocation)
+        self.offer()
+
+    def abandon(self) -> list[dict[str, Any]]:
+        """Hands the jobs over to a successor that logs in anew."""
+        self._task.cancel()
+        for node in (node for each in self.allocations for node in each.nodes):
+            self._run.spawn(node.aclose(dismiss=False))
+            self._run.tell(SetAside(node.name, None, None))
+        return [each.to_json() for each in self.allocations]
+
+    # What the scheduler knows
+
+    def offer(self) -> None:
+        """Tells the scheduler how many machines may yet come, and why they are not here."""
+        slurm, jobs = settings(self.login.machine), self._fleet.jobs
+        never = self._prospects.none_for(jobs) or self._failure
+        if self.login.hopeless:
+            never = self.login.reason
+        if never or self.login.draining:
+            machines, reason = 0, never or ""
+        else:
+            machines = slurm.max_jobs * max((job.request.nodes for job in jobs.values()), default=1)
+            reason = self._wait_text()
+        offer = Elastic(self.name, machines, slurm.gpus_per_job, slurm.cpus_per_job, reason)
+        if offer != self._offered:
+            self._offered = offer
+            self._run.tell(offer)
+
+    def _wait_text(self) -> str:
+        if self.login.state != "up":
+            return self.login.reason or "connecting"
+        texts = [text for each in self.allocations if (text := each.wait_text())]
+        if len(texts) > 3:
+            texts[3:] = [f"and {len(texts) - 3} more"]
+        texts += filter(None, [self._queue.complaint, self._setback and self._setback[1]])
+        texts += self._prospects.refused.values()
+        return "; ".join(texts) or ("" if self.allocations else _FINDING)
+
+    # Deciding
+
+    def tend(self) -> None:
+        """Call it about once a second."""
+        for allocation in self.allocations:
+            self._judge(allocation)
+        now, wanted = time.monotonic(), self._plan()
+        for allocation in self.allocations:
+            if allocation in wanted.needed or self._is_busy(allocation):
+                allocation.needed_at = now
+            if now - allocation.needed_at >= IDLE or allocation is wanted.make_room:
+                self._give_back(allocation)
+        self.offer()
+        self._awake.set()
+
+    def _plan(self) -> Plan:
+        jobs, refused = self._fleet.jobs, self._prospects.refused
+        waiting = {
+            jobs[number]: count
+            for number, count in unserved(self._run.scheduler).items()
+            if number in jobs
+        }
+        spare = [
+            each
+            for each in self.allocations
+            if not (each.leaving or self._is_busy(each) or any(node.aside for node in each.nodes))
+        ]
+        live = [each for each in self.allocations if not each.over]
+        wanted = plan(self.login.machine, waiting, live, spare, refused)
+        return Plan() if self.login.draining or self._closing else wanted
+
+    def _judge(self, allocation: Allocation) -> None:
+        """Notes whether the job turned out able to run the trials that it is large enough for."""
+        nodes = allocation.nodes
+        if allocation.leaving or not nodes or any(node.state != "up" for node in nodes):
+            return
+        for number, job in self._fleet.jobs.items():
+            if number in allocation.judged or not allocation.size.holds(job.request):
+                continue
+            misfits = (self._run.scheduler.misfit(node.name, job.request) for node in nodes)
+            if misfit := next(filter(None, misfits), None):
+                allocation.judged.add(number)
+                allocation.unfit.add(number)
+                self._prospects.misfit(number, misfit)
+            elif all(_is_ready(node, job) for node in nodes):
+                allocation.judged.add(number)
+                self._prospects.suited(number)
+
+    def _is_busy(self, allocation: Allocation) -> bool:
+        return any(map(self._fleet.is_busy, allocation.nodes))
+
+    def _give_back(self, allocation: Allocation) -> None:
+        """It takes no more trials, and is cancelled when the results of the last one are here."""
+        if not allocation.leaving:
+            allocation.leaving = True
+            for node in allocation.nodes:
+                node.aside = "its Slurm job is ending"
+                self._fleet.drain(node, node.aside)
+
+    def _give_up(self, allocation: Allocation, cause: str) -> None:
+        if not allocation.leaving:
+            self._say(f"Slurm job {allocation.id} cannot be reached, and is given back: {cause}")
+            if not allocation.judged:
+                self._prospects.barren(self._fleet.jobs, f"it could not be reached: {cause}")
+            self._give_back(allocation)
+
+    def _add_nodes(self, allocation: Allocation) -> None:
+        fleet, allocation.started = self._fleet, True
+        for n in range(allocation.size.nodes):
+            reach = Reach(self._login, self._queue, allocation, n, fleet.is_busy, self._give_up)
+            name = allocation.host_name(self.name, n)
+            allocation.nodes.append(fleet.add_node(name, self.login.machine, reach.connect))
+
+    def _say(self, text: str) -> None:
+        self._run.emit(Event(kind="machine", machine=self.name, message=f"{self.name}: {text}"))
+
+    # Talking to Slurm
+
+    async def _work(self) -> None:
+        while not (self._closing and not self._to_close()):
+            self._awake.clear()
+            if self.login.link and not self._failure:
+                try:
+                    await self._round()
+                except UnreachableError:
+                    pass  # the login node's host says so, and connects again
+                except MachineError as error:
+                    self._failure = str(error)
+            self.offer()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(max(self._look_in(), 0.1), 1)):
+                    await self._awake.wait()
+
+    def _look_in(self) -> float:
+        if not self.allocations:
+            return float("inf")
+        settled = all(each.state == "RUNNING" and not each.leaving for each in self.allocations)
+        return self._queue.due_in(waiting=not settled)
+
+    async def _round(self) -> None:
+        await self._login.find_slurm()
+        await self._cancel()
+        if self._look_in() <= 0 and (listed := await self._queue.ask()) is not None:
+            await self._learn(listed)
+        if gone := [each for each in self.allocations if each.over and self._is_empty(each)]:
+            self.allocations = [each for each in self.allocations if each not in gone]
+            self._fleet.save_allocations()
+        if self._setback and time.monotonic() >= self._setback[0]:
+            self._setback = None
+        while not (self._setback or self._queue.complaint) and (ask := self._plan().ask):
+            await self._submit(*ask[0])
+
+    def _is_empty(self, allocation: Allocation) -> bool:
+        if self._closing:
+            return not self._is_busy(allocation)
+        return not any(node.name in self._fleet.hosts for node in allocation.nodes)
+
+    async def _submit(self, job: Job, size: Size) -> None:
+        login, machine = self._login, self.login.machine
+        if trouble := await login.make_folder():
+            self._refuse([job.number], trouble)
+            return
+        allocation = Allocation(self._prefix + os.urandom(4).hex(), size)
+        self.allocations.append(allocation)
+        self._fleet.save_allocations()  # committed before the command leaves
+        self._queue.stir()
+        calls = [
+            {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
+            for node in range(size.nodes)
+        ]
+        pythons = [login.python] if machine.python else [login.python, "python3"]
+        argv = commands.sbatch(settings(machine), size, allocation.name, login.folder)
+        answer = await login.run(argv, batch_script(calls, pythons))
+        self._run.log.debug("sbatch", argv=argv, answer=answer)
+        if answer.complaint is None:
+            allocation.id = commands.read_id(answer.output)
+        elif commands.may_pass(answer.complaint):  # `squeue` will tell whether it was queued
+            self._setback = time.monotonic() + _SUBMIT_PAUSE, answer.complaint
+            self._run.notice(f"{self.name}: {answer.complaint}. Trying again later.")
+        else:
+            self.allocations.remove(allocation)
+            self._refuse([job.number], f"Slurm refused the job: {answer.complaint}")
+        self._fleet.save_allocations()
+
+    def _refuse(self, jobs: list[int], reason: str) -> None:
+        self._prospects.refuse(jobs, reason)
+        self._run.notice(f"{self.name}: {reason}.")
+
+    async def _cancel(self) -> None:
+        doomed = [
+            each
+            for each in self.allocations
+            if each.leaving and each.id and not (each.cancelled or each.over)
+            if self._is_empty(each)
+        ]
+        if doomed and not self._queue.complaint:
+            self._queue.stir()
+            answer = await self._login.run(["scancel", *(str(each.id) for each in doomed)])
+            self._queue.complaint = answer.complaint
+            for each in doomed:
+                each.cancelled = not answer.complaint
+
+    async def _learn(self, listed: dict[str, Listing]) -> None:
+        for name in listed.keys() - {each.name for each in self.allocations}:
+            if not listed[name].has_ended:  # a submission that we took for lost arrived late
+                self.allocations.append(Allocation(name, Size(1, 0, 0), leaving=True))
+        barren = None
+        for allocation in [each for each in self.allocations if not each.over]:
+            listing, before = listed.get(allocation.name), allocation.to_json()
+            if listing and listing.state != allocation.state:
+                self._queue.stir()
+            allocation.listing = listing
+            allocation.id = listing.id if listing else allocation.id
+            if listing is None or listing.has_ended:
+                barren = allocation if self._ended(allocation) else barren
+            else:
+                self._follow(allocation, listing)
+            if allocation.to_json() != before:
+                self._fleet.save_allocations()
+        if barren:  # counted once, since one long cut ends all idle jobs together
+            await self._explain(barren)
+
+    def _follow(self, allocation: Allocation, listing: Listing) -> None:
+        if allocation.leaving:
+            return
+        if listing.fix:
+            alike = [
+                number
+                for number, job in self._fleet.jobs.items()
+                if Size.of(self.login.machine, job.request) == allocation.size
+            ]
+            reason = f"Slurm would never start job {listing.id} ({listing.reason}). {listing.fix}"
+            self._refuse(alike, reason)
+            self._give_back(allocation)
+        elif listing.state == "RUNNING" and not allocation.started:
+            self._say(f"Slurm job {listing.id} started on {listing.nodes}.")
+            allocation.needed_at = time.monotonic()
+            self._add_nodes(allocation)
+        elif listing.state == "PENDING" and allocation.started:  # requeued after all
+            self._give_back(allocation)
+        elif listing.state == "COMPLETING":
+            allocation.taken = True
+            self._give_back(allocation)
+
+    def _ended(self, allocation: Allocation) -> bool:
+        """Says whether it ended by itself, before it was of any use."""
+        unasked = allocation.id and (allocation.taken or not allocation.leaving)
+        allocation.over = True
+        self._give_back(allocation)
+        if unasked:
+            self._say(f"Slurm job {allocation.id} has ended{_how(allocation)}.")
+        taken_away = allocation.state in (None, "CANCELLED", "PREEMPTED")
+        return bool(unasked and not taken_away and not allocation.judged)
+
+    async def _explain(self, allocation: Allocation) -> None:
+        log = commands.log_path(self._login.folder, allocation.name)
+        answer = await self._login.run(["tail", "-c", "1000", log])
+        reason = f"job {allocation.id} ended before it was ready{_how(allocation)}"
+        if answer.complaint:
+            reason += ", and wrote no log. `work_dir` must be on a disk that the nodes share"
+        elif said := printable(answer.output):
+            reason += f": {'; '.join(said.splitlines()[-5:])}"
+        self._prospects.barren(self._fleet.jobs, reason)
+
+    # Closing
+
+    def _to_close(self) -> list[Allocation]:
+        return [each for each in self.allocations if not self._is_busy(each)]
+
+    def wind_up(self) -> None:
+        """The run is closing. Jobs with no trial are about to end, and that is no news."""
+        for allocation in self._to_close():
+            allocation.leaving = True
+
+    async def aclose(self) -> None:
+        """Gives back every job that has no trial, and waits until Slurm has let go of it."""
+        self._closing = True
+        self.wind_up()
+        self._awake.set()
+        deadline = time.monotonic() + _GOODBYE
+        while not self._task.done() and time.monotonic() < deadline:
+            if self._run.fault or self._failure or self.login.state in ("unreachable", "failed"):
+                break
+            await asyncio.wait([self._task], timeout=0.1)
+        self._task.cancel()
+        if left := [each for each in self._to_close() if not (each.cancelled or each.over)]:
+            self._run.notice(
+                f"{self.name}: Slurm may still hold {', '.join(e.id or e.name for e in left)}. "
+                f"Idle jobs end by themselves, and `remotetrial stop {self._run.id}` cancels them."
+            )
+        await self.login.aclose(dismiss=not self._run.fault)
+
+
+def _is_ready(node: Node, job: Job) -> bool:
+    return bool(node.ready.get(job.number) and (node.reading or job.request.gpus == 0))
+
+
+def _how(allocation: Allocation) -> str:
+    return f" ({allocation.state})" if allocation.state else ""

@@ -1,0 +1,126 @@
+"""Slurm's commands, and what their answers mean. No I/O."""
+
+from __future__ import annotations
+
+import re
+
+import attrs
+
+from ...model.machine import Slurm
+from . import options
+from .sizes import Size
+
+SQUEUE = ("squeue", "--me", "--all", "--noheader", "--states=all", "--format=|%i|%T|%N|%r|%j")
+
+# These would filter `squeue`, make `scancel` ask, or carry a job around the dispatcher into ours.
+_CLEANED = (
+    "sh",
+    "-c",
+    "set -f; for v in $(env | cut -d= -f1); do case $v in SLURM_CONF*|SLURM_JWT) ;; "
+    "SLURM_*|SRUN_*|SQUEUE_*|SCANCEL_*|CUDA_VISIBLE_DEVICES) unset $v;; esac; done; "
+    'exec "$@"',
+    "sh",
+)
+PREFIXES = (_CLEANED, ("bash", "-lc", 'exec "$@"', "bash", *_CLEANED))
+"""Words to put before a command. Some sites put Slurm on PATH only in a profile."""
+
+_ENDED = (
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+)
+_NEVER_CLEARS = {
+    r"PartitionTimeLimit|.*MaxWallDurationPerJob.*": "Lower `time`",
+    r"PartitionNodeLimit": "Lower `nodes`, or choose another `partition`",
+    r"PartitionConfig|MaxMemPerLimit|.*Max.*Per(Job|Node).*": (
+        "Ask for less in each job, or choose another `partition`"
+    ),
+    r"QOSMin.*": "Ask for more in each job",
+    r"BadConstraints|DependencyNeverSatisfied|InvalidQOS|QOSNotAllowed": "Check `options`",
+    r"AccountNotAllowed": "Choose another `account` or `partition`",
+}
+_PASSING = re.compile(
+    "timed out|Unable to contact|temporarily|try again|Zero Bytes|standby mode|SubmitJob", re.I
+)
+
+
+@attrs.frozen
+class Listing:
+    """One job, as `squeue` has it."""
+
+    id: str
+    state: str
+    nodes: str = ""
+    reason: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in _ENDED
+
+    @property
+    def fix(self) -> str | None:
+        """What to change, if the job would wait for ever."""
+        fixes = (
+            fix for pattern, fix in _NEVER_CLEARS.items() if re.fullmatch(pattern, self.reason)
+        )
+        return next(fixes, None) if self.state == "PENDING" else None
+
+
+def read_queue(output: str, prefix: str) -> dict[str, Listing]:
+    """By name, the jobs whose names start with `prefix`. Other lines may be a profile's noise."""
+    found = re.findall(rf"(?m)\|(\d+)\|(\w+)\|(.*?)\|(.*)\|({re.escape(prefix)}\w+)$", output)
+    return {name: Listing(*fields) for *fields, name in found}
+
+
+def sbatch(slurm: Slurm, size: Size, name: str, folder: str) -> list[str]:
+    """Of two options that set the same thing, the later one counts."""
+    gpus = "gpus-per-node" if options.set_gres(slurm.options) else "gres"
+    asked = {
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "time": slurm.time,
+        gpus: size.gpus and (f"gpu:{size.gpus}" if gpus == "gres" else size.gpus),
+        "cpus-per-task": size.cores,
+    }
+    log = log_path(folder.replace("%", "%%"), name)
+    return [
+        "sbatch",
+        *(f"--{option}={value}" for option, value in asked.items() if value),
+        *slurm.options,
+        f"--job-name={name}",
+        f"--nodes={size.nodes}",
+        f"--ntasks={size.nodes}",
+        "--ntasks-per-node=1",
+        f"--chdir={folder}",
+        f"--output={log}",
+        f"--error={log}",
+        "--no-requeue",  # it would come back under the same id, perhaps after its run has ended
+        "--parsable",
+    ]
+
+
+def log_path(folder: str, name: str) -> str:
+    return f"{folder}/{name}.log"
+
+
+def read_id(output: str) -> str | None:
+    found = re.findall(r"(?m)^(\d+)(?:;\S*)?$", output)
+    return found[-1] if found else None
+
+
+def may_pass(complaint: str) -> bool:
+    """Whether `sbatch` might accept the same job later."""
+    return _PASSING.search(complaint) is not None
+
+
+def step(job: str, node: int) -> list[str]:
+    """Words that run a command beside the runner. Unbuffered, or frames would wait for a block."""
+    place = [f"--jobid={job}", "--nodes=1", "--ntasks=1", f"--relative={node}"]
+    return ["srun", *place, "--overlap", "--unbuffered", "--gres=none", "--mem=0", "--mpi=none"]
