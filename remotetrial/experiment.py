@@ -108,7 +108,7 @@ def _spec(config: Config, snapshot: Snapshot | None) -> JobSpec:
 
 
 async def _snapshot(engine: Engine, environment: EnvironmentSettings) -> Snapshot | None:
-    hosts = engine.trials.fleet.hosts.values()
+    hosts = list(engine.trials.fleet)
     if environment.code is None or (hosts and all(host.machine.cwd for host in hosts)):
         return None
     loop, run = asyncio.get_running_loop(), engine.run

@@ -62,7 +62,6 @@ class Engine:
         self._prompt = prompt
         self._submitted: list[Job] = []
         self._closing: asyncio.Task[None] | None = None
-        self._leave_at_once = asyncio.Event()
         self._opened = False
         run.on_turn = self._turn
         self.trials.on_result = self._on_result
@@ -248,7 +247,7 @@ class Engine:
     def halt(self, *, detach: bool = False) -> None:
         """Asks whoever holds the engine to close it. With `detach`, trials are left running."""
         if detach:
-            self._leave_at_once.set()
+            self.run.hurried.set()
         self.trials.pause()
         self.run.halted.set()
         self.run.wake_waiters()
@@ -287,7 +286,7 @@ class Engine:
     async def _stop_trials(self) -> None:
         trials, attempts = self.trials, self.trials.attempts
         trials.health.close()
-        for trial in () if self._leave_at_once.is_set() else tuple(trials.unfinished.values()):
+        for trial in () if self.run.hurried.is_set() else tuple(trials.unfinished.values()):
             if trial.job.spec.search is None:
                 trials.stop(trial, "cancelled", "its pool was closed")
             elif trial.attempt:
@@ -300,7 +299,7 @@ class Engine:
 
         with contextlib.suppress(TimeoutError, Error):
             async with asyncio.timeout(_STOP_PATIENCE):
-                await self.until(lambda: self._leave_at_once.is_set() or not reachable())
+                await self.until(lambda: self.run.hurried.is_set() or not reachable())
         if names := [host.name for host in trials.fleet if attempts.is_busy(host)]:
             self.run.notice(
                 f"Trials may still be running on {', '.join(names)}. `remotetrial stop "

@@ -97,7 +97,10 @@ class Status:
 def describe(host: Host) -> dict[str, Any]:
     state, reason = host.state, host.reason
     if host.draining:
-        state, reason = "draining", "it was taken off the list, and finishes its trials"
+        state, reason = (
+            "draining",
+            host.aside or "it was taken off the list, and finishes its trials",
+        )
     elif state == "up" and host.aside:
         state, reason = "set aside", host.aside
     return {"name": host.name, "state": state, "reason": reason}

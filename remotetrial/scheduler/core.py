@@ -138,6 +138,12 @@ class Scheduler:
         """
         return capacity(self._fleet, request)
 
+    def unserved(self) -> dict[int, int]:
+        """By group, how many more trials would start if the machines had room."""
+        wanted = self._demands.counts().items()
+        allowed = {group: int(min(count, self._fleet.room(group))) for group, count in wanted}
+        return {group: count for group, count in allowed.items() if count > 0}
+
     def misfit(self, machine: str, request: Request) -> str | None:
         """Why that machine can never hold such a trial. None if it can, or is not yet known."""
         return explain.misfit(check(self._fleet.hosts[machine], Shape(request, False), None))

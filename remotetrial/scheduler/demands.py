@@ -46,6 +46,13 @@ class Demands:
     def get(self, number: int) -> Demand | None:
         return self._all.get(number)
 
+    def counts(self) -> Counter[int]:
+        """How many trials each group wants to start."""
+        counts: Counter[int] = Counter()
+        for demand in self._all.values():
+            counts[demand.group] += demand.count
+        return counts
+
     def heads(self) -> list[Demand]:
         """The first demand of each lane, the earliest first."""
         firsts = (next(iter(lane.values())) for lane in self._lanes.values())
