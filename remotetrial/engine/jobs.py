@@ -102,7 +102,7 @@ def request_of(trial: TrialSettings, environment: str = "") -> Request:
     return Request(
         environment=environment,
         gpus=trial.gpus,
-        gpu_memory=trial.gpu_memory,
+        gpu_memory=None if trial.gpus == 0 else trial.gpu_memory,  # or it would wait for a probe
         cpus=trial.cpus,
         nodes=trial.nodes,
     )
