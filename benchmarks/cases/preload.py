@@ -11,8 +11,6 @@ from ..lab import Lab
 from ..options import Options
 from ..results import Absent, Table, Target
 
-# Making an optimizer imports torch._dynamo, which takes as long again as torch.
-_MODULES = ["torch", "torch._dynamo"]
 _SLOTS = 2
 _TRAIN = """
 import sys, time
@@ -45,12 +43,11 @@ def preload(options: Options) -> Iterator[Table]:
         # Each slot's first trial only starts the clock, so the one warm import is left out.
         return (len(times) - _SLOTS) * _SLOTS / (sum(times[-_SLOTS:]) - sum(times[:_SLOTS]))
 
-    cold, warm = "cold", f"preload: [{', '.join(_MODULES)}]"
+    cold, warm = "cold", "preload: [torch]"
     table = Table("Trials that import torch", "trials/s", "higher", cold)
     table.targets = [Target(warm, "at least", 20, cold)]
     contenders = {
         cold: partial(measure, options.size(3, 2), []),
-        "preload: [torch]": partial(measure, options.size(3, 2), ["torch"]),
-        warm: partial(measure, options.size(40, 6), _MODULES),
+        warm: partial(measure, options.size(40, 6), ["torch"]),
     }
     yield table.measure(contenders, options.rounds_or(3))

@@ -4,15 +4,41 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 
-from ..hosts.link import Message
+from ..errors import MachineError
+from ..hosts.link import Link, Message
 from .host import Host
 from .jobs import Job
 from .run import Run
-from .trial import Attempt
+from .trial import Attempt, Trial
 
 _MOSTLY_EMPTY = 0.4
 _HEADROOM = 1.25
+_SAMPLE = 3  # trials
+_LEAST_IMPORTS = 0.5  # seconds
+_LARGE_SHARE = 0.25  # of a trial's time
+_LONG_TRIAL = 120.0  # seconds; no imports are a large share of a longer one
+
+
+def _python_call(order: Message) -> list[str] | None:
+    """The interpreter and what it runs, if a fork could do that."""
+    from ..runner.forked import entry
+
+    argv = ["".join(filter(None, word)) for word in order["argv"] or ()]
+    return [argv[0], *target] if (target := entry(argv)) else None
+
+
+def preload_advice(seconds: Mapping[str, float], usual: float) -> str | None:
+    """`seconds` is each module's import time, and `usual` a whole trial's."""
+    total = sum(seconds.values())
+    slow = [name for name, each in seconds.items() if each >= total / 20]
+    if not slow or total < max(_LEAST_IMPORTS, _LARGE_SHARE * usual):
+        return None
+    return (
+        f"Imports take about {min(total, usual):.1f} s of each trial's {usual:.1f} s. With "
+        f"`preload: [{', '.join(slow)}]` each machine would do them only once."
+    )
 
 
 class Advice:
@@ -20,16 +46,14 @@ class Advice:
         self._run = run
         self._hosts = hosts
         self._peaks: dict[int, tuple[int, int]] = {}  # the highest peak, and the smallest GPU
+        self._lengths: dict[int, list[float]] = {}  # by job, of its first trials that succeeded
 
     def on_order(self, job: Job, order: Message) -> None:
-        if job.spec.environment.preload:
-            from ..runner.forked import is_forkable
-
-            if not is_forkable(["".join(filter(None, word)) for word in order["argv"] or ()]):
-                self._run.notice(
-                    "`preload` has no effect on this command, so trials start cold. It serves "
-                    "`python script.py ...` and `python -m module ...`, with no shell syntax."
-                )
+        if job.spec.environment.preload and _python_call(order) is None:
+            self._run.notice(
+                "`preload` has no effect on this command, so trials start cold. It serves "
+                "`python script.py ...` and `python -m module ...`, with no shell syntax."
+            )
 
     def on_begin(self, attempt: Attempt) -> None:
         settings, place = attempt.trial.job.spec.trial, attempt.row.places[0]
@@ -55,12 +79,37 @@ class Advice:
                 ("write", part.machine),
             )
         host, place = self._hosts.get(part.machine), attempt.row.places[0]
+        if host and outcome.get("code") == 0 and "stopped" not in outcome:
+            self._watch_start_up(trial, host, outcome["ended"] - outcome["started"])
         if (peak := outcome.get("peak_mib")) and host and place["cap"] == 1:
             gpu = host.gpus.get(place["uuids"][0])
             if gpu and gpu.memory_total_mib:
                 highest, smallest = self._peaks.get(trial.job.number, (0, gpu.memory_total_mib))
                 sizes = max(highest, peak), min(smallest, gpu.memory_total_mib)
                 self._peaks[trial.job.number] = sizes
+
+    def _watch_start_up(self, trial: Trial, host: Host, lasted: float) -> None:
+        """After a job's first few trials, has its script's imports timed if they might matter."""
+        spec, lengths = trial.job.spec, self._lengths.setdefault(trial.job.number, [])
+        if len(lengths) == _SAMPLE or spec.function or spec.environment.preload:
+            return
+        lengths.append(lasted)
+        if len(lengths) < _SAMPLE or not (host.link and spec.environment.reuse):
+            return
+        usual = sum(lengths) / _SAMPLE
+        if _LEAST_IMPORTS <= usual <= _LONG_TRIAL and (
+            argv := _python_call(trial.job.order(trial.call, trial.row.parameters))
+        ):
+            self._run.spawn(self._suggest_preload(host.link, trial.job, argv, usual))
+
+    async def _suggest_preload(self, link: Link, job: Job, argv: list[str], usual: float) -> None:
+        try:
+            seconds = await link.call("imports", job=job.number, argv=argv, patience=5 + 2 * usual)
+        except MachineError as error:  # advice is not worth a word about its own failure
+            self._run.log.debug("imports_not_timed", error=str(error))
+            return
+        if text := preload_advice(seconds, usual):
+            self._run.notice(text, "preload")
 
     def on_no_value(self, job: Job, names: list[str]) -> None:
         search = job.spec.search

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import attrs
+
 from ..scheduler import Paced
 from .host import Host
 from .jobs import Job
@@ -14,21 +16,30 @@ _WORTH_IT = 0.01  # the share of a slot's time that waiting would waste
 _DEEPEST = 32
 
 
+@attrs.define
+class _Pace:
+    usual: float  # a trial's length
+    seen: int = 0
+    depth: int = 0
+
+
 class Pacing:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._paces: dict[int, dict[str, tuple[float, int]]] = {}  # a duration and a depth
+        self._paces: dict[int, dict[str, _Pace]] = {}  # by job and machine
 
     def note(self, host: Host, job: Job, lasted: float) -> None:
         if not (job.sends_ahead and host.link):
             return
         paces = self._paces.setdefault(job.number, {})
-        usual, before = paces.get(host.name, (lasted, 0))
-        usual += (lasted - usual) / 8
-        share = (host.link.round_trip + _OUR_DELAY) / max(usual, 1e-4)
-        depth = 0 if share < _WORTH_IT else min(_DEEPEST, math.ceil(2 * share))
-        paces[host.name] = usual, depth
-        if depth != before:
+        pace = paces.get(host.name) or paces.setdefault(host.name, _Pace(lasted))
+        pace.usual += (lasted - pace.usual) / 8
+        share = (host.link.round_trip + _OUR_DELAY) / max(pace.usual, 1e-4)
+        # The first to end may be one that crashed, among trials that take hours.
+        depth = 0 if share < _WORTH_IT else min(_DEEPEST, math.ceil(2 * share), pace.seen)
+        pace.seen += 1
+        if depth > pace.depth or 2 * depth < pace.depth:  # each small drop would recall trials
+            pace.depth = depth
             self._run.tell(Paced(host.name, job.request, depth))
 
     def end(self, job: Job) -> None:

@@ -5,64 +5,105 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
+import io
 import os
 import re
 import signal
 import sys
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from . import children
 from .supervisor import Launcher
 
 _CAUGHT = (signal.SIGTERM, signal.SIGCHLD, signal.SIGUSR1, signal.SIGHUP, signal.SIGINT)
+_READ_AT_START = ("PYTHON", "LD_", "DYLD_")  # by the interpreter, or by the loader before it
+_FILE = io.IOBase.__mro__[1]  # which the built-in files derive from, and not merely register with
 
 
-def is_forkable(argv: Sequence[str]) -> bool:
-    """Whether this is `python script.py ...` or `python -m module ...`, with `-u` at most."""
+def entry(argv: Sequence[str]) -> list[str] | None:
+    """The script, or `-m` and the module, if a fork can run this. Only `-u` may come before."""
     if not argv or not re.fullmatch(r"python[0-9.]*", os.path.basename(argv[0])):
-        return False
-    words = argv[2:] if argv[1:2] == ["-u"] else argv[1:]
-    return bool(words) and (len(words) > 1 if words[0] == "-m" else not words[0].startswith("-"))
+        return None
+    words = list(argv[2:] if argv[1:2] == ["-u"] else argv[1:])
+    if words[:1] == ["-m"]:
+        return words[:2] if words[1:] else None
+    is_source = words and not re.search(r"^-|\.(pyc|pyz|zip|egg|pex)$", words[0])
+    return words[:1] if is_source else None
+
+
+class Origin:
+    """What the preloaded modules have set up, noted before any keeper changes it."""
+
+    def __init__(self, variables: dict[str, str], fds: set[int]) -> None:
+        self.variables = variables  # as they were before the imports
+        self.fds = {0, 1, 2} | fds
+        self.handlers = {number: signal.getsignal(number) for number in _CAUGHT}
+        self.files = _files()
+        _flush(self.files)  # or each trial would write it again
 
 
 class ForkLauncher(Launcher):
-    def __init__(self, is_subreaper: bool, inherited: set[int]) -> None:
+    def __init__(self, is_subreaper: bool, origin: Origin) -> None:
         super().__init__(is_subreaper)
-        self._inherited = inherited  # opened by the preloaded modules, which may use them
+        self._origin = origin
 
     def start(
         self, path: str, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]
     ) -> int:
-        if not is_forkable(argv):
+        # The jobs of one pool share the warm interpreter, and each has its own `env`.
+        differing = {name for name, _ in env.items() ^ self._origin.variables.items()}
+        target = entry(argv)
+        if (
+            target is None
+            or not (target[0] == "-m" or os.path.exists(target[0]))
+            or any(name.startswith(_READ_AT_START) for name in differing)
+        ):
             return super().start(path, argv, env, fds)
         # Until the fork has its own handlers, a TERM meant for it would reach the keeper's.
         signal.pthread_sigmask(signal.SIG_BLOCK, _CAUGHT)
         try:
-            return children.fork(lambda: self._become(argv, env, fds), None)
+            changes = {name: env.get(name) for name in differing}
+            return children.fork(lambda: self._become(argv, changes, fds), None)
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _CAUGHT)
 
-    def _become(self, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]) -> None:
+    def _become(
+        self, argv: list[str], changes: Mapping[str, str | None], fds: Mapping[int, int]
+    ) -> None:
         status = 1
         try:
-            os.setpgid(0, 0)
-            for its, ours in fds.items():
-                os.dup2(ours, its)
-            for fd in set(children.open_fds()) - self._inherited:
-                with contextlib.suppress(OSError):
-                    if not os.get_inheritable(fd):  # as `exec` would; the leases stay
-                        os.close(fd)
-            for number in _CAUGHT:
-                signal.signal(number, signal.SIG_DFL)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, _CAUGHT)
-            os.environ.update({k: v for k, v in env.items() if os.environ.get(k) != v})
+            self._leave_keeper(fds)
+            for name, value in changes.items():
+                if value is not None:
+                    os.environ[name] = value
+                elif name != "LC_CTYPE":  # Python sets it by itself in the C locale
+                    os.environ.pop(name, None)
+            if hasattr(sys, "orig_argv"):
+                vars(sys)["orig_argv"] = argv
             _refresh_libraries()
+            preloaded = set(sys.modules) - {"__main__"}
             status = _run(argv[2:] if argv[1] == "-u" else argv[1:])
-            _shut_down()
+            _shut_down(preloaded, self._origin.files)
+            if status < 0:
+                signal.signal(-status, signal.SIG_DFL)
+                os.kill(os.getpid(), -status)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
         finally:
             os._exit(status)
+
+    def _leave_keeper(self, fds: Mapping[int, int]) -> None:
+        os.setpgid(0, 0)
+        for its, ours in fds.items():
+            os.dup2(ours, its)
+        for fd in set(children.open_fds()) - self._origin.fds:
+            with contextlib.suppress(OSError):
+                if not os.get_inheritable(fd):  # as `exec` would; the leases stay
+                    os.close(fd)
+        for number, handler in self._origin.handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _CAUGHT)
 
 
 def _refresh_libraries() -> None:
@@ -77,21 +118,19 @@ def _refresh_libraries() -> None:
 
 
 def _run(words: list[str]) -> int:
+    """Gives the exit status, or the negated signal to die of."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main)["__builtins__"] = sys.modules["builtins"]
     try:
         if words[0] == "-m":
-            sys.argv, sys.path[0] = ["-m", *words[2:]], os.getcwd()
+            _enter(["-m", *words[2:]], os.getcwd())
             _run_module(words[1], alter_argv=True)
         elif os.path.isdir(words[0]):
-            sys.argv, sys.path[0] = words, os.path.abspath(words[0])
+            _enter(words, os.path.abspath(words[0]), even_if_unsafe=True)
             _run_module("__main__", alter_argv=False)
         else:
             path = main.__file__ = os.path.abspath(words[0])
-            sys.argv, sys.path[0] = words, os.path.dirname(os.path.realpath(path))
-            if not os.path.isfile(path):
-                print(f"python: can't open file {path!r}: No such file", file=sys.stderr)
-                return 2
+            _enter(words, os.path.dirname(os.path.realpath(path)))
             with open(path, "rb") as script:
                 code = compile(script.read(), path, "exec", dont_inherit=True)
             exec(code, vars(main))
@@ -101,10 +140,20 @@ def _run(words: list[str]) -> int:
         print(stop.code, file=sys.stderr)
         return 1
     except BaseException as error:
-        trace = error.__traceback__.tb_next if error.__traceback__ else None
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_globals is globals():
+            trace = trace.tb_next
         sys.excepthook(type(error), error.with_traceback(trace), trace)
-        return 1
+        return -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
     return 0
+
+
+def _enter(argv: list[str], folder: str, *, even_if_unsafe: bool = False) -> None:
+    sys.argv[:] = argv
+    with contextlib.suppress(ValueError):
+        sys.path.remove("")  # the warm interpreter's own first entry
+    if even_if_unsafe or not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, folder)
 
 
 def _run_module(name: str, *, alter_argv: bool) -> None:
@@ -113,15 +162,32 @@ def _run_module(name: str, *, alter_argv: bool) -> None:
     vars(runpy)["_run_module_as_main"](name, alter_argv)  # what the interpreter itself calls
 
 
-def _shut_down() -> None:
+def _shut_down(preloaded: set[str], preloaded_files: list[io.IOBase]) -> None:
     """What a normal exit does for the script, without tearing down the preloaded modules."""
     if "threading" in sys.modules:
         vars(sys.modules["threading"])["_shutdown"]()
     atexit._run_exitfuncs()
-    vars(sys.modules["__main__"]).clear()  # closes the files that it left open
+    files = _files()  # held, since a collection might close a file before its buffer
+    for name in set(sys.modules) - preloaded:
+        del sys.modules[name]
     gc.collect()
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+    _flush([*files, *preloaded_files])
     if "ctypes" in sys.modules:
         sys.modules["ctypes"].CDLL(None).fflush(None)
+    for file in files:
+        with contextlib.suppress(Exception):
+            if file.writable():
+                file.close()  # a compressed file is whole only now
+
+
+def _files() -> list[io.IOBase]:
+    """Those made since the last `gc.freeze`, each before any that it may write into."""
+    found = [each for each in gc.get_objects() if issubclass(type(each), _FILE)]
+    depths = {io.TextIOWrapper: 0, io.BufferedWriter: 2, io.BufferedRandom: 2, io.FileIO: 3}
+    return sorted(found, key=lambda file: depths.get(type(file), 1))
+
+
+def _flush(files: Iterable[io.IOBase]) -> None:
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.flush()
