@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from ..errors import MachineError, UnreachableError
-from ..hosts.download import download
+from ..hosts.download import download, remove_drafts
 from ..hosts.link import Link, Message
 from ..record.journal import writing
 from ..record.rows import AttemptRow
@@ -48,12 +48,27 @@ class Attempts:
         self._parts: defaultdict[str, dict[str, Part]] = defaultdict(dict)  # by machine and key
         self._ahead: dict[int, Attempt] = {}  # by booking
         self._owed: defaultdict[str, int] = defaultdict(int)  # bytes received and not credited
+        self._strays: set[str] = set(run.reader.meta("strays") or ())
 
     def on(self, host: Host) -> Iterator[Attempt]:
         return (part.attempt for part in tuple(self._parts[host.name].values()))
 
     def is_busy(self, host: Host) -> bool:
-        return bool(self._parts[host.name])
+        return bool(self._parts[host.name]) or (host.name in self._strays and not host.draining)
+
+    def keep_strays(self) -> None:
+        """Only those on the run's machines: nobody will ever visit the others."""
+        self._set_strays(self._strays & self.hosts.keys())
+
+    def note_stray(self, machine: str) -> None:
+        """An attempt that was given up may run there until the next `sync`, or its job's end."""
+        if (host := self.hosts.get(machine)) and not host.machine.slurm:
+            self._set_strays(self._strays | {machine})
+
+    def _set_strays(self, machines: set[str]) -> None:
+        if machines != self._strays:
+            self._strays = machines
+            self._run.journal.set_meta("strays", sorted(machines))
 
     # Starting
 
@@ -71,6 +86,7 @@ class Attempts:
         )
         if isinstance(order, SendAhead):
             self._ahead[order.booking] = attempt
+            row.places[0]["ahead"] = True
             orders = [what]
         else:
             orders = [{**what, "gpus": p.gpus, "cap": p.cap, "since": order.since} for p in places]
@@ -89,15 +105,16 @@ class Attempts:
         if refusal is not None and attempt in self.open:
             self._take_back(attempt, refusal)
 
-    def _record(self, place: Place) -> Message:
+    def _record(self, place: Place, indices: Sequence[int | str] = ()) -> Message:
+        """A resumed run has no reading of the GPUs yet, and needs the machine's `indices`."""
         host = self.hosts[place.machine]
         gpus = [host.gpus.get(uuid) for uuid in place.gpus]
         return {
             "machine": place.machine,
             "uuids": list(place.gpus),
             "gpus": [
-                gpu.index if gpu and not gpu.mig else uuid
-                for gpu, uuid in zip(gpus, place.gpus, strict=True)
+                gpu.index if gpu and not gpu.mig else name
+                for gpu, name in zip(gpus, indices or place.gpus, strict=True)
             ],
             "model": ", ".join(dict.fromkeys(gpu.name for gpu in gpus if gpu)) or None,
             "cap": place.cap,
@@ -118,7 +135,9 @@ class Attempts:
         attempt = self._open(trial, row)
         attempt.stopping = trial.row.stop
         self.streams.restore(attempt)
-        if attempt.has_begun:
+        if trial.job.spec.trial.artifacts:
+            remove_drafts(self._run.folder.trial(row.trial) / "artifacts")
+        if not row.places[0].get("ahead"):  # it may have begun without our hearing of it
             self._book_again(attempt)
 
     def _begin(self, attempt: Attempt, at: float) -> None:
@@ -163,6 +182,8 @@ class Attempts:
         if part := self._parts[machine].pop(attempt.key, None):
             if part.outcome is None:
                 self._ended(part, {"code": None, "ended": time.time(), **outcome})
+            elif not part.complete:
+                attempt.note = f"{machine} was lost before all its logs and artifacts were here"
             self._completed(part)
 
     def close(self, attempt: Attempt, outcome: str) -> None:
@@ -195,6 +216,7 @@ class Attempts:
             for attempt in known:
                 if attempt in self.open and (part := self._parts[host.name].get(attempt.key)):
                     self._agree(host, part, reply["value"].get(attempt.key))
+            self._set_strays(self._strays - {host.name})
             host.agreed()
 
         offsets = {attempt.key: self.streams.offsets(attempt) for attempt in known}
@@ -209,10 +231,9 @@ class Attempts:
                 self._take_back(attempt, {})
             return
         if not attempt.has_begun:
-            if len(attempt.parts) == 1:
+            if attempt.row.places[0].get("ahead"):  # and it took over a slot
                 place = Place(host.name, tuple(found.get("gpus", ())), found.get("cap"))
-                if place != attempt.places[0]:  # it was sent ahead, and took over a slot
-                    attempt.row.places = [self._record(place)]
+                attempt.row.places = [self._record(place, found.get("indices", ()))]
             self._book_again(attempt)
             self._begin(attempt, found.get("at", time.time()) + host.clock)
         if attempt.stopping:
@@ -286,10 +307,11 @@ class Attempts:
     def _shipped(self, host: Host, part: Part) -> None:
         assert part.outcome is not None
         if unwritten := part.outcome.pop("unwritten", None):
-            self.streams.write(part.attempt, "reports", unwritten.encode())
+            self.streams.write_unwritten(part.attempt, part.outcome["sizes"], unwritten.encode())
         if part.complete:
             return
-        if part.attempt.trial.job.spec.trial.artifacts and host.link:
+        runs_again = part.outcome.get("stopped") == "interrupted"
+        if part.attempt.trial.job.spec.trial.artifacts and host.link and not runs_again:
             self._run.spawn(self._fetch_artifacts(host.link, part))
         else:
             self._completed(part)
@@ -303,12 +325,14 @@ class Attempts:
         except UnreachableError:
             return  # after the next `sync` the machine reports the end again
         except MachineError as error:
-            attempt.note = f"its artifacts could not be fetched from {part.machine}: {error}"
+            attempt.note = f"not all its artifacts could be fetched from {part.machine}: {error}"
             self._run.notice(f"Trial {number}: {attempt.note}", ("artifacts", part.machine))
         self._completed(part)
 
     def _completed(self, part: Part) -> None:
-        attempt = part.attempt
+        attempt, outcome = part.attempt, part.outcome
+        if outcome and not part.complete and self.streams.lacks_value(attempt, outcome):
+            outcome.update(code=None, lost=True, why=f"its result on {part.machine} was lost")
         part.complete = True
         if attempt.handed_over or attempt not in self.open:
             return

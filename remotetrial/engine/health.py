@@ -7,6 +7,7 @@ and all its failures run again. Otherwise they stand.
 
 from __future__ import annotations
 
+import collections
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -23,6 +24,8 @@ Spot: TypeAlias = tuple[str, tuple[str, ...]]  # a machine, and GPUs on it or no
 QUICK = 30.0
 STREAK = 3
 ASIDE = 600.0
+_DRAWING = 3.0  # a sampler that learns may leave a slot empty for this long
+_BLIND = ("grid", "random")
 
 
 @attrs.define
@@ -31,6 +34,7 @@ class _Case:
     longest: float = 0.0
     paused_at: float | None = None
     witness: Trial | None = None  # the trial that runs elsewhere
+    patient_until: float = 0.0  # an empty slot means nothing before then
     cause: str = ""
 
 
@@ -51,11 +55,14 @@ class Health:
         self._cases: dict[Spot, _Case] = {}
         self._worked: dict[Spot, bool] = {}  # by its latest attempt
         self._streaks: dict[Spot, int] = {}  # where more than `STREAK` failures are needed
+        self._proven: set[str] = set()  # machines on which some trial has worked
+        self._failures: collections.Counter[str] = collections.Counter()  # quick ones, by machine
         self._aside: dict[Spot, float] = {}  # until when
 
     def succeeded(self, attempt: Attempt) -> None:
         spot = _spot(attempt)
         self._worked[spot] = True
+        self._proven.add(spot[0])
         self._streaks.setdefault(spot, 2 * STREAK)
         for suspect, case in tuple(self._cases.items()):
             if suspect == spot:
@@ -70,22 +77,29 @@ class Health:
         if lasted > QUICK or len(attempt.parts) > 1:
             return False
         self._worked[spot] = False
+        self._failures[spot[0]] += 1
+        if spot in self._aside:
+            self._excuse(attempt, frozenset())
+            return True
         for suspect, case in tuple(self._cases.items()):
             if case.witness is attempt.trial:
                 self._acquit(suspect)
                 return False
-        if spot in self._aside:
-            self._excuse(attempt, frozenset())
-            return True
         if not any(self._alternatives(spot)):
             return False
         case = self._cases.setdefault(spot, _Case())
         case.held.append(attempt)
         case.longest, case.cause = max(case.longest, lasted), cause
+        search = attempt.trial.job.spec.search
+        if search and search.sampler.name not in _BLIND:
+            case.patient_until = time.time() + _DRAWING
         if case.paused_at is None and len(case.held) >= self._streaks.get(spot, STREAK):
-            case.paused_at = time.time()
-            self._set_aside(spot, f"{len(case.held)} trials in a row failed there at once")
+            self._pause(spot, len(case.held))
         return True
+
+    def _pause(self, spot: Spot, failures: int) -> None:
+        self._cases[spot].paused_at = time.time()
+        self._set_aside(spot, f"{failures} trials in a row failed there at once")
 
     def review(self) -> None:
         """Call it after the scheduler's decisions, and now and then."""
@@ -98,7 +112,7 @@ class Health:
             return
         ages: dict[Spot, float] = {}  # of the oldest attempt at work in each spot
         for attempt in self._attempts.open:
-            if not attempt.handed_over:
+            if not (attempt.handed_over or attempt.row.places[0].get("ahead")):
                 age = now - (attempt.row.started or now)
                 ages[_spot(attempt)] = max(age, ages.get(_spot(attempt), 0))
         for spot in tuple(self._cases):
@@ -107,32 +121,84 @@ class Health:
 
     def _review(self, spot: Spot, case: _Case, ages: dict[Spot, float], now: float) -> None:
         survival = 2 * case.longest + 2
-        if case.paused_at is None:
-            if ages.get(spot, survival) >= survival:
-                self._acquit(spot)
-        elif witness := case.witness:
-            began = witness.attempt and witness.attempt.row.started
-            if began and now - began > survival:
+        self._proven.update(each[0] for each, age in ages.items() if age > survival)
+        if witness := case.witness:
+            rerun = witness.attempt
+            if rerun and not rerun.handed_over and now - (rerun.row.started or now) > survival:
                 self._convict(spot)
-            elif witness.has_ended or now - case.paused_at > ASIDE:
+                return
+            if witness.has_ended:
                 self._acquit(spot)
+                return
+        if case.paused_at is None:
+            self._review_unpaused(spot, case, ages, now)
+        elif witness:
+            if not (witness.attempt or self._has_room_for_witness(spot)):
+                self._acquit(spot)
+            elif now - case.paused_at > ASIDE:  # it still waits for a slot, so one more tries here
+                case.paused_at = None
+                self._streaks[spot] = len(case.held) + 1
+                case.patient_until = now + _DRAWING
+                self._set_aside(spot, None)
         else:
-            others = [each for each in {*self._worked, *ages} if _apart(each, spot)]
-            if any(self._worked.get(each) or ages.get(each, 0) > survival for each in others):
-                attempt = case.held.pop()
-                case.witness = attempt.trial
-                self._excuse(attempt, frozenset(spot[1] or spot[:1]))
-            elif now - case.paused_at > QUICK + survival or not self._news_expected(spot, ages):
-                self._acquit(spot)
+            self._seek_witness(spot, case, ages, now)
 
-    def _news_expected(self, spot: Spot, ages: dict[Spot, float]) -> bool:
-        return any(self._alternatives(spot)) and (
-            any(_apart(each, spot) for each in ages)
-            or any(
-                host.state == "connecting" or None in host.ready.values()
-                for host in self._attempts.hosts.values()
-            )
+    def _seek_witness(self, spot: Spot, case: _Case, ages: dict[Spot, float], now: float) -> None:
+        assert case.paused_at is not None
+        survival = 2 * case.longest + 2
+        others = [each for each in {*self._worked, *ages} if _apart(each, spot)]
+        hosts = self._attempts.hosts.values()
+        if any(self._worked.get(each) or ages.get(each, 0) > survival for each in others):
+            self._call_witness(case)
+        elif not any(self._alternatives(spot)):
+            self._acquit(spot)
+        elif any(host.is_getting_ready for host in hosts):
+            case.patient_until = now + _DRAWING
+        elif any(each in ages for each in others) or any(c.witness for c in self._cases.values()):
+            if now - max(case.patient_until, case.paused_at) > QUICK + survival:
+                self._acquit(spot)
+        elif spot[0] not in self._proven and any(
+            host.state == "up" and host.name not in self._failures for host in hosts
+        ):
+            self._call_witness(case)  # it had taken every trial before the others were ready
+        elif now > case.patient_until:
+            self._acquit(spot)
+
+    def _call_witness(self, case: _Case) -> None:
+        attempt = case.held.pop()
+        case.witness = attempt.trial
+        self._excuse(attempt, self._suspects())
+
+    def _review_unpaused(
+        self, spot: Spot, case: _Case, ages: dict[Spot, float], now: float
+    ) -> None:
+        if spot in ages:
+            if ages[spot] > 2 * case.longest + 2:
+                self._acquit(spot)
+            return
+        if now < case.patient_until or case.witness:
+            return
+        # No trial is left to fail here. On a machine where none has worked, its other GPUs' count.
+        machine = spot[0]
+        is_doubted = machine not in self._proven and any(
+            not (host.hopeless or host.draining or host.name == machine)
+            for host in self._attempts.hosts.values()
         )
+        if is_doubted and any(each[0] == machine for each in ages):
+            return
+        if is_doubted and self._failures[machine] >= STREAK and spot not in self._streaks:
+            self._pause(spot, self._failures[machine])
+        else:
+            self._acquit(spot)
+
+    def _suspects(self) -> frozenset[str]:
+        """The paused spots, and the whole of their machines where nothing has worked yet."""
+        spots = [spot for spot, case in self._cases.items() if case.paused_at is not None]
+        machines = {machine for machine, _ in spots} - self._proven
+        return frozenset(machines.union(*(spot[1] or spot[:1] for spot in spots)))
+
+    def _has_room_for_witness(self, spot: Spot) -> bool:
+        return bool(set(self._alternatives(spot, even_failing=True)) - self._suspects())
 
     def _alternatives(self, spot: Spot, *, even_failing: bool = False) -> Iterator[str]:
         """The names of other machines and GPUs that might work."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import posixpath
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -25,6 +26,8 @@ _FIRST_PATIENCE = 10.0
 _STEADY = 2.0  # a link that lasted this long is tried again at once
 _CLOCK_TOLERANCE = 2.0
 _GOODBYE = 15.0
+# A machine that has just booted may refuse logins for a while. So few tries lock no account.
+_SECOND_CHANCES = (60.0, 1000.0)
 
 
 class Listener(Protocol):
@@ -35,7 +38,7 @@ class Listener(Protocol):
 
 
 class Host:
-    """`state` is `connecting`, `up`, `unreachable` (we keep trying) or `failed` (we do not)."""
+    """`state` is `connecting`, `up`, `unreachable` (we keep trying) or `failed` (we hardly do)."""
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Host:
         self.was_up = False
         self.draining = False
         self.aside: str | None = None  # why it gets no new trials for now
-        self.silence = SILENCE
+        self._silence = SILENCE
         self.away = 0.0  # seconds out of reach, while other machines were not
         self.link: Link | None = None
         self.uploader: Uploader | None = None
@@ -70,6 +73,21 @@ class Host:
         self._leaving = False
         self._task = run.spawn(self._stay_connected())
 
+    @property
+    def silence(self) -> float:
+        return self._silence
+
+    @silence.setter
+    def silence(self, seconds: float) -> None:
+        self._silence = seconds
+        if self.link:
+            self.link.tolerate(seconds)
+
+    @property
+    def is_getting_ready(self) -> bool:
+        awaits_reading = self._probing and self.reading is None
+        return self.state == "connecting" or None in self.ready.values() or awaits_reading
+
     def send(self, message: Message, blob: bytes = b"") -> None:
         """With no link the message is dropped. The next `sync` makes up for it."""
         if self.link:
@@ -77,6 +95,7 @@ class Host:
 
     async def _stay_connected(self) -> None:
         failures, began = 0, time.monotonic()
+        chances: list[float] = []
         while True:
             try:
                 link = await self._connect()
@@ -86,8 +105,11 @@ class Host:
                 self._down("unreachable", str(error), hopeless=tired and not self.was_up)
             except (MachineError, ConfigError) as error:
                 self._down("failed", str(error), hopeless=True)
-                return
+                if not chances:
+                    return
+                await asyncio.sleep(chances.pop(0))
             else:
+                chances = list(_SECOND_CHANCES)
                 since = time.monotonic()
                 reason = await self._serve(link)
                 if self._leaving:
@@ -105,6 +127,7 @@ class Host:
         skew = time.time() - link.hello["time"]
         self.clock = skew if abs(skew) > _CLOCK_TOLERANCE else 0.0
         run.log.debug("connected", machine=self.name, runner=link.hello["pid"])
+        self._notice_alias(link.hello)
         try:
             self._listener.connected(self, link)
             for job in self._jobs.values():
@@ -115,6 +138,16 @@ class Host:
             self.ready.clear()
             self._probing = False
             await link.aclose()
+
+    def _notice_alias(self, hello: Message) -> None:
+        mark = hello["network"], posixpath.dirname(hello["sockets"])
+        if not self.machine.slurm and (
+            (first := self._run.first_names.setdefault(mark, self.name)) != self.name
+        ):
+            self._run.notice(
+                f"{first} and {self.name} are the same machine. The cap on each GPU holds across "
+                "both, but `slots` and `cpus` count for each name."
+            )
 
     def agreed(self) -> None:
         assert self.link is not None
@@ -158,7 +191,8 @@ class Host:
             self.send({"op": "probe"})
 
     def prepare(self, job: Job) -> None:
-        if self.link and self.uploader and job.number not in self.ready and not self.draining:
+        is_wanted = not (self.draining or self._run.paused)
+        if self.link and self.uploader and job.number not in self.ready and is_wanted:
             self.ready[job.number] = None
             if job.request.gpus != 0:
                 self.probe()
@@ -200,6 +234,9 @@ class Host:
         self._leaving = True
         if dismiss and self.link:
             self.send({"op": "close"})
-            await asyncio.wait([self._task], timeout=_GOODBYE)
+            hurry = self._run.spawn(self._run.hurried.wait())
+            either = [self._task, hurry]
+            await asyncio.wait(either, timeout=_GOODBYE, return_when=asyncio.FIRST_COMPLETED)
+            hurry.cancel()
         self._task.cancel()
         await asyncio.wait([self._task])

@@ -31,6 +31,9 @@ class Run:
         self.on_turn: Callable[[], None] = lambda: None
         self.fault: BaseException | None = None  # what made it impossible to go on
         self.halted = asyncio.Event()  # by a fault, or by a request to stop
+        self.hurried = asyncio.Event()  # nothing is waited for on the way out
+        self.paused = False  # the run is ending, so nothing more may start
+        self.first_names: dict[Hashable, str] = {}  # of machines, by what their runners see
         self.changed = asyncio.Event()  # pulses after each turn
         self._loop = asyncio.get_running_loop()
         self._awake = self._shut = False

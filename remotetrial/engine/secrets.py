@@ -13,9 +13,10 @@ from ..transport import Prompt
 class Secrets:
     def __init__(self) -> None:
         self._typed: dict[str, str] = {}
+        self.needed = True  # not for stopping trials
 
     async def ask_for_missing(self, env: Mapping[str, str], prompt: Prompt) -> None:
-        for value in env.values():
+        for value in env.values() if self.needed else ():
             variable = variable_in(value)
             if variable and variable not in os.environ and variable not in self._typed:
                 self._typed[variable] = await prompt(f"{variable} is not set. Its value: ", False)
@@ -23,7 +24,7 @@ class Secrets:
     def resolve(self, env: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
         """The variables as trials get them, and the values to hide in their logs."""
         resolved, hidden = dict(env), []
-        for name, value in env.items():
+        for name, value in env.items() if self.needed else ():
             if variable := variable_in(value):
                 secret = os.environ.get(variable, self._typed.get(variable))
                 if secret is None:

@@ -59,9 +59,26 @@ class Streams:
         sizes = {name: path.stat().st_size for name, path in self._files(attempt.row.trial).items()}
         return {**sizes, "reports": attempt.reports_offset + len(attempt.partial_report)}
 
+    def lacks_value(self, attempt: Attempt, outcome: dict[str, Any]) -> bool:
+        """Whether the machine made more reports, or a longer result, than are here."""
+        sizes = outcome.get("sizes", {})
+        if sizes.get("reports", 0) > attempt.reports_offset + len(attempt.partial_report):
+            return True
+        if not sizes.get("result"):
+            return False
+        result = self._folder.stream(attempt.row.trial, "result")
+        return not result.exists() or result.stat().st_size < sizes["result"]
+
+    def write_unwritten(self, attempt: Attempt, sizes: dict[str, int], reports: bytes) -> None:
+        """The reports that a machine's full disk refused. An earlier dispatcher may have some."""
+        here = attempt.reports_offset + len(attempt.partial_report) - sizes.get("reports", 0)
+        if here >= 0:
+            self.write(attempt, "reports", reports[here:])
+
     def restore(self, attempt: Attempt) -> None:
+        search = attempt.trial.job.spec.search
         for report in self._run.reader.reports(attempt.row.trial, attempt.row.number):
-            attempt.tally.add(report)
+            attempt.tally.restore(report, search.metric if search else None)
         attempt.reports_offset = attempt.tally.position
 
     def write(self, attempt: Attempt, stream: str, data: bytes) -> None:

@@ -58,6 +58,14 @@ class Tally:
         if row.value is not None and (not best or (row.value - best.value) * self._sign > 0):
             self._best = row
 
+    def restore(self, row: ReportRow, metric: str | None) -> None:
+        """Adds a report from the journal, where None stands for a number that was not finite."""
+        sent = {
+            key: math.nan if item is None else item for key, item in (row.metrics or {}).items()
+        }
+        is_odd = row.value is None and pick(sent, metric) is not None
+        self.add(row, "no finite number" if is_odd else None)
+
     def outcome(self) -> tuple[float | None, Mapping[str, Any] | None]:
         """The trial's value, and each metric as that report or else the latest one gave it."""
         chosen = self._final or (self._best if self._wants_best else self.last)

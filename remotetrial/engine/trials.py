@@ -37,7 +37,6 @@ class Trials:
     def __init__(self, run: Run, prompt: Prompt | None) -> None:
         self.unfinished: dict[int, Trial] = {}
         self.next_number = run.reader.next_number()
-        self.paused = False  # the run is ending, so nothing more may start
         self.on_result: Callable[[Trial], None] = lambda _: None
         self.attempts = Attempts(run, self)
         self.fleet = Fleet(run, self.attempts, prompt)
@@ -47,6 +46,10 @@ class Trials:
         self.pacing = Pacing(run)
         self.advice = Advice(run, hosts)
         self._run = run
+
+    @property
+    def paused(self) -> bool:
+        return self._run.paused
 
     def create(self, job: Job, parameters: Mapping[str, Any], **fields: Any) -> Trial:
         row = TrialRow(self.next_number, job.number, parameters, **fields)
@@ -92,6 +95,7 @@ class Trials:
         """Closes an attempt whose machine is lost. Its number is spent, as it may have begun."""
         if attempt := trial.attempt:
             trial.row.attempts = attempt.row.number
+            self.attempts.note_stray(attempt.parts[0].machine)
             self.attempts.close(attempt, "lost")
             self._again(trial, attempt, f"{attempt.parts[0].machine} could not be reached")
 
@@ -111,6 +115,8 @@ class Trials:
             self._give_up(attempt, attempt.parts[0].machine)
 
     def machine_lost(self, host: Host) -> None:
+        if host.link:  # it is back, and about to say what became of them
+            return
         for attempt in self.attempts.on(host):
             if attempt.overdue or attempt.handed_over or attempt.unsent:
                 continue
@@ -123,10 +129,14 @@ class Trials:
 
     def _give_up(self, attempt: Attempt, machine: str) -> None:
         why = f"{machine} could not be reached"
+        if any(part.machine == machine and not part.outcome for part in attempt.parts):
+            self.attempts.note_stray(machine)
         self.attempts.give_up(attempt, machine, {"lost": True, "why": why})
 
     def pause(self) -> None:
-        self.paused = True
+        self._run.paused, self._run.secrets.needed = True, False
+        if self.fleet.hosts:
+            self.attempts.keep_strays()
         for trial in self.unfinished.values():
             self.unqueue(trial)
 

@@ -3,31 +3,56 @@
 from __future__ import annotations
 
 import collections
+import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import MachineError
+from ..errors import MachineError, UnreachableError
 from ..runner.files import CHUNK
 from .ignore import matcher
 from .link import Link
 
 _WINDOW = 8
+_DRAFT = ".remotetrial-part-"
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EFBIG)
 
 
 async def download(link: Link, trial: int, patterns: Sequence[str], target: Path) -> list[Path]:
     """Copies the matching files below `target`. Each appears whole or not at all.
 
-    A write that fails here raises `OSError`.
+    A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
+    raises `OSError`.
     """
     chosen = matcher(patterns)
-    copies = []
+    copies, problems = [], []
     for name, size, mode in await link.call("list", trial=trial):
-        if chosen.culprit(name):
-            copies.append(path := _inside(target, name))
+        if not chosen.culprit(name):
+            continue
+        try:
+            path = _inside(target, name)
             await _copy(link, trial, name, size, path)
             path.chmod(mode & 0o755 | 0o600)
+        except UnreachableError:
+            raise
+        except MachineError as error:
+            problems.append(str(error))
+        except OSError as error:  # such as a name that this disk cannot hold
+            if error.errno in _DISK_FAULTS:
+                raise
+            problems.append(f"{name!r}: {error.strerror}")
+        else:
+            copies.append(path)
+    if problems:
+        raise MachineError(problems[0] + f" (and {len(problems) - 1} more)" * (len(problems) > 1))
     return copies
+
+
+def remove_drafts(target: Path) -> None:
+    """Those that a killed process left."""
+    for draft in target.rglob(f"{_DRAFT}*"):
+        if draft.is_file():
+            draft.unlink(missing_ok=True)
 
 
 def _inside(target: Path, name: str) -> Path:
@@ -39,7 +64,7 @@ def _inside(target: Path, name: str) -> Path:
 
 async def _copy(link: Link, trial: int, name: str, size: int, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".part-{os.urandom(6).hex()}")
+    draft = path.with_name(f"{_DRAFT}{os.urandom(6).hex()}")
     offsets = iter(range(0, size, CHUNK))
     reads = collections.deque(
         link.call("read", trial=trial, path=name, offset=offset)

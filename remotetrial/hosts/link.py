@@ -38,6 +38,8 @@ class Link:
         self._outbox: list[bytes] = []
         self._quiet_beats = 0
         self._beat: asyncio.TimerHandle | None = None
+        self._silence = SILENCE
+        self._limit: asyncio.Timeout | None = None  # while it serves
 
     async def greet(self) -> None:
         """Waits for the runner's first message. Nothing may be sent before it."""
@@ -55,8 +57,8 @@ class Link:
         """Hands over each message until the link ends, and returns why it did."""
         frames, self._early = self._early, []
         try:
-            async with asyncio.timeout(None) as limit:
-                self._heartbeat(silence / _BEATS, limit)
+            async with asyncio.timeout(None) as self._limit:
+                self.tolerate(silence)
                 while True:
                     for message, blob in frames:
                         if message["op"] == "reply":
@@ -66,12 +68,21 @@ class Link:
                     frames = await self._read()
                     self._quiet_beats = 0
         except TimeoutError:
-            self.broken = f"it was silent for {silence:g} s."
+            self.broken = f"it was silent for {self._silence:g} s."
         except MachineError as error:
             self.broken = str(error)
         finally:
+            self._limit = None
             await self.aclose()
         return self.broken
+
+    def tolerate(self, silence: float) -> None:
+        """From now on the link ends within that many seconds of falling silent."""
+        if self._limit and not self._limit.expired() and self.broken is None:
+            if self._beat:
+                self._beat.cancel()
+            self._silence, self._quiet_beats = silence, 0
+            self._heartbeat(silence / (_BEATS + 1), self._limit)
 
     async def _read(self) -> list[tuple[Message, bytes]]:
         data = await self._channel.read()

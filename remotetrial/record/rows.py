@@ -61,7 +61,10 @@ class TrialRow:
 
 @attrs.define(eq=False)
 class AttemptRow:
-    """`places` holds `{machine, uuids, gpus, cap}` for each machine; `gpus` are as in a result."""
+    """`places` holds `{machine, uuids, gpus, cap}` for each machine; `gpus` are as in a result.
+
+    A place has `ahead` while the attempt is queued there, behind a trial whose slot it will take.
+    """
 
     trial: int
     number: int

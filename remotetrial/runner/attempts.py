@@ -72,11 +72,14 @@ class Attempts:
     def start(self, order: Message) -> None:
         key = order["key"]
         if key in self._all:
+            if not self._all[key].wanted:  # a journal that lost its last commits has reused the key
+                trouble = f"an abandoned attempt of trial {key.partition('.')[0]} is still ending"
+                self._send({"op": "returned", "key": key, "trouble": trouble})
             return
         if "gpus" in order:
             if self._try(order):
                 self._send({"op": "began", "key": key, "at": time.time()})
-        elif any(each.order.get("lane") == order["lane"] for each in self.running.values()):
+        elif any(each.state.get("lane") == order["lane"] for each in self.running.values()):
             self._lanes.setdefault(order["lane"], {})[key] = order
         else:
             self._send({"op": "returned", "key": key})
@@ -84,7 +87,7 @@ class Attempts:
     def _try(self, order: Message) -> bool:
         try:
             self._launch(self._book(order))
-        except (Refused, Failure, OSError) as error:
+        except Exception as error:  # unanswered, the dispatcher would wait for ever
             self._send({"op": "returned", "key": order["key"], **self._refusal(error)})
             return False
         return True
@@ -167,7 +170,11 @@ class Attempts:
             "boot": self._boot,
             "at": time.time(),
             "gpus": order["gpus"],
+            "indices": [int(n) if n.isdigit() else n for n in grant.nvidia_devices]
+            if grant
+            else [],
             "cap": order["cap"],
+            "lane": order["lane"],
             "signal": order["signal"],
             "nodes": plan["nodes"],
         }
@@ -280,15 +287,15 @@ class Attempts:
         attempt.state["outcome"] = outcome
         attempt.shipment.sizes = outcome["sizes"]
         attempt.shipment.final = True
-        self._report(attempt, self._hand_on(attempt.order))
+        self._report(attempt, self._hand_on(attempt.state))
 
-    def _hand_on(self, order: Message) -> str | None:
+    def _hand_on(self, state: Message) -> str | None:
         """Gives an ended attempt's slot to the next one in its lane."""
-        lane = self._lanes.get(order.get("lane", ""))
+        lane = self._lanes.get(state.get("lane", ""))
         if not lane:
             return None
         key = next(iter(lane))
-        if self._try({**lane.pop(key), "gpus": order["gpus"], "cap": order["cap"]}):
+        if self._try({**lane.pop(key), "gpus": state["gpus"], "cap": state["cap"]}):
             return key
         for key in list(lane):
             self.recall(key)

@@ -6,18 +6,26 @@ import contextlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterable
 
 from . import files
 from .metrics import LineReader, PatternReader, read_metric_file
+from .thinning import Thinner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .wire import Message
 
 SHORTEST_SECRET = 6  # hiding a shorter value, such as "1", would shred the log
+MOST_REPORTS, MOST_REPORT_BYTES = 100_000, 4 << 20  # further ones are thinned
+_THIN_EVERY = 0.1
 _TAIL = 16 << 10
 _MOST_UNWRITTEN = 1 << 20
+_THINNED = (
+    "it reports very often, so from now on only each metric's latest, lowest and highest report "
+    "is kept, ten times a second."
+)
 
 
 class Redactor:
@@ -68,6 +76,9 @@ class Output:
         self._logs: dict[str, tuple[Redactor, PatternReader | None]] = {}
         self._lines: LineReader | None = None
         self._metrics_read = 0
+        self._reports = self._steps = 0
+        self._thinner: Thinner | None = None
+        self._thinned_at = 0.0
         self.sizes: dict[str, int] = {}
         self.tails: dict[str, bytes] = {}
         self.unwritten = b""  # reports that a full disk has refused so far
@@ -88,6 +99,9 @@ class Output:
 
     def read_metrics(self) -> bool:
         """Takes in a piece of what the trial appended. Says whether there was any."""
+        if self._thinner and time.monotonic() - self._thinned_at >= _THIN_EVERY:
+            self._thinned_at = time.monotonic()
+            self._store(self._thinner.take())
         try:
             data = files.read(self._attempt + ".metrics", self._metrics_read)
         except OSError:
@@ -111,6 +125,8 @@ class Output:
         if metric_file:
             for report in read_metric_file(metric_file):
                 self._report([report])
+        if self._thinner:
+            self._store(self._thinner.take())
         for fd in self._fds.values():
             with contextlib.suppress(OSError):
                 if durable:
@@ -118,6 +134,23 @@ class Output:
                 os.close(fd)
 
     def _report(self, reports: list[Message]) -> None:
+        kept = []
+        for report in reports:
+            if "ask" in report or "problem" in report:
+                kept.append(report)
+            elif self._thinner:
+                self._thinner.add(report)
+            elif self._reports < MOST_REPORTS and self.sizes.get("reports", 0) < MOST_REPORT_BYTES:
+                self._reports += 1
+                self._steps += "final" not in report
+                kept.append(report)
+            else:
+                self._thinner = Thinner(self._steps)
+                self._thinner.add(report)
+                kept.append({"problem": _THINNED})
+        self._store(kept)
+
+    def _store(self, reports: list[Message]) -> None:
         if reports:
             lines = "".join(json.dumps(each) + "\n" for each in reports).encode()
             if len(self.unwritten) > _MOST_UNWRITTEN:

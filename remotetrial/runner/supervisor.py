@@ -30,7 +30,15 @@ class Launcher:
 
     def __init__(self, is_subreaper: bool) -> None:
         self.is_subreaper = is_subreaper
-        self.oom_kills = _oom_kills()
+        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
+
+    def new_oom_kills(self, unless_within: float = 0.0) -> int:
+        """How many processes the kernel killed for memory since the last count."""
+        if time.monotonic() - self._counted_at < unless_within:
+            return 0
+        before = self._oom_kills
+        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
+        return self._oom_kills - before
 
     def start(
         self, path: str, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]
@@ -74,6 +82,7 @@ class Supervisor:
         self._began = time.monotonic()
 
     def begin(self) -> None:
+        self._launcher.new_oom_kills(unless_within=1.0)  # those so far were not of this trial
         self._later("poll", _POLL, self._tick)
         self._guarded(self._prepare)
 
@@ -299,8 +308,7 @@ class Supervisor:
         if any(map(ran_out_of_memory, self._output.tails.values())):
             outcome["gpu_oom"] = True
         if outcome["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL):
-            before, self._launcher.oom_kills = self._launcher.oom_kills, _oom_kills()
-            outcome["kernel_oom"] = self._launcher.oom_kills > before
+            outcome["kernel_oom"] = self._launcher.new_oom_kills() > 0
 
     def _tidy(self) -> None:
         plan, order = self._plan, self._order

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 from remotetrial.errors import Error
@@ -152,3 +153,21 @@ def ran_apart(request, *, required=False):
     assert done.returncode == 0
     need("sshd", "1 passed" in done.stdout, done.stdout)
     return True
+
+
+def hook(project, source):
+    """Runs `source` at the start of each later command, and of nothing on the machines."""
+    folder = project.home / "hook"
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text(textwrap.dedent(source))
+    inherited = os.environ.get("PYTHONPATH")
+    project.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), inherited]))
+
+
+def says(process, text):
+    until(lambda: text in process.said() or process.poll() is not None)
+    assert text in process.said()
+
+
+def grid(count):
+    return {"x": list(range(count))}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from argparse import Namespace
 
 from ...errors import ConfigError, RunError
 from ...model.results import Event
-from ...record import Reader, RunFolder, inbox
+from ...record import Journal, Reader, RunFolder, inbox
 from ..text import complain, say
 
 _PATIENCE = 90.0
@@ -24,19 +25,26 @@ def stop(arguments: Namespace) -> int:
         if folder.is_live():
             inbox.ask(folder, {"op": "stop"})
             _wait_for_end(folder)
-        elif reader.attempts(open_only=True) or reader.state() == "interrupted":
-            _stop_orphans(folder)
+        elif _left_on(reader) or reader.state() == "interrupted":
+            _stop_orphans(folder, reader.state())
         else:
             say(f"Run {run} is not running, and has no trial left on any machine.")
             return 0
-        if left := reader.attempts(open_only=True):
-            names = {place["machine"] for attempt in left for place in attempt.places}
+        if names := _left_on(reader):
             raise RunError(
                 f"Run {run} has stopped, but trials may still be running on "
                 f"{', '.join(sorted(names))}. Call `stop` again when they can be reached."
             )
     say(f"Run {run} has stopped. Carry on with: remotetrial resume {run}")
     return 0
+
+
+def _left_on(reader: Reader) -> set[str]:
+    """The machines that may hold a trial of the run, or a Slurm job."""
+    places = (place for attempt in reader.attempts(open_only=True) for place in attempt.places)
+    jobs = reader.meta("slurm_jobs") or {}
+    names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
+    return names.union(reader.meta("strays") or ())
 
 
 def _wait_for_end(folder: RunFolder) -> None:
@@ -47,7 +55,7 @@ def _wait_for_end(folder: RunFolder) -> None:
         time.sleep(0.05)
 
 
-def _stop_orphans(folder: RunFolder) -> None:
+def _stop_orphans(folder: RunFolder, state: str) -> None:
     """The dispatcher is gone, so this process takes its place for a moment."""
     import asyncio
 
@@ -63,6 +71,10 @@ def _stop_orphans(folder: RunFolder) -> None:
             pass
 
     asyncio.run(visit())
+    if state in ("finished", "failed"):
+        with folder.locked(), contextlib.closing(Journal(folder)) as journal:
+            journal.set_meta("state", state)
+            journal.commit()
 
 
 def change(arguments: Namespace) -> None:
