@@ -22,3 +22,16 @@ def login(slurm):
     """The cluster's login node, on OpenSSH."""
     with sshd(env=slurm.env) as server:
         yield server
+
+
+@pytest.fixture
+def hurried(project):
+    """Shortens the waits of the project's dispatchers: `hurried(IDLE=1)`."""
+
+    def shorten(**seconds):
+        lines = [f"cluster.{name} = {value}" for name, value in seconds.items()]
+        lines.insert(0, "from remotetrial.engine.slurm import cluster")
+        (project.home / "sitecustomize.py").write_text("\n".join(lines))
+        project.environ["PYTHONPATH"] = str(project.home)
+
+    return shorten

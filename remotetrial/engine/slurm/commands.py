@@ -40,7 +40,7 @@ _NEVER_CLEARS = {
     r"PartitionTimeLimit|.*MaxWallDurationPerJob.*": "Lower `time`",
     r"PartitionNodeLimit": "Lower `nodes`, or choose another `partition`",
     r"PartitionConfig|MaxMemPerLimit|.*Max.*Per(Job|Node).*": (
-        "Ask for less in each job, or choose another `partition`"
+        "Lower `time` or the size of a job, or choose another `partition`"
     ),
     r"QOSMin.*": "Ask for more in each job",
     r"BadConstraints|DependencyNeverSatisfied|InvalidQOS|QOSNotAllowed": "Check `options`",

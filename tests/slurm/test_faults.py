@@ -1,0 +1,126 @@
+"""Jobs that are taken away, links that break, and dispatchers that die."""
+
+import pytest
+
+from tests.support.relay import Relay
+from tests.support.waiting import until
+
+CHECKPOINTING = """
+import os, signal, sys, time
+import clocked
+
+def save(*_):
+    time.sleep(0.3)  # the writing
+    print("saved")
+    sys.exit(0)
+
+signal.signal(signal.SIGTERM, save)
+clocked.note("start")
+if os.environ["REMOTETRIAL_ATTEMPT"] == "1":
+    time.sleep(120)
+print("finished")
+"""
+
+
+def outcomes(project):
+    return [(row["state"], row["attempts"]) for row in project.export()]
+
+
+def whole_log(project):
+    return "".join(path.read_text() for path in project.run_dir.glob("trials/0/**/stdout*"))
+
+
+@pytest.mark.parametrize(("how", "nodes"), [("scancel", 1), ("pre-emption", 2)])
+def test_a_trial_whose_job_is_taken_runs_again_without_a_retry(project, slurm, login, how, nodes):
+    project.write("train.py", CHECKPOINTING)
+    project.config("python3 train.py", machines=[login.machine(slurm={"partition": "gpu"})], gpus=1, nodes=nodes)
+    run = project.start()
+    until(lambda: len(project.clock("start")) == nodes)
+    [job] = slurm.queue()
+    if how == "scancel":
+        slurm.call("scancel", job)
+    else:
+        slurm.call("sbatch", "--partition=urgent", "-N2", "--exclusive", "--wrap", "true")
+    assert run.wait(90) == 0, run.said()
+    assert outcomes(project) == [("succeeded", 2)]
+    assert f"Slurm job {job} has ended" in run.said()
+    assert whole_log(project).count("saved") == nodes
+    assert "finished" in project.log(0)
+    assert not slurm.queue()
+
+
+def test_trials_survive_a_cut_and_a_dead_dispatcher(project, slurm, login):
+    with Relay(login.port) as relay:
+        machine = relay.before(login.machine(slurm={"gpus_per_job": 2}))
+        project.config("python3 clocked.py gate", machines=[machine], gpus=1, space={"x": [0, 1]})
+        run = project.start()
+        until(lambda: len(project.clock("start")) == 2)
+        relay.refuse()
+        relay.cut()
+        project.open_gate(0)
+        until(lambda: project.clock("end"))
+        relay.accept()
+        until(lambda: project.status()["counts"]["succeeded"] == 1)
+
+        run.kill()
+        run.wait()
+        resumed = project.start("resume", project.run_dir)
+        until(lambda: "/" in resumed.said() or project.status()["state"] == "running")
+        project.open_gate()
+        assert resumed.wait(60) == 0, resumed.said()
+    assert outcomes(project) == [("succeeded", 1)] * 2
+    assert len(project.clock("start")) == 2
+    assert slurm.calls("sbatch") == 1
+    assert not slurm.queue()
+
+
+def test_a_job_ends_without_its_dispatcher_and_its_results_keep(project, slurm, login, hurried):
+    hurried(LINGER=1)
+    project.config(
+        "python3 clocked.py gate && echo value=7 | tee {{output_dir}}/model",
+        machines=[login.machine(slurm={"partition": "gpu"})],
+        metric_pattern=r"value=(\d+)",
+        artifacts=["model"],
+    )
+    run = project.start()
+    until(lambda: project.clock("start"))
+    run.kill()
+    run.wait()
+    project.open_gate()
+    until(lambda: not slurm.queue())
+
+    project.call("resume", project.run_dir)
+    assert outcomes(project) == [("succeeded", 1)]
+    assert project.export()[0]["value"] == 7
+    assert (project.run_dir / "trials/0/artifacts/model").read_text() == "value=7\n"
+    assert slurm.calls("sbatch") == 1
+
+
+@pytest.mark.parametrize("dispatcher", ["alive", "dead"])
+def test_stop_empties_the_queue(project, slurm, login, dispatcher):
+    machine = login.machine(slurm={"max_jobs": 3})
+    project.config("python3 clocked.py gate", machines=[machine], gpus=2, space={"x": [0, 1, 2, 3]})
+    run = project.start()
+    until(lambda: len(project.clock("start")) == 2)
+    assert sorted(slurm.queue().values()) == ["PENDING", "RUNNING", "RUNNING"]
+    if dispatcher == "dead":
+        run.kill()
+        run.wait()
+    project.call("stop", project.run_dir)
+    assert not slurm.queue()
+    assert not project.clock("end")
+
+
+def test_a_job_is_found_again_when_the_answer_of_sbatch_is_lost(project, slurm, tmp_path):
+    lossy = tmp_path / "bin" / "sbatch"
+    lossy.parent.mkdir()
+    lossy.write_text(
+        f'#!/bin/sh\n{slurm.folder}/bin/sbatch "$@" >/dev/null\n'
+        "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1\n"
+    )
+    lossy.chmod(0o755)
+    project.environ |= slurm.env | {"PATH": f"{lossy.parent}:{slurm.env['PATH']}"}
+    project.config(machines=[{"host": "local", "slurm": {}}])
+    assert "Socket timed out" in project.run().said
+    assert slurm.calls("sbatch") == 1
+    assert not slurm.queue()
