@@ -20,6 +20,10 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], _COLOUR.sub("", text))
 
 
+def one_line(text: str) -> str:
+    return re.sub(r"[\t\n\u2028\u2029]\s*", " ", harmless(text))
+
+
 def say(text: str = "") -> None:
     """For progress: a reader that has gone away must not end the run."""
     with contextlib.suppress(OSError):
@@ -70,5 +74,6 @@ def size_text(count: float) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -16,6 +16,7 @@ from ...record import Reader, RunFolder
 from ..shapes import trial_json
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the wide forms too
 _SPREAD = ("parameters", "metrics")  # each key gets a column
 
 
@@ -51,5 +52,5 @@ def cell(value: Any) -> str:
     """A quote mark goes before text that a spreadsheet would run as a formula."""
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value, ensure_ascii=False)
-    runs = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
+    runs = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_MARKS)
     return f"'{value}" if runs and not _NUMBER.fullmatch(value) else value

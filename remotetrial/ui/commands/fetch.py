@@ -48,6 +48,7 @@ class _Errand:
         copies: dict[Path, None] = {}
         async with Tour() as tour:
             for name, machine in reversed(machines.items()):  # rank 0's files come last, and stay
+                tour.doing[name] = "copying"
                 [answer] = (await tour.each({name: self._copy(tour, machine)})).values()
                 if isinstance(answer, MachineError):
                     raise MachineError(f"{name}: {answer}")

@@ -72,11 +72,14 @@ def _need(folder: RunFolder) -> str | None:
         with Reader(folder) as reader:
             state, counts = reader.state(), reader.counts()
             unfinished = counts["waiting"] or counts["running"] or reader.attempts(open_only=True)
+            has_strays = reader.meta("strays") or reader.meta("slurm_jobs")
     except RunError:
         return "its record cannot be read"
     if state == "running":
         return "it is running"
-    return "it can be resumed" if unfinished or state not in ("finished", "failed") else None
+    if unfinished or state not in ("finished", "failed"):
+        return "it can be resumed"
+    return "a lost trial may still be running, which `stop` ends" if has_strays else None
 
 
 class _Sweep:

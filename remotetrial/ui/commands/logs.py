@@ -24,10 +24,19 @@ def trial_number(reader: Reader, text: str) -> int:
     return reader.trial(int(text)).number
 
 
+def _check_rank(reader: Reader, number: int, rank: int) -> None:
+    keys = reader.jobs()[reader.trial(number).job]["config"]
+    count = keys.get("ranks", 1) * keys.get("nodes", 1)
+    if not 0 <= rank < count:
+        known = f"Its ranks are 0 to {count - 1}" if count > 1 else "Leave `--rank` out"
+        raise ConfigError(f"Trial {number} has no log of rank {rank}. {known}.")
+
+
 def logs(arguments: Namespace) -> None:
     folder = RunFolder.find(arguments.run)
     with Reader(folder) as reader:
         number = trial_number(reader, arguments.trial)
+        _check_rank(reader, number, arguments.rank)
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
             complain(f"Trial {number} has not started.")

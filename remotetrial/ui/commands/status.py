@@ -10,7 +10,7 @@ from collections import defaultdict
 from ...errors import RunError
 from ...record import Reader, RunFolder
 from ..shapes import status_json
-from ..text import counts_text, parameters_text, say, table, value_text
+from ..text import counts_text, one_line, parameters_text, say, table, value_text
 
 
 def status(arguments: Namespace) -> None:
@@ -19,7 +19,7 @@ def status(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
-    name = f" ({found['name']})" if found["name"] else ""
+    name = f" ({one_line(found['name'])})" if found["name"] else ""
     say(f"Run {found['id']}{name}: {found['state']}. {counts_text(found['counts'])}.")
     if found["error"]:
         say(found["error"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TextIO
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -13,7 +14,7 @@ from .lines import Ruler
 from .machines import machine_lines
 from .scene import Scene, TrialNews
 
-_LABEL = 9
+_LABEL = 10
 _LONGEST_BAR = 40
 _MOST_LINES = 40
 
@@ -32,11 +33,12 @@ class Painter:
 
 
 def _layout(ruler: Ruler, scene: Scene, height: int) -> list[Text]:
-    head = [_progress(ruler, scene), _counts(ruler, scene)]
+    is_tall = height > 16
+    head = [*[Text()] * is_tall, _progress(ruler, scene), _counts(ruler, scene)]
     if best := scene.best:
         about = f"  trial {best.number}  {parameters_text(best.parameters)}"
         head.append(ruler.line(_label("Best"), (value_text(best.value), "bold cyan"), about))
-    foot, is_tall = [], height > 16
+    foot = []
     if scene.waiting and not scene.stopping:
         most = (2 if scene.running else 5) if is_tall else 1
         foot += ruler.paragraph(_label("Waiting", "yellow"), scene.waiting, most)
@@ -64,11 +66,12 @@ def _progress(ruler: Ruler, scene: Scene) -> Text:
     times = _seconds(scene.elapsed)
     if scene.stopping:
         times += ", stopping"
-    elif scene.left is not None:
+    elif scene.left is not None and (scene.running or not scene.waiting):
         times += f", about {_seconds(max(1, scene.left))} left"
     shares = ended / (scene.total or float("inf")), scene.elapsed / (scene.duration or float("inf"))
-    # The bar keeps its length while the words beside it change theirs.
-    length = min(_LONGEST_BAR, ruler.width - len(title) - 12 - max(26 + len(numbers), 32))
+    # The bar seldom changes its length, though the words beside it do.
+    words = 2 * len(str(scene.total)) + 1 + (26 if len(times) <= 26 else 36)
+    length = min(_LONGEST_BAR, ruler.width - cell_len(title) - 6 - words)
     if length < 5 or not (scene.total or scene.duration):
         return ruler.line((title, "bold"), f"  {numbers}  {times}")
     done = int(min(1, max(shares)) * length)

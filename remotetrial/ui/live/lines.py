@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from ..text import harmless
-
-
-def flat(text: str) -> str:
-    return re.sub(r"\s*[\t\n\u2028\u2029]\s*", " ", harmless(text))
+from ..text import one_line
 
 
 class Ruler:
@@ -23,7 +18,7 @@ class Ruler:
         self._dots = "…" if self.is_unicode else "..."
 
     def clean(self, text: str) -> str:
-        text = flat(text[:2000])
+        text = one_line(text[:2000])
         return text.encode(self._encoding, "backslashreplace").decode(self._encoding)
 
     def cut(self, text: str, width: int) -> str:

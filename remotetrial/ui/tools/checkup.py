@@ -63,7 +63,7 @@ class Checkup:
             # One step logs in and starts the runner, so only the error tells which part failed.
             if "private folder" in str(error):
                 self._begin("folder")
-            elif re.search(r"(?i)\bpython\b", str(error)):
+            elif re.search(r"`python:|Python (3|did not|started)", str(error)):
                 self._begin("python")
             self._tell("FAIL", str(error))
         return self._findings

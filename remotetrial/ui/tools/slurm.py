@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...engine.slurm import commands, options
-from ...engine.slurm.login import _AFTER_PROFILE, _CLEANED
 from ...engine.slurm.sizes import Size, settings
 from ...errors import MachineError
 from ...hosts.visit import Visit
@@ -33,7 +32,7 @@ async def try_sbatch(stay: Visit, machine: Machine, request: Request) -> None:
 
 
 async def _way_to_slurm(stay: Visit) -> Sequence[str]:
-    for prefix in (_CLEANED, (*_AFTER_PROFILE, *_CLEANED)):
+    for prefix in commands.PREFIXES:
         if not await _complaint(stay, [*prefix, "sh", "-c", "command -v sbatch"]):
             return prefix
     raise MachineError(
