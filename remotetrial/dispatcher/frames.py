@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..errors import Error
 from ..model.results import Result
+from .extras import MissingExtra
 
 if TYPE_CHECKING:
     import pandas
 
 _FIRST = ("number", "state", "value")
 _LAST = ("machine", "gpus", "started", "ended", "exit_code", "attempts", "reason")
-
-
-class MissingExtra(Error, ImportError):
-    """An optional package is not installed."""
-
-    def __init__(self, user: str, extra: str) -> None:
-        super().__init__(f"{user} needs {extra}. Install it: pip install 'remotetrial[{extra}]'")
 
 
 def to_dataframe(results: Iterable[Result]) -> pandas.DataFrame:

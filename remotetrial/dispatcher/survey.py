@@ -11,7 +11,9 @@ import attrs
 from ..engine.core import Engine
 from ..engine.host import Host
 from ..engine.jobs import request_of
+from ..model.machine import Slurm
 from ..model.settings import TrialSettings
+from .desk import Desk
 
 _PATIENCE = 60.0
 _REFRESH = 2.0
@@ -19,14 +21,14 @@ _REFRESH = 2.0
 
 async def gpus(engine: Engine) -> list[dict[str, Any]]:
     engine.check_open()
-    old = {host: host.reading for host in engine.trials.fleet if host.reading}
+    old = {host: host.reading for host in engine.trials.fleet.hosts.values() if host.reading}
     for host in old:
         host.send({"op": "probe"})
     await settle(engine, probe=True)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_REFRESH):
             await engine.until(lambda: all(h.reading is not old[h] or not h.link for h in old))
-    return [_machine(engine, host) for host in engine.trials.fleet]
+    return [_machine(engine, host) for host in engine.trials.fleet.hosts.values()]
 
 
 def _machine(engine: Engine, host: Host) -> dict[str, Any]:
@@ -52,11 +54,12 @@ async def slots(engine: Engine, settings: TrialSettings) -> int:
     return engine.run.scheduler.capacity(request_of(settings))
 
 
-def width(engine: Engine, settings: TrialSettings) -> int:
+def width(desk: Desk, settings: TrialSettings) -> int:
     """How many trials a framework should keep submitted now. Slurm grows only while some wait."""
-    capacity = engine.run.scheduler.capacity(request_of(settings))
-    grows = any(each.get("slurm") is not None for each in engine.run.reader.meta("machines") or ())
-    return max(1, 2 * capacity if grows else capacity)
+    scheduler = desk.session.engine.run.scheduler
+    capacity = desk.session.call(lambda: scheduler.capacity(request_of(settings)))
+    clusters = [machine.slurm for machine in desk.machines if isinstance(machine.slurm, Slurm)]
+    return max(1, capacity + sum(each.max_jobs * (each.gpus_per_job or 1) for each in clusters))
 
 
 async def settle(engine: Engine, *, probe: bool) -> None:
@@ -67,6 +70,7 @@ async def settle(engine: Engine, *, probe: bool) -> None:
             host.probe()
         return bool(host.reading or not probe) if host.state == "up" else host.state != "connecting"
 
+    hosts = engine.trials.fleet.hosts.values()
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE):
-            await engine.until(lambda: not [h for h in engine.trials.fleet if not is_known(h)])
+            await engine.until(lambda: not [host for host in hosts if not is_known(host)])

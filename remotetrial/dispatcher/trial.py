@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,6 +47,16 @@ class Ticket:
         if result.state != "succeeded":
             raise outcomes.raised(folder, result)
         return outcomes.returned(folder, result)
+
+
+def cancel_all(session: Session, tickets: Iterable[Ticket], reason: str) -> None:
+    """In one turn of the loop, or a slot freed by one would go to the next."""
+
+    def cancel() -> None:
+        for ticket in tickets:
+            ticket.stop("cancelled", reason)
+
+    session.call(cancel)
 
 
 class BaseTrial:

@@ -1,0 +1,118 @@
+"""The work of the Hydra launcher. Configs are composed here, and each job runs as a trial."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrides, setup_globals
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, open_dict, read_write
+
+from ..config import read_trial
+from ..dispatcher.keys import TrialKeys
+from ..dispatcher.pickling import Invocation
+from ..dispatcher.trial import Ticket
+from ..pool import Pool
+
+_LOG = logging.getLogger("hydra_plugins.remotetrial_launcher")  # Hydra shows its plugins' logs
+
+
+class Sweep:
+    """One pool serves all the batches of a sweep. Hydra has no hook to close it; exiting does."""
+
+    def __init__(
+        self, keys: Mapping[str, Any], context: HydraContext, task: TaskFunction, config: DictConfig
+    ) -> None:
+        self._context = context
+        self._task = task
+        self._config = config
+        trial = {key: value for key, value in keys.items() if key in TrialKeys.__annotations__}
+        self._settings = read_trial(trial)
+        self._folder = Path(str(config.hydra.sweep.dir)).absolute()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._pool = Pool(**{key: value for key, value in keys.items() if key not in trial})
+        self._desk = self._pool._desk
+        if not Path.cwd().is_relative_to(self._folder):  # outputs are never a later sweep's code
+            (self._folder / ".remotetrialignore").write_text("*\n")
+        self._snapshot = self._desk.planner.snapshot()
+
+    def launch(self, batch: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
+        setup_globals()
+        configure_log(self._config.hydra.hydra_logging, self._config.hydra.verbose)
+        _LOG.info(f"Launching {len(batch)} jobs with remotetrial, in {self._pool.dir}")
+        try:
+            jobs = [self._submit(list(each), number) for number, each in enumerate(batch, first)]
+            return [self._collect(*job) for job in jobs]
+        except BaseException:
+            self._pool.close()
+            raise
+
+    def _submit(self, overrides: list[str], number: int) -> tuple[DictConfig, Ticket]:
+        own = [each for each in filter_overrides(overrides) if not each.startswith("hydra/")]
+        _LOG.info(f"\t#{number} : {' '.join(own)}")
+        config = self._context.config_loader.load_sweep_config(self._config, overrides)
+        with open_dict(config):
+            config.hydra.job.id = config.hydra.job.num = number
+        arguments = Singleton.get_state(), self._context, self._task, config
+        invocation = Invocation(_job(), arguments, {}, wants_error=True, parts=[self._task])
+        parameters = {name: value for name, _, value in (each.partition("=") for each in own)}
+        work = self._desk.planner.function(invocation, parameters, self._settings, self._snapshot)
+        return config, self._desk.submit(work)
+
+    def _collect(self, config: DictConfig, ticket: Ticket) -> JobReturn:
+        ticket.over.block()
+        outputs = ticket.session.folder.trial(ticket.record().number) / "artifacts"
+        if outputs.is_dir():
+            shutil.copytree(outputs, self._folder, dirs_exist_ok=True, copy_function=shutil.move)
+            shutil.rmtree(outputs)
+        output_dir = str(self._folder / str(config.hydra.sweep.subdir))
+        with read_write(config.hydra.runtime), open_dict(config.hydra.runtime):
+            config.hydra.runtime.output_dir = output_dir
+        chdir = config.hydra.job.chdir
+        chdir = not version.base_at_least("1.2") if chdir is None else chdir
+        job = JobReturn(
+            overrides=list(config.hydra.overrides.task),
+            cfg=_without_hydra(config),
+            hydra_cfg=DictConfig({"hydra": config.hydra}),
+            working_dir=output_dir if chdir else str(Path.cwd()),
+            task_name=config.hydra.job.name,
+        )
+        try:
+            job.return_value, job.status = ticket.returned(), JobStatus.COMPLETED
+        except Exception as error:
+            _LOG.error(f"Job #{config.hydra.job.num}: {error.__cause__ or error}")
+            job.return_value, job.status = error, JobStatus.FAILED
+        return job
+
+
+def _without_hydra(config: DictConfig) -> DictConfig:
+    own = copy.deepcopy(config)
+    with read_write(own), open_dict(own):
+        del own["hydra"]
+    return own
+
+
+def _job() -> Callable[..., Any]:
+    """A nested function is pickled whole, so the machines need Hydra and not this module."""
+
+    def run(state: Any, context: HydraContext, task: TaskFunction, config: DictConfig) -> Any:
+        import os
+
+        from hydra.core.utils import run_job
+
+        Singleton.set_state(state)
+        setup_globals()
+        config.hydra.sweep.dir = os.environ["REMOTETRIAL_OUTPUT_DIR"]
+        with read_write(config.hydra.runtime):
+            config.hydra.runtime.cwd = os.getcwd()
+        job = run_job(task, config, "hydra.sweep.dir", "hydra.sweep.subdir", context)
+        return job.return_value  # raises what the task raised
+
+    return run
