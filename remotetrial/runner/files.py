@@ -73,24 +73,34 @@ def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
         if run in whole:
             doomed.append(folder)
         elif run in partly:
-            doomed += [copy for copy, since in _copies(folder) if not first_change(copy, since)]
+            for copy, since in _copies(folder):
+                if not _size(copy, since):
+                    doomed += [copy, f"{copy}.ready"]
         else:
             try:
                 oldest = min(oldest, os.stat(f"{folder}/created").st_mtime)
             except OSError:
                 oldest = 0
     for store in (layout.objects, layout.libraries):
-        paths = (f"{store}/{name}" for name in _names(store))
-        doomed += [path for path in paths if os.lstat(path).st_mtime < oldest]
-    freed = 0
-    for path in doomed:
-        if os.path.isdir(path):
-            freed += _size(path)
-            remove_tree(path)
-        else:
-            freed += os.lstat(path).st_size
-            os.unlink(path)
-    return freed
+        for path in (f"{store}/{name}" for name in _names(store)):
+            with contextlib.suppress(FileNotFoundError):
+                if os.lstat(path).st_mtime < oldest:
+                    doomed.append(path)
+    return sum(map(_remove, doomed))
+
+
+def _remove(path: str) -> int:
+    """Here and below, another machine on the same disk may have removed a file first."""
+    if os.path.isdir(path):
+        size = _size(path)
+        remove_tree(path)
+        return size - _size(path)
+    try:
+        size = os.lstat(path).st_size
+        os.unlink(path)
+    except FileNotFoundError:
+        return 0
+    return size
 
 
 def _copies(run: str) -> Iterator[tuple[str, int]]:
@@ -98,7 +108,8 @@ def _copies(run: str) -> Iterator[tuple[str, int]]:
     for name in _names(f"{run}/code"):
         if name.endswith(".ready"):
             marker = f"{run}/code/{name}"
-            yield marker[: -len(".ready")], os.stat(marker).st_mtime_ns
+            with contextlib.suppress(FileNotFoundError):
+                yield marker[: -len(".ready")], os.stat(marker).st_mtime_ns
 
 
 def _written(run: str) -> int:
@@ -110,7 +121,8 @@ def _size(folder: str, since_ns: int = -1) -> int:
     for entry in _entries(folder, skip="__pycache__" if since_ns >= 0 else ""):
         with contextlib.suppress(OSError):
             about = entry.stat(follow_symlinks=False)
-            if not stat.S_ISDIR(about.st_mode) and about.st_mtime_ns > since_ns:
+            # Not the modification time, which `cp -p`, `mv` and `tar` carry over.
+            if not stat.S_ISDIR(about.st_mode) and about.st_ctime_ns > since_ns:
                 total += max(about.st_size, 1)  # an empty file is still someone's output
     return total
 
@@ -126,4 +138,7 @@ def _entries(folder: str, skip: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _names(folder: str) -> list[str]:
-    return os.listdir(folder) if os.path.isdir(folder) else []
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
