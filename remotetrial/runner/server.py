@@ -292,6 +292,12 @@ class Runner:
         self._create_run()
         done(files.free_bytes(self._layout.run), None)
 
+    def _on_imports(self, message: Message, done: Done) -> None:
+        from .imports import time_imports
+
+        plan = self._environments.plans[message["job"]]
+        self._offload(lambda: time_imports(plan, message["argv"], message["patience"]), done)
+
     def _on_survey(self, _: Message, done: Done) -> None:
         self._offload(lambda: files.survey(self._layout), done)
 
