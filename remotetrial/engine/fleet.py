@@ -85,6 +85,8 @@ class Fleet:
             elif (host := self.hosts.get(name)) and host.state != "failed":
                 self._update(host, machine)
             else:
+                if host:
+                    self._run.spawn(host.aclose(dismiss=False))
                 self.add(name, machine)
         for name in list(self._left_over):  # no longer listed, but an earlier dispatcher had jobs
             self._set_cluster(name, read_machines([self._left_over[name][0]["login"]])[0])
@@ -157,10 +159,11 @@ class Fleet:
         When no machine answers, the fault is probably on our side, and the time does not count.
         """
         any_up = any(host.state == "up" for host in self)
+        all_failed = all(host.state == "failed" for host in self)
         for host in self.hosts.values():
             if host.state != "up":
                 host.away += elapsed if any_up else 0
-                if host.away >= self.lost_after or (host.state == "failed" and not any_up):
+                if host.away >= self.lost_after or all_failed:
                     yield host
 
     def retire(self, is_busy: Callable[[Host], bool]) -> None:

@@ -60,21 +60,22 @@ async def _hold(
         if "port" not in answer:
             return {"machine": host.name, **answer}
     port, addresses = held[0]["port"], held[0]["addresses"]
-    address = "127.0.0.1"
-    if not together:
-        token = orders[0]["signal"]
-        found = await asyncio.gather(
-            *(link.call("reach", addresses=addresses, port=port, token=token) for link in links[1:])
-        )
-        if None in found:
+    found, left = ["127.0.0.1"], addresses
+    while not together:
+        asked = {"addresses": left, "port": port, "token": orders[0]["signal"]}
+        found = await asyncio.gather(*(link.call("reach", **asked) for link in links[1:]))
+        if not all(found):
+            other = next(host for host, one in zip(hosts[1:], found, strict=True) if not one)
             return {
-                "error": f"{hosts[1 + found.index(None)].name} cannot reach {hosts[0].name} on "
-                f"port {port} at {', '.join(addresses)}. The machines of one trial must reach each "
-                "other: check their firewalls."
+                "error": f"{other.name} cannot reach {hosts[0].name} on port {port} at "
+                f"{', '.join(left)}. The machines of one trial must all reach the first at one "
+                "address: check their firewalls."
             }
-        address = max(found, key=addresses.index)
+        if len(set(found)) == 1:
+            break
+        left = left[max(map(left.index, found)) :]  # each earlier one failed for some machine
     if not _may_start(attempt, links):
         return {}
     for link in links:
-        link.send({"op": "go", "key": attempt.key, "master": [address, port]})
+        link.send({"op": "go", "key": attempt.key, "master": [found[0], port]})
     return None

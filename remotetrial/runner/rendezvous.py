@@ -55,16 +55,40 @@ class Port:
 
 def own_addresses() -> list[str]:
     """This machine's IPv4 addresses and its name, the likeliest first."""
+    found = [*os.environ.get("SSH_CONNECTION", "").split()[2:3], *_interfaces()]
+    found.append(socket.gethostname())
+    return [each for each in dict.fromkeys(found) if ":" not in each and each[:4] != "127."]
+
+
+def _interfaces() -> dict[str, str]:
+    """The names of the network interfaces, by their IPv4 addresses."""
     import fcntl
 
-    found = os.environ.get("SSH_CONNECTION", "").split()[2:3]
+    found = {}
     with socket.socket() as sock:
         for _, name in socket.if_nameindex():
             with contextlib.suppress(OSError):
                 answer = fcntl.ioctl(sock, 0x8915, name.encode().ljust(256, b"\0"))  # SIOCGIFADDR
-                found.append(socket.inet_ntoa(answer[20:24]))
-    found.append(socket.gethostname())
-    return [each for each in dict.fromkeys(found) if ":" not in each and each[:4] != "127."]
+                found[socket.inet_ntoa(answer[20:24])] = name
+    return found
+
+
+def gloo_variables(master: str) -> dict[str, str]:
+    """Gloo offers its peers the address of the host's name, which Ubuntu sets to 127.0.1.1.
+
+    Where that is no address of this machine's, it is told the interface that leads to `master`.
+    """
+    if master.startswith("127."):
+        return {}
+    interfaces = _interfaces()
+    with contextlib.suppress(OSError):
+        named = socket.gethostbyname(socket.gethostname())
+        if named in interfaces and not named.startswith("127."):
+            return {}
+    with contextlib.suppress(OSError, KeyError), socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.connect((master, 1))  # picks the route, and sends nothing
+        return {"GLOO_SOCKET_IFNAME": interfaces[sock.getsockname()[0]]}
+    return {}
 
 
 def first_reachable(addresses: list[str], port: int, token: str) -> str | None:

@@ -22,7 +22,6 @@ from ..run import Run
 from . import commands
 from .allocation import Allocation, Node
 from .commands import Listing
-from .demand import unserved
 from .login import Login
 from .plan import Plan, plan
 from .prospects import Prospects
@@ -35,6 +34,7 @@ IDLE = 10.0  # for how long a job is kept that no trial needs
 LINGER = 30.0  # for how long a job with no trial waits for its dispatcher to come back
 _SUBMIT_PAUSE = 30.0
 _GOODBYE = 15.0
+_HURRIED_GOODBYE = 2.0
 _FINDING = "asking Slurm for a job"
 
 
@@ -108,6 +108,7 @@ class Cluster:
     def abandon(self) -> list[dict[str, Any]]:
         """Hands the jobs over to a successor that logs in anew."""
         self._task.cancel()
+        self._run.spawn(self.login.aclose(dismiss=False))
         for node in (node for each in self.allocations for node in each.nodes):
             self._run.spawn(node.aclose(dismiss=False))
             self._run.tell(SetAside(node.name, None, None))
@@ -160,7 +161,7 @@ class Cluster:
         jobs, refused = self._fleet.jobs, self._prospects.refused
         waiting = {
             jobs[number]: count
-            for number, count in unserved(self._run.scheduler).items()
+            for number, count in self._run.scheduler.unserved().items()
             if number in jobs
         }
         spare = [
@@ -382,8 +383,10 @@ class Cluster:
         self._awake.set()
         deadline = time.monotonic() + _GOODBYE
         while not self._task.done() and time.monotonic() < deadline:
-            if self._run.fault or self._failure or self.login.state in ("unreachable", "failed"):
+            if self._run.fault or self._failure or self.login.reason:
                 break
+            if self._run.hurried.is_set():
+                deadline = min(deadline, time.monotonic() + _HURRIED_GOODBYE)
             await asyncio.wait([self._task], timeout=0.1)
         self._task.cancel()
         if left := [each for each in self._to_close() if not (each.cancelled or each.over)]:

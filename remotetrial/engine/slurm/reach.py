@@ -62,6 +62,8 @@ class Reach:
         login, node = self._login.host, self._allocation.nodes[self._number]
         answer = self._queue.next_answer()
         while not answer.done():
+            if login.state == "failed":
+                raise MachineError(f"its login node, {login.name}, cannot be used.")
             if login.reason and node.state != "unreachable":
                 raise UnreachableError(f"its login node, {login.name}, is out of reach.")
             await asyncio.wait([answer], timeout=0.2)
