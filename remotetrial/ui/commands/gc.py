@@ -98,9 +98,6 @@ class _Sweep:
                 self._needs[run] = self._needs[run] or _need(folder)
             work = {name: self._collect(tour, disk, with_outputs) for name, disk in disks.items()}
             freed = await tour.each(work)
-            for name in [name for name in freed if isinstance(freed[name], MachineError)]:
-                # Machines that share a disk may have removed files from under each other.
-                freed |= await tour.each({name: self._collect(tour, disks[name], with_outputs)})
         outcomes = {**found, **freed}
         for name, outcome in outcomes.items():
             if isinstance(outcome, int):

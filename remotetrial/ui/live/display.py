@@ -47,13 +47,17 @@ class Live:
         await asyncio.to_thread(importlib.import_module, f"{__package__}.drawing")
         from .drawing import Painter
 
-        painter, screen, loop = Painter(sys.stdout), self._screen, asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGCONT, screen.forget)  # after Ctrl-Z the shell wrote there
+        painter, screen = Painter(sys.stdout), self._screen
+        # After Ctrl-Z the last lines are the shell's. A handler on the loop would come too late.
+        before = signal.signal(signal.SIGCONT, lambda *_: screen.forget())
         try:
             while True:
                 if not self._voice.is_asking and screen.is_ready():
                     screen.draw(painter.paint(self._observer.scene(engine), *screen.size()))
                 await asyncio.sleep(_FRAME)
+        except Exception as error:  # days of trials are worth more than their picture
+            engine.run.log.debug("view", exc_info=error)
+            engine.run.notice(f"The live view failed ({error!r}). See `remotetrial status`.")
         finally:
-            loop.remove_signal_handler(signal.SIGCONT)
+            signal.signal(signal.SIGCONT, before)
             screen.erase()

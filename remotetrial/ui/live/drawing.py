@@ -40,7 +40,7 @@ def _layout(ruler: Ruler, scene: Scene, height: int) -> list[Text]:
         head.append(ruler.line(_label("Best"), (value_text(best.value), "bold cyan"), about))
     foot = []
     if scene.waiting and not scene.stopping:
-        most = (2 if scene.running else 5) if is_tall else 1
+        most = (3 if scene.running else 5) if is_tall else 1
         foot += ruler.paragraph(_label("Waiting", "yellow"), scene.waiting, most)
     if failure := scene.failure:
         where = f" on {failure.machine}" if failure.machine else ""

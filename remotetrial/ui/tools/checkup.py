@@ -150,7 +150,13 @@ class Checkup:
         definition = job.definition(stay.id, self._machine, self._secrets)
         wanted = (one for each in job.manifests(self._machine) for one in objects.members(each))
         await Uploader(stay.link, objects).ensure(wanted)
-        found = await stay.link.call("define", **definition)  # `setup` may take any time
+        try:
+            found = await stay.link.call("define", **definition)  # `setup` may take any time
+        except MachineError as error:
+            if not str(error).startswith("`setup` failed"):
+                raise
+            fix = "Make its lines work there in `bash -l`. A machine may have a `setup` of its own."
+            raise MachineError(f"{error}\n{fix}") from None
         has_setup = definition["environment"]["setup"]
         self._tell("ok", "it ran to its end" if has_setup else "there is none")
         if found.get("cold"):

@@ -1,4 +1,5 @@
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -82,6 +83,16 @@ def test_each_fault_is_found_on_its_own_machine_with_its_fix(project):
 def test_a_program_that_cannot_be_run(project, command, said):
     project.config(command, gpus=0)
     assert said in failures(examine(project, 1)["local"])["command"]
+
+
+def test_ctrl_c_ends_a_long_setup_and_leaves_nothing(project):
+    project.config(gpus=0, setup='touch "$BOARD/began"; sleep 100')
+    process = project.start("doctor", "config.yml")
+    until((project.board / "began").exists)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(60), process.said()) == (130, "")
+    until(lambda: not processes_with(f"HOME={project.home}"))
+    assert not list(project.home.glob(".cache/remotetrial/runs/*"))
 
 
 def test_a_login_node_is_asked_about_the_job_and_nothing_is_queued(project):

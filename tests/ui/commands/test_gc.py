@@ -42,7 +42,7 @@ def test_outputs_go_only_with_consent(project, work):
 
 
 def test_what_a_trial_wrote_beside_the_code_is_an_output(project, work):
-    project.config("sleep 0.05; echo weights >model.pt", gpus=0)
+    project.config("sleep 0.05; touch -t 200101010000 model.pt", gpus=0)
     project.run()
     project.call("gc")
     assert list(work.rglob("model.pt"))

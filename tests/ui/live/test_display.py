@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import signal
 
 import asyncssh
 import attrs
@@ -42,6 +43,19 @@ def test_no_color_and_ctrl_c(project):
     assert "local  1 trial" not in screen
     assert "remotetrial resume" in screen
     assert not re.search(COLOUR, terminal.output)
+
+
+def test_what_the_shell_wrote_during_a_pause_is_not_erased(project):
+    project.config("python3 clocked.py gate", gpus=0)
+    with on_terminal(project, "run", "config.yml") as terminal:
+        terminal.shows(r"local +\d+ s\n")
+        terminal.child.kill(signal.SIGSTOP)
+        os.waitid(os.P_PID, terminal.child.pid, os.WSTOPPED)
+        terminal.child.sendline("typed meanwhile")
+        terminal.shows("typed meanwhile")
+        os.kill(terminal.child.pid, signal.SIGCONT)
+        project.open_gate()
+        assert "typed meanwhile" in terminal.ends(0)
 
 
 def test_a_question_gets_the_terminal_to_itself(project, pair, tmp_path):
