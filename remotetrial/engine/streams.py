@@ -90,7 +90,7 @@ class Streams:
             if len(rest) > _LONGEST_REPORT:
                 attempt.reports_offset, rest = attempt.reports_offset + len(rest), b""
             attempt.partial_report = rest
-        elif _STREAM.fullmatch(stream):
+        elif _STREAM.fullmatch(stream) and (stream != "result" or attempt.trial.job.spec.function):
             path = self._folder.stream(attempt.row.trial, stream)
             with writing(self._folder):
                 if not path.parent.exists():  # someone tidied up

@@ -133,7 +133,8 @@ class Attempts:
                     memory_mib=plan["gpu_memory"] or 0,
                     since=order.get("since"),
                 )
-            if plan["ranks"] * plan["nodes"] > 1 and not order.get("node"):
+            has_launcher = "torchrun" in order["script"] or "torch.distributed." in order["script"]
+            if (plan["ranks"] * plan["nodes"] > 1 or has_launcher) and not order.get("node"):
                 attempt.port = Port()
                 order["master"] = ["127.0.0.1", attempt.port.number]
         except BaseException:

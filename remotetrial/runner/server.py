@@ -58,6 +58,7 @@ class Runner:
         self._collector = Collector(
             loop,
             run=call["name"],
+            claimant=call["run"],
             environ=os.environ,
             cwd=home,
             on_reading=lambda reading: self._send({"op": "gpus", **reading}),

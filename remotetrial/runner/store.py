@@ -8,6 +8,9 @@ import os
 from .children import describe
 from .layout import Layout, remove_tree
 
+# Nothing here is synced, so a power cut can leave a file empty. Such files are made again.
+_EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
 
 class Store:
     def __init__(self, layout: Layout) -> None:
@@ -17,7 +20,11 @@ class Store:
 
     def missing(self, digests: list[str]) -> list[str]:
         """Also marks the others as used, which keeps `gc` away from them."""
-        return [digest for digest in digests if not touch(f"{self._folder}/{digest}")]
+        return [digest for digest in digests if not self._has(digest)]
+
+    def _has(self, digest: str) -> bool:
+        path = f"{self._folder}/{digest}"
+        return touch(path) and (digest == _EMPTY or not _is_empty(path))
 
     def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
         """An object appears only when it is whole. `failure` tells why one did not."""
@@ -50,12 +57,31 @@ def touch(path: str) -> bool:
     return True
 
 
+def _is_empty(path: str) -> bool:
+    try:
+        return os.lstat(path).st_size == 0
+    except OSError:
+        return False
+
+
+def _copy(source: str, target: str) -> None:
+    with open(source, "rb") as original, open(target, "wb") as copy:
+        while chunk := original.read(1 << 20):
+            copy.write(chunk)
+
+
 def build(objects: str, manifest: str, target: str) -> None:
     """Makes the folder that a manifest describes, and publishes it by rename."""
-    if touch(target):
-        return
     with open(f"{objects}/{manifest}") as listing:
         entries = json.load(listing)
+    if touch(target):
+        for name, kind, mode, content in entries:
+            path = os.path.join(target, name)
+            if kind == "file" and content != _EMPTY and _is_empty(path):
+                os.chmod(path, 0o600)
+                _copy(f"{objects}/{content}", path)
+                os.chmod(path, mode)
+        return
     draft = f"{target}.{os.urandom(6).hex()}"
     os.makedirs(draft)
     try:
@@ -67,9 +93,7 @@ def build(objects: str, manifest: str, target: str) -> None:
             if kind == "folder":
                 os.mkdir(path)
             else:
-                with open(f"{objects}/{content}", "rb") as source, open(path, "wb") as copy:
-                    while chunk := source.read(1 << 20):
-                        copy.write(chunk)
+                _copy(f"{objects}/{content}", path)
             os.chmod(path, mode | 0o700 if kind == "folder" else mode)
         os.rename(draft, target)
     except OSError:

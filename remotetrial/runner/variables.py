@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from .gpu.variables import gpu_variables
 from .nni import nni_variables
+from .rendezvous import gloo_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,6 +81,9 @@ def for_rank(
             "PET_MASTER_PORT": port,
         }
         variables.update({name: str(value) for name, value in numbers.items()})
+        variables = {**gloo_variables(address), **variables}
+    elif "master" in order:  # torchrun before 2.9 would take one fixed port
+        variables["PET_MASTER_PORT"] = str(order["master"][1])
     if plan["compat"]:
         variables.update(nni_variables(variables, order["cwd"], plan["local"]))
     return variables

@@ -91,7 +91,7 @@ def test_an_artifact_arrives_whole_through_a_cut_and_a_death(project, box):
 def test_an_artifact_that_cannot_be_written_harms_no_other(project):
     """The first attempt leaves a file where the second has a folder."""
     project.config(
-        "cd {{output_dir}}; if [ -e a ]; then rm a; mkdir a z; touch a/b z/c; else touch a; false; fi",
+        "cd {{output_dir}}; if rm a; then mkdir a z; touch a/b z/c; else touch a; false; fi",
         gpus=0,
         retries=1,
         artifacts=["*"],

@@ -32,6 +32,38 @@ def test_a_reboot_costs_no_retry_and_keeps_what_had_ended(project, box):
     ]
 
 
+def test_files_that_a_power_cut_left_empty_are_made_again(project, box):
+    one = box()
+    project.config(
+        "python -c 'import remotetrial' && python clocked.py gate", machines=[one.machine]
+    )
+    run = project.start()
+    started(project, 1)
+    one.crash()
+    for path in one.work_dir.rglob("*"):
+        if path.is_file():
+            os.truncate(path, 0)
+    project.open_gate()
+    one.plug()
+    ends(run)
+    assert [note["attempt"] for note in project.clock("end")] == [2]
+
+
+def test_what_a_killed_keeper_leaves_is_ended_before_the_trial_runs_again(project, box):
+    one = box()
+    command = "(setsid sleep 900 & echo $! >> $BOARD/daemons); exec python clocked.py gate"
+    project.config(command, machines=[one.machine])
+    run = project.start()
+    (first,) = started(project, 1)
+    for pid in (one.runner(), os.getsid(first["pid"])):
+        os.kill(pid, signal.SIGKILL)
+    started(project, 2)
+    daemon = int((project.board / "daemons").read_text().split()[0])
+    assert not (is_alive(first["pid"]) or is_alive(daemon))
+    project.open_gate()
+    assert "vanished" in ends(run)
+
+
 def test_a_shutdown_is_not_the_trials_failure(project, box):
     one = box()
     project.config("python clocked.py gate", machines=[one.machine])

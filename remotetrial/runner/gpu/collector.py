@@ -38,6 +38,7 @@ class Collector:
         cwd: str,
         on_reading: Callable[[dict[str, object]], None],
         need_nvml: Callable[[], None],
+        claimant: str | None = None,
     ) -> None:
         self._loop = loop
         self._on_reading = on_reading
@@ -48,7 +49,7 @@ class Collector:
         self._prober = Prober(
             loop, environ=environ, cwd=cwd, on_result=self._probed, need_nvml=need_nvml
         )
-        self._leases = Leases(run)
+        self._leases = Leases(run, claimant)
         self._judge = Judge()
         self._pace = "idle"
         self._active = False
@@ -185,6 +186,8 @@ class Collector:
         return self._probed_at + interval - time.monotonic()
 
     def _probed(self, result: list[Device] | ProbeError) -> None:
+        if self._preset == "":  # As in a Slurm job that was granted none, where nvidia-smi fails.
+            result = []
         self._probing = False
         self._probed_at = time.monotonic()
         self._look()

@@ -53,10 +53,15 @@ class Grant:
 
 
 class Leases:
-    """The board as one run sees it. `live` and `claims` are as of the last `read`."""
+    """The board as one run sees it. `live` and `claims` are as of the last `read`.
 
-    def __init__(self, run: str) -> None:
+    A run that knows a machine by two names has two runners there. Each counts the other's leases,
+    but they claim as one `claimant`, or each would wait for the other.
+    """
+
+    def __init__(self, run: str, claimant: str | None = None) -> None:
         self.run = board.key(run)
+        self._claimant = board.key(claimant or run)
         self.grants: list[Grant] = []
         self.live: list[Lease] = []
         self.claims: dict[int, int] = {}  # by GPU: since when the first other run has waited
@@ -73,7 +78,7 @@ class Leases:
         now = time.time()
         for claim in claims:
             # The upper bound keeps a stopped runner's claim from reviving if the clock steps back.
-            if claim.run != self.run and 0 < claim.expiry / 1e6 - now < 2 * CLAIM_LIFE:
+            if claim.run != self._claimant and 0 < claim.expiry / 1e6 - now < 2 * CLAIM_LIFE:
                 self.claims[claim.gpu] = min(claim.since, self.claims.get(claim.gpu, claim.since))
 
     def on(self, gpu: int) -> list[Lease]:
@@ -139,7 +144,7 @@ class Leases:
         with self._claim_sockets:
             self._claim_sockets = contextlib.ExitStack()
             for uuid in uuids:
-                claim = Claim(board.key(uuid), self.run, board.microseconds(since), expiry)
+                claim = Claim(board.key(uuid), self._claimant, board.microseconds(since), expiry)
                 with contextlib.suppress(OSError):  # Without its claim, a run only loses its turn.
                     posted = board.post(claim.name)
                     if posted is not None:
