@@ -33,7 +33,12 @@ def whole_log(project):
 @pytest.mark.parametrize(("how", "nodes"), [("scancel", 1), ("pre-emption", 2)])
 def test_a_trial_whose_job_is_taken_runs_again_without_a_retry(project, slurm, login, how, nodes):
     project.write("train.py", CHECKPOINTING)
-    project.config("python3 train.py", machines=[login.machine(slurm={"partition": "gpu"})], gpus=1, nodes=nodes)
+    project.config(
+        "python3 train.py",
+        machines=[login.machine(slurm={"partition": "gpu"})],
+        gpus=1,
+        nodes=nodes,
+    )
     run = project.start()
     until(lambda: len(project.clock("start")) == nodes)
     [job] = slurm.queue()
@@ -65,7 +70,7 @@ def test_trials_survive_a_cut_and_a_dead_dispatcher(project, slurm, login):
         run.kill()
         run.wait()
         resumed = project.start("resume", project.run_dir)
-        until(lambda: "/" in resumed.said() or project.status()["state"] == "running")
+        until(lambda: project.status()["state"] == "running")
         project.open_gate()
         assert resumed.wait(60) == 0, resumed.said()
     assert outcomes(project) == [("succeeded", 1)] * 2

@@ -1,12 +1,21 @@
 """Sweeps through a real Slurm, reached over OpenSSH."""
 
 import json
+import os
 import re
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
+from tests.support.needs import ROOT
 from tests.support.sshd import sshd
+from tests.support.sweeps import as_keys
 from tests.support.waiting import until
 
+EXAMPLE = ROOT / "examples" / "slurm" / "config.yml"
 PRINT_VARIABLES = "python3 -c 'import json, os; print(json.dumps(dict(os.environ)))'"
 
 
@@ -30,6 +39,25 @@ def test_a_sweep_shares_few_jobs_and_gives_them_back(project, slurm, login):
     assert re.search(r"Slurm job \d+ started on n[12]", said)
     assert "has ended" not in said
     assert not list(Path(machine.work_dir).glob("runs/*/attempts/*/*"))
+    project.call("fetch", project.run_dir, 5)
+    assert (project.run_dir / "trials/5/artifacts/out.txt").read_text() == project.log(5)
+
+
+def test_the_example_with_slurm_only_on_a_login_shells_path(project, slurm, tmp_path):
+    bare = tmp_path / "bin"
+    bare.mkdir()
+    for program in ("sh", "bash", "env", "cut", "cat", "id"):
+        (bare / program).symlink_to(shutil.which(program))
+    (bare / "python3").symlink_to(os.path.realpath(sys.executable))
+    with sshd(env={"PATH": bare}) as server:
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in slurm.env.items()]
+        (server.home / ".profile").write_text("\n".join(["printf 'Welcome '", *exports]))
+        config = YAML(typ="safe").load(EXAMPLE)
+        config["machines"][0] |= as_keys(server.machine())
+        keys = {"code": str(EXAMPLE.parent / config["code"]), "trials": 2}
+        project.config(**config | keys)
+        project.run()
+    assert [0 < row["value"] <= 1 for row in project.export()] == [True, True]
 
 
 def test_trials_use_only_what_slurm_granted(project, slurm, login):

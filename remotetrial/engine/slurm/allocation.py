@@ -48,6 +48,17 @@ class Allocation:
     def state(self) -> str | None:
         return self.listing.state if self.listing else None
 
+    @property
+    def ending(self) -> str:
+        """Slurm forgets a job some minutes after its end."""
+        return f" ({self.state})" if self.state else ""
+
+    def autopsy(self, log: str | None) -> str:
+        text = f"job {self.id} ended before it was ready{self.ending}"
+        if log is None:
+            return f"{text}, and wrote no log. `work_dir` must be on a disk that the nodes share"
+        return f"{text}: {log}" if log else text
+
     def place(self, node: int) -> str:
         """Names a node's files and sockets. Unlike the id, it is known before `sbatch` runs."""
         return f"{self.name}.{node}"

@@ -15,7 +15,6 @@ from ...model.machine import Machine
 from ...model.results import Event
 from ...scheduler import Elastic, MachineSet, SetAside
 from ...transport import Transport
-from ...transport.buffered import printable
 from ..host import Host
 from ..jobs import Job
 from ..run import Run
@@ -35,7 +34,6 @@ LINGER = 30.0  # for how long a job with no trial waits for its dispatcher to co
 _SUBMIT_PAUSE = 30.0
 _GOODBYE = 15.0
 _HURRIED_GOODBYE = 2.0
-_FINDING = "asking Slurm for a job"
 
 
 class Owner(Protocol):
@@ -140,14 +138,14 @@ class Cluster:
             texts[3:] = [f"and {len(texts) - 3} more"]
         texts += filter(None, [self._queue.complaint, self._setback and self._setback[1]])
         texts += self._prospects.refused.values()
-        return "; ".join(texts) or ("" if self.allocations else _FINDING)
+        return "; ".join(texts) or ("" if self.allocations else "asking Slurm for a job")
 
     # Deciding
 
     def tend(self) -> None:
         """Call it about once a second."""
         for allocation in self.allocations:
-            self._judge(allocation)
+            self._prospects.judge(allocation, self._fleet.jobs, self._run.scheduler)
         now, wanted = time.monotonic(), self._plan()
         for allocation in self.allocations:
             if allocation in wanted.needed or self._is_busy(allocation):
@@ -172,23 +170,6 @@ class Cluster:
         live = [each for each in self.allocations if not each.over]
         wanted = plan(self.login.machine, waiting, live, spare, refused)
         return Plan() if self.login.draining or self._closing else wanted
-
-    def _judge(self, allocation: Allocation) -> None:
-        """Notes whether the job turned out able to run the trials that it is large enough for."""
-        nodes = allocation.nodes
-        if allocation.leaving or not nodes or any(node.state != "up" for node in nodes):
-            return
-        for number, job in self._fleet.jobs.items():
-            if number in allocation.judged or not allocation.size.holds(job.request):
-                continue
-            misfits = (self._run.scheduler.misfit(node.name, job.request) for node in nodes)
-            if misfit := next(filter(None, misfits), None):
-                allocation.judged.add(number)
-                allocation.unfit.add(number)
-                self._prospects.misfit(number, misfit)
-            elif all(_is_ready(node, job) for node in nodes):
-                allocation.judged.add(number)
-                self._prospects.suited(number)
 
     def _is_busy(self, allocation: Allocation) -> bool:
         return any(map(self._fleet.is_busy, allocation.nodes))
@@ -322,7 +303,8 @@ class Cluster:
             if allocation.to_json() != before:
                 self._fleet.save_allocations()
         if barren:  # counted once, since one long cut ends all idle jobs together
-            await self._explain(barren)
+            log = await self._login.read_log(barren.name)
+            self._prospects.barren(self._fleet.jobs, barren.autopsy(log))
 
     def _follow(self, allocation: Allocation, listing: Listing) -> None:
         if allocation.leaving:
@@ -352,19 +334,9 @@ class Cluster:
         allocation.over = True
         self._give_back(allocation)
         if unasked:
-            self._say(f"Slurm job {allocation.id} has ended{_how(allocation)}.")
+            self._say(f"Slurm job {allocation.id} has ended{allocation.ending}.")
         taken_away = allocation.state in (None, "CANCELLED", "PREEMPTED")
         return bool(unasked and not taken_away and not allocation.judged)
-
-    async def _explain(self, allocation: Allocation) -> None:
-        log = commands.log_path(self._login.folder, allocation.name)
-        answer = await self._login.run(["tail", "-c", "1000", log])
-        reason = f"job {allocation.id} ended before it was ready{_how(allocation)}"
-        if answer.complaint:
-            reason += ", and wrote no log. `work_dir` must be on a disk that the nodes share"
-        elif said := printable(answer.output):
-            reason += f": {'; '.join(said.splitlines()[-5:])}"
-        self._prospects.barren(self._fleet.jobs, reason)
 
     # Closing
 
@@ -395,11 +367,3 @@ class Cluster:
                 f"Idle jobs end by themselves, and `remotetrial stop {self._run.id}` cancels them."
             )
         await self.login.aclose(dismiss=not self._run.fault)
-
-
-def _is_ready(node: Node, job: Job) -> bool:
-    return bool(node.ready.get(job.number) and (node.reading or job.request.gpus == 0))
-
-
-def _how(allocation: Allocation) -> str:
-    return f" ({allocation.state})" if allocation.state else ""

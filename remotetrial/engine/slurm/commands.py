@@ -111,7 +111,7 @@ def log_path(folder: str, name: str) -> str:
 
 
 def read_id(output: str) -> str | None:
-    found = re.findall(r"(?m)^(\d+)(?:;\S*)?$", output)
+    found = re.findall(r"(?m)(?:^| )(\d+)(?:;\S*)?$", output)
     return found[-1] if found else None
 
 

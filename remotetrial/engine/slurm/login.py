@@ -14,7 +14,7 @@ from ...transport import Transport
 from ...transport.buffered import printable
 from ..host import Host
 from ..run import Run
-from .commands import PREFIXES
+from .commands import PREFIXES, log_path
 
 _PATIENCE = 60.0
 
@@ -92,6 +92,11 @@ class Login:
         except MachineError as error:
             return str(error)
         return None
+
+    async def read_log(self, job_name: str) -> str | None:
+        """The last lines of a job's log, or None if it has none."""
+        answer = await self.run(["tail", "-c", "1000", log_path(self.folder, job_name)])
+        return None if answer.complaint else "; ".join(printable(answer.output).splitlines()[-5:])
 
     async def run(self, argv: Sequence[str], text: str = "") -> Answer:
         return await self._ask([*self._prefix, *argv], text)

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+
+from ...scheduler import Scheduler
+from ..jobs import Job
+from .allocation import Allocation, Node
 
 TRIES = 3
 
@@ -17,12 +21,29 @@ class Prospects:
         self._misfits: Counter[int] = Counter()
         self._barren = 0
 
-    def suited(self, job: int) -> None:
+    def judge(self, allocation: Allocation, jobs: Mapping[int, Job], scheduler: Scheduler) -> None:
+        """Notes whether it turned out able to run the trials that it is large enough for."""
+        nodes = allocation.nodes
+        if allocation.leaving or not nodes or any(node.state != "up" for node in nodes):
+            return
+        for number, job in jobs.items():
+            if number in allocation.judged or not allocation.size.holds(job.request):
+                continue
+            misfits = (scheduler.misfit(node.name, job.request) for node in nodes)
+            if misfit := next(filter(None, misfits), None):
+                allocation.judged.add(number)
+                allocation.unfit.add(number)
+                self._misfit(number, misfit)
+            elif all(_is_ready(node, job) for node in nodes):
+                allocation.judged.add(number)
+                self._suited(number)
+
+    def _suited(self, job: int) -> None:
         self._proven.add(job)
         self._barren = self._misfits[job] = 0
         self.refused.pop(job, None)
 
-    def misfit(self, job: int, reason: str) -> None:
+    def _misfit(self, job: int, reason: str) -> None:
         """Where another allocation did suit, only this node may be at fault."""
         self._misfits[job] += 1
         if job not in self._proven or self._misfits[job] >= TRIES:
@@ -44,3 +65,7 @@ class Prospects:
         if jobs and len(self.refused) == len(jobs):
             return " ".join(dict.fromkeys(self.refused.values()))
         return None
+
+
+def _is_ready(node: Node, job: Job) -> bool:
+    return bool(node.ready.get(job.number) and (node.reading or job.request.gpus == 0))

@@ -1,0 +1,26 @@
+"""The rate at which Slurm is asked."""
+
+import types
+
+import pytest
+
+from remotetrial.engine.slurm import queue
+from remotetrial.engine.slurm.login import Answer
+
+
+@pytest.mark.parametrize(("waiting", "most"), [(True, 200), (False, 60)])
+async def test_questions_thin_out_in_an_hour_without_news(monkeypatch, waiting, most):
+    clock = types.SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(queue, "time", clock)
+    asked = []
+
+    async def run(_):
+        asked.append(clock.now)
+        return Answer("", None)
+
+    watch = queue.Queue(types.SimpleNamespace(run=run), "ours-", lambda: None)
+    while clock.now < 3600:
+        await watch.ask()
+        clock.now += watch.due_in(waiting=waiting)
+    assert asked[:3] == [0, 1, 2]
+    assert 30 < len(asked) <= most
