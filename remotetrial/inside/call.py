@@ -10,6 +10,7 @@ import os
 import pickle
 import sys
 
+from .standins import MARKER
 from .trial import params, report
 
 TYPE_CHECKING = False
@@ -87,7 +88,7 @@ class _Objects:
 def _cloudpickle() -> ModuleType:
     """The copy that wrote the pickle: an installed one may be too old to read it."""
     if "cloudpickle" not in sys.modules:
-        library = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        library = next((p for p in sys.path if os.path.exists(os.path.join(p, MARKER))), ".")
         sys.path.insert(0, os.path.join(library, "fallback"))
         try:
             __import__("cloudpickle")

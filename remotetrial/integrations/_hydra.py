@@ -16,6 +16,7 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict, read_write
 
 from ..config import read_trial
+from ..dispatcher import outcomes
 from ..dispatcher.keys import TrialKeys
 from ..dispatcher.pickling import Invocation
 from ..dispatcher.trial import Ticket
@@ -68,7 +69,10 @@ class Sweep:
 
     def _collect(self, config: DictConfig, ticket: Ticket) -> JobReturn:
         ticket.over.block()
-        outputs = ticket.session.folder.trial(ticket.record().number) / "artifacts"
+        result, run = ticket.record(), ticket.session.folder
+        if result.state == "failed" and not result.attempts:  # no machine can run such a job
+            raise outcomes.failure(run, result)
+        outputs = run.trial(result.number) / "artifacts"
         if outputs.is_dir():
             shutil.copytree(outputs, self._folder, dirs_exist_ok=True, copy_function=shutil.move)
             shutil.rmtree(outputs)

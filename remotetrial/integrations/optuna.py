@@ -178,10 +178,11 @@ class _Optimization:
         self._open.remove(entry)
         frozen = self._study.tell(entry.trial, values, TrialState.FAIL if error else state)
         _announce(frozen, result.machine, error)
-        # One trial cancelled from outside is no reason to end the study. A closed pool is.
+        # One trial cancelled from outside is no reason to end the study. A closed pool is, and so
+        # is a trial that no machine would start.
         if result.state == "cancelled":
             self._session.call(self._session.engine.check_open)
-        elif error and not isinstance(error, self._catch):
+        elif error and not (result.attempts and isinstance(error, self._catch)):
             raise error
         for callback in self._callbacks:
             callback(self._study, frozen)

@@ -74,13 +74,8 @@ def test_the_example(kernel, machines_file, hosts):
 
 @pytest.mark.parametrize("page", ["docs/python.md", "README.md"])
 def test_the_lines_in_the_docs(kernel, machines_file, page):
-    def snippets(name):
-        blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / name).read_text())
-        return [block for block in blocks if "to_dataframe" in block]
-
-    if page == "README.md" and snippets(page)[:1] == snippets("docs/python.md")[:1]:
-        return
-    snippet = snippets(page)[0]
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
+    snippet = next(block for block in blocks if "to_dataframe" in block)
     assert len(snippet.splitlines()) <= 10
     table = kernel.value(snippet.replace('["gpu1", "gpu2"]', repr(str(machines_file))))
     kernel.run("pool.close()")

@@ -79,8 +79,9 @@ def test_a_failed_job_shows_its_traceback_and_spares_the_others(app, tmp_path):
     assert sorted(path.parent.name for path in tmp_path.glob("code/out/*/made.txt")) == ["0", "1"]
 
 
-def test_a_wrong_setting_gets_no_traceback(app):
-    ran = app("hydra.launcher.gpus=many")
+@pytest.mark.parametrize("gpus", ["many", 9])
+def test_a_wrong_setting_gets_no_traceback(app, gpus):
+    ran = app(f"hydra.launcher.gpus={gpus}")
     assert ran.returncode == 1 and "`gpus`" in ran.stderr and "Traceback" not in ran.stderr
 
 

@@ -150,6 +150,8 @@ def test_failures_retries_and_callbacks(pool):
         optimize(study, objective, pool, n_jobs=2)
     optimize(study, objective, pool, 0)
     assert len(study.trials) == 3
+    with pytest.raises(rt.TrialError, match="9 GPUs"):
+        optimize(study, objective, pool, catch=Exception, gpus=9)
 
 
 @pytest.mark.parametrize("cause", [ZeroDivisionError, KeyboardInterrupt, rt.RunError])
