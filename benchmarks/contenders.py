@@ -16,6 +16,9 @@ from . import network
 from .lab import PATH, Lab
 from .results import US, Absent
 
+NUMBER = "{{n}}"
+"""In a program's arguments, each trial's own number."""
+
 _DRIVERS = Path(__file__).with_name("drivers")
 
 
@@ -35,7 +38,7 @@ Contender: TypeAlias = Callable[[Lab, Work], list[str]]
 def xargs(lab: Lab, work: Work, *, shell: bool = False) -> list[str]:
     """On this side of the network, with nothing to record: the limit."""
     argv = ["sh", "-c", shlex.join(work.argv)] if shell else work.argv
-    return ["xargs", f"-P{work.slots}", "-a", _numbers(lab, work), "-I@@", *argv]
+    return ["xargs", f"-P{work.slots}", "-a", _numbers(lab, work), f"-I{NUMBER}", *argv]
 
 
 def _numbers(lab: Lab, work: Work) -> str:
@@ -48,8 +51,8 @@ def ours(lab: Lab, work: Work, transport: str = "asyncssh", **keys: Any) -> list
     config = {
         "command": shlex.join(work.argv),
         "gpus": 0,
-        "space": {"lr": {"loguniform": [1e-5, 1e-1]}},
-        "search": "random",
+        "space": {"n": {"int": [0, work.count - 1]}},
+        "search": "grid",
         "trials": work.count,
         "slots": work.slots,
         "machines": [{"host": alias, "transport": transport} for alias in lab.servers],
@@ -68,7 +71,8 @@ def parallel(lab: Lab, work: Work) -> list[str]:
         raise Absent("install the system's package `parallel`")
     sharing = f"-oControlMaster=auto -oControlPath={lab.folder}/master -oControlPersist=60"
     login = ["--ssh", f"ssh -F {lab.ssh_config} {sharing}", "--sshlogin", f"{work.slots}/gpu0"]
-    return ["parallel", *login, "-a", _numbers(lab, work), "-N0", shlex.join(work.argv)]
+    line = shlex.join(work.argv).replace(NUMBER, "{#}")
+    return ["parallel", *login, "-a", _numbers(lab, work), "-N0", line]
 
 
 def _peer(home: Path, package: str, lab: Lab, work: Work) -> list[str]:

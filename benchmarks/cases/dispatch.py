@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from ..contenders import ON_GPUS, Contender, Work, ours, peers, xargs
+from ..contenders import NUMBER, ON_GPUS, Contender, Work, ours, peers, xargs
 from ..lab import Lab
 from ..options import Options
 from ..results import US, Table, Target, Unmeasured
@@ -21,7 +21,7 @@ _QUEUE = 200  # HyperQueue sends tasks ahead only when many wait
 
 def no_ops(lab: Lab, count: int) -> Work:
     """Each trial makes an empty file, whose time the kernel notes."""
-    return Work(["mktemp", "-p", str(lab.board)], count, slots=2)
+    return Work(["touch", f"{lab.board}/{NUMBER}"], count, slots=2)
 
 
 def no_op_times(lab: Lab, count: int) -> list[float]:

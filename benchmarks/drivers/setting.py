@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 
 work = types.SimpleNamespace(**json.loads(sys.argv[1]))
+commands = [[word.replace("{{n}}", str(n)) for word in work.argv] for n in range(work.count)]
 
 
 def over_ssh(argv):

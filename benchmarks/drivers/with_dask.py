@@ -4,7 +4,7 @@ import subprocess
 
 import dask
 from distributed import Client, SSHCluster
-from setting import idle_if_asked, work
+from setting import commands, idle_if_asked, work
 
 dask.config.set({"distributed.scheduler.worker-saturation": "inf"})
 cluster = SSHCluster(
@@ -15,5 +15,5 @@ cluster = SSHCluster(
     worker_class="distributed.Worker",
 )
 client = Client(cluster)
-client.gather(client.map(subprocess.check_call, [work.argv] * work.count, pure=False))
+client.gather(client.map(subprocess.check_call, commands, pure=False))
 idle_if_asked()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hyperqueue import Job, LocalCluster
 from hyperqueue.cluster import WorkerConfig
-from setting import idle_if_asked, over_ssh, work
+from setting import commands, idle_if_asked, over_ssh, work
 
 ACCESS = "hq-current/access.json"
 server, worker = Path(work.folder, "server"), Path(work.folder, "worker")
@@ -29,8 +29,8 @@ if sys.argv[2:] == ["worker"]:
 cluster = LocalCluster(str(server))
 over_ssh([sys.executable, *sys.argv, "worker"])
 job = Job()
-for _ in range(work.count):
-    job.program(work.argv, cwd=work.folder, stdout=None, stderr=None)
+for argv in commands:
+    job.program(argv, cwd=work.folder, stdout=None, stderr=None)
 client = cluster.client()
 client.wait_for_jobs([client.submit(job)])
 idle_if_asked()

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from setting import idle_if_asked, over_ssh, work
+from setting import commands, idle_if_asked, over_ssh, work
 
 variables = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -32,5 +32,5 @@ def run(argv):
 
 
 ray.init(head, _node_ip_address=work.near, log_to_driver=False)
-ray.get([run.remote(work.argv) for _ in range(work.count)])
+ray.get([run.remote(argv) for argv in commands])
 idle_if_asked()

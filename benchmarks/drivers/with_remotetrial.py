@@ -2,11 +2,11 @@
 
 import shlex
 
-from setting import idle_if_asked, work
+from setting import commands, idle_if_asked, work
 
 import remotetrial
 
 with remotetrial.Pool([remotetrial.Machine("gpu0", slots=work.slots)]) as pool:
-    for trial in [pool.submit(shlex.join(work.argv), gpus=1) for _ in range(work.count)]:
+    for trial in [pool.submit(shlex.join(argv), gpus=1) for argv in commands]:
         trial.result()
     idle_if_asked()

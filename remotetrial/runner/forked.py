@@ -121,15 +121,16 @@ def _run(words: list[str]) -> int:
     """Gives the exit status, or the negated signal to die of."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main)["__builtins__"] = sys.modules["builtins"]
+    path = os.path.abspath(words[0]) if sys.hexversion >= 0x3090000 else words[0]
     try:
         if words[0] == "-m":
             _enter(["-m", *words[2:]], os.getcwd())
             _run_module(words[1], alter_argv=True)
         elif os.path.isdir(words[0]):
-            _enter(words, os.path.abspath(words[0]), even_if_unsafe=True)
+            _enter(words, path, even_if_unsafe=True)
             _run_module("__main__", alter_argv=False)
         else:
-            path = main.__file__ = os.path.abspath(words[0])
+            main.__file__ = path
             _enter(words, os.path.dirname(os.path.realpath(path)))
             with open(path, "rb") as script:
                 code = compile(script.read(), path, "exec", dont_inherit=True)
@@ -183,8 +184,8 @@ def _shut_down(preloaded: set[str], preloaded_files: list[io.IOBase]) -> None:
 def _files() -> list[io.IOBase]:
     """Those made since the last `gc.freeze`, each before any that it may write into."""
     found = [each for each in gc.get_objects() if issubclass(type(each), _FILE)]
-    depths = {io.TextIOWrapper: 0, io.BufferedWriter: 2, io.BufferedRandom: 2, io.FileIO: 3}
-    return sorted(found, key=lambda file: depths.get(type(file), 1))
+    depths = {"TextIOWrapper": 0, "BufferedWriter": 2, "BufferedRandom": 2, "FileIO": 3}
+    return sorted(found, key=lambda file: depths.get(type(file).__name__, 1))
 
 
 def _flush(files: Iterable[io.IOBase]) -> None:

@@ -58,7 +58,8 @@ def main() -> None:
 
 def outside_modules(root: str, names: list[str]) -> list[str]:
     """Those of `names` that are not under `root`, and those that the others lead to."""
-    queue, read, found = list(names), set(), {}
+    queue, found = list(names), {}
+    read: set[str] = set()
     for name in queue:
         parts = name.split(".")
         top = os.path.join(root, parts[0])

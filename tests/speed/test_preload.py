@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import remotetrial as rt
 from tests.speed.conftest import outcome
-from tests.support.needs import need
+from tests.support.needs import need, python
 from tests.support.sshd import hosts
 from tests.support.waiting import until
 
@@ -118,7 +119,9 @@ COMMANDS = [
 ]
 
 
-def test_a_fork_does_what_a_fresh_python_does(project, pool_for):
+@pytest.mark.parametrize("version", [None, "3.8", "3.13"])
+def test_a_fork_does_what_a_fresh_python_does(project, pool_for, version):
+    machines = version and [rt.Machine(path=os.path.dirname(python(version)))]
     for name, text in SCRIPTS.items():
         project.write(f"{name}_.py", text)
     for name in ("about", "__main__"):
@@ -131,15 +134,15 @@ def test_a_fork_does_what_a_fresh_python_does(project, pool_for):
     project.write("sets_up.py", sets_up)
 
     def behaviour(folder, **keys):
-        pool, found = pool_for(dir=folder, **keys), {}
+        pool, found = pool_for(machines, dir=folder, **keys), {}
         forked = pool.submit("python forked.py").result().value
         for command, trial in [(each, pool.submit(each)) for each in COMMANDS]:
             result, logs = outcome(trial), folder / f"trials/{trial.number}"
             streams = [path.read_text() for path in sorted(logs.glob("std*.log"))]
-            found[command] = result.exit_code, [re_root(text) for text in streams]
+            found[command] = result.exit_code, [without_folders(text) for text in streams]
         return forked, found
 
-    def re_root(text):
+    def without_folders(text):
         return [line.rpartition("/")[2] if "File " in line else line for line in text.split("\n")]
 
     _, cold = behaviour(project.home / "cold")
