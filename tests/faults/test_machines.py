@@ -159,7 +159,7 @@ def test_what_fails_everything_is_set_aside(project, box, broken, gpus, keys):
         f"{WORKS} && echo v={{{{x}}}}", machines=machines, metric_pattern="v=(.*)", **keys
     )
     said = project.run().said
-    assert f"{broken if broken != 'yes' else 0} of {bad.name} is set aside" in said
+    assert f"{broken.replace('yes', '')} of {bad.name} is set aside" in said
     assert set(states(project)) == {"succeeded"}
 
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.faults.lab import ends, grid, hook, is_alive, kill, results, started, states
+from tests.support.sweeps import as_keys
 from tests.support.waiting import until
 
 KILLER = """
@@ -86,12 +87,17 @@ def test_death_at_each_step_from_journal_to_acknowledgement(project, box, step):
         assert (project.run_dir / f"trials/{row.number}/artifacts/model").read_text() == f"{x}\n"
 
 
-def test_resume_adopts_live_trials_collects_ended_ones_and_is_alone(project, box):
+@pytest.mark.parametrize("search", [{"name": "random"}, {"name": "tpe", "n_startup_trials": 1}])
+def test_resume_adopts_live_trials_collects_ended_ones_and_is_alone(project, box, search):
     one = box(gpus=2)
-    space = {"x": {"uniform": [0, 1]}}
-    search = {"name": "random", "seed": 1}
     project.config(
-        "python clocked.py gate", machines=[one.machine], space=space, search=search, trials=5
+        "python clocked.py gate; echo {{x}}",
+        machines=[one.machine],
+        space={"x": {"uniform": [0, 1]}},
+        search={**search, "seed": 1},
+        metric_pattern=".+",
+        goal="minimize",
+        trials=5,
     )
     run = project.start()
     started(project, 2)
@@ -170,12 +176,11 @@ def test_retry_failed_runs_only_those_on_the_fixed_code(project):
 
 def test_a_detached_run_gains_and_drains_machines_and_stops(project, box):
     old, new = box(), box()
-    project.config("python clocked.py gate", machines=[new.machine], space=grid(4))
-    listed = json.dumps(json.loads((project.code / "config.yml").read_text())["machines"])
+    (project.home / "new.yml").write_text(json.dumps([as_keys(new.machine)]))
     project.config("python clocked.py gate", machines=[old.machine], space=grid(4))
     assert "in the background" in project.run("--detach").said
     started(project, 1)
-    project.call("set", project.run_dir, f"machines={listed}")
+    project.call("set", project.run_dir, "machines=new.yml", cwd=project.home)
     started(project, 2)
     project.open_gate(0)
     until(lambda: not old.processes())

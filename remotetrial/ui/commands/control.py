@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import json
+import os
 import time
 from argparse import Namespace
 
@@ -12,6 +14,7 @@ from ...record import Journal, Reader, RunFolder, inbox
 from ..text import complain, say
 
 _PATIENCE = 90.0
+_LISTS = (".yml", ".yaml", ".json")
 
 
 def stop(arguments: Namespace) -> int:
@@ -90,5 +93,13 @@ def change(arguments: Namespace) -> None:
         raise ConfigError(
             f"The run in {folder.path} is not running. Use `remotetrial resume --set KEY=VALUE`."
         )
-    inbox.ask(folder, {"op": "set", "changes": changes})
+    inbox.ask(folder, {"op": "set", "changes": list(map(_from_here, changes))})
     say("Changed.")
+
+
+def _from_here(change: str) -> str:
+    """The dispatcher would look for a file of machines in the folder where it was started."""
+    key, _, value = change.partition("=")
+    if key.lower() == "machines" and value.endswith(_LISTS) and os.path.isfile(value):
+        return f"{key}={json.dumps(os.path.abspath(value), ensure_ascii=False)}"
+    return change
