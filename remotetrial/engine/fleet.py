@@ -97,6 +97,7 @@ class Fleet:
         for name, cluster in self._clusters.items():
             if name in plain or name not in wanted:
                 cluster.drain()
+            cluster.login.name = f"{name} (Slurm)" if name in plain else name
 
     def epoch(self) -> tuple[int, int]:
         return self._generation, next(self._connections)

@@ -116,6 +116,22 @@ def test_stop_empties_the_queue(project, slurm, login, dispatcher):
     assert not project.clock("end")
 
 
+def test_a_login_node_turned_plain_lets_its_job_finish(project, slurm):
+    project.environ |= slurm.env | {"PATH": project.environ["PATH"]}
+    machines = [{"host": "local", "slurm": {}}]
+    project.config("python3 clocked.py gate", machines=machines, gpus=0, space={"x": [0, 1]})
+    run = project.start()
+    until(lambda: project.clock("start"))
+    [job] = slurm.queue()
+    project.call("set", project.run_dir, "machines=[local]")
+    until(lambda: len(project.clock("start")) == 2)
+    project.open_gate()
+    assert run.wait(60) == 0
+    assert [row["machine"] for row in project.export()] == [f"local/{job}", "local"]
+    assert "Trying again" not in run.said()
+    assert not slurm.queue()
+
+
 def test_a_job_is_found_again_when_the_answer_of_sbatch_is_lost(project, slurm, tmp_path):
     lossy = tmp_path / "bin" / "sbatch"
     lossy.parent.mkdir()

@@ -40,6 +40,7 @@ class Login:
         self.folder = ""  # the run's own, under `work_dir`
         self.python = ""
         self._run = run
+        self._place = f"{name}/login"  # the same machine may be on its way in or out as a plain one
         self._transport = transport
         self._epoch = epoch
         self._on_connect = on_connect
@@ -48,7 +49,7 @@ class Login:
 
     async def _connect(self) -> Link:
         await self._transport.aclose()  # a connection that fell silent may still look open
-        return await self.attach(self.call(self.host.name))
+        return await self.attach(self.call(self._place))
 
     def connected(self, host: Host, link: Link) -> None:
         self.folder = f"{link.hello['work_dir']}/runs/{self._run.id}"
