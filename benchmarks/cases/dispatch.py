@@ -15,7 +15,8 @@ from ..results import US, Table, Target, Unmeasured
 
 XARGS, XARGS_SH, SSH = "local xargs", "local xargs with sh -c", "ssh host true"
 _WARM_UP = 0.2  # the share of trials that do not count
-_SLOW = {"GNU parallel": (12, 75), "Ray": (1, 25)}  # so many times fewer trials: near, and far
+# So many times fewer trials, without a delay and with one, so that a sample takes a few seconds.
+_SLOW = {"GNU parallel": (12, 50), "Ray": (1, 25), "HyperQueue": (1, 3)}
 _QUEUE = 200  # HyperQueue sends tasks ahead only when many wait
 
 
