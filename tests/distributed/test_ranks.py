@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from tests.distributed.networks import ADDRESSES, two_networks
+from tests.support.relay import Relay
 from tests.support.sweeps import Project, processes_with
 from tests.support.waiting import until
 
@@ -107,6 +108,22 @@ def test_resume_adopts_all_ranks_and_stop_ends_them_all(project, pair):
         ("waiting", 1),
     ]
     assert not any(os.path.exists(f"/proc/{note['pid']}") for note in project.clock("start"))
+
+
+def test_a_lost_machine_costs_the_whole_attempt_and_no_retry(project, pair):
+    with Relay(pair[1].port) as relay:
+        machines = [pair[0], relay.before(pair[1])]
+        project.config("python3 clocked.py gate", machines=machines, nodes=2, lost_after="2s")
+        run = project.start()
+        until(lambda: len(project.clock("start")) == 2)
+        relay.refuse()
+        relay.cut()
+        until(lambda: "runs again" in run.said())
+        relay.accept()
+        until(lambda: len(project.clock("start")) == 4)
+        project.open_gate()
+        assert run.wait(60) == 0, run.said()
+    assert [note["attempt"] for note in project.clock("end")] == [2, 2]
 
 
 def test_runs_that_want_the_same_machines_all_finish(project, pair, tmp_path):

@@ -81,6 +81,8 @@ def test_trials_survive_a_cut_and_a_dead_dispatcher(project, slurm, login):
 
 def test_a_job_ends_without_its_dispatcher_and_its_results_keep(project, slurm, login, hurried):
     hurried(LINGER=1)
+    for gpus in slurm.gpus.values():  # as in a job without GPUs, where cgroups hide them
+        gpus.fail("No devices were found", 6)
     project.config(
         "python3 clocked.py gate && echo value=7 | tee {{output_dir}}/model",
         machines=[login.machine(slurm={"partition": "gpu"})],

@@ -72,6 +72,8 @@ class Cluster:
             self.call("scancel", *jobs)
             until(lambda: not self.queue())
         (self.folder / "calls").write_text("")
+        for gpus in self.gpus.values():
+            gpus.recover()
 
 
 @contextlib.contextmanager
