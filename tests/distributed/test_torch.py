@@ -72,9 +72,11 @@ def test_twenty_trials_meet_through_files_in_one_folder(project, pair, tmp_path)
 
 
 def test_torchrun_as_the_command(project, pair):
-    shutil.copy(EXAMPLE / "train.py", project.code)
+    project.write("train.py", (EXAMPLE / "train.py").read_text().replace("if rank == 0", "if True"))
     project.config("torchrun --nproc-per-node 2 train.py", machines=pair, nodes=2, gpus=2)
     project.run()
-    assert project.export()[0]["value"] < 0.01
+    [row] = project.export()
+    assert row["value"] < 0.01
+    assert len(row["intermediate"]) == 1
     assert "rank 1 of 4" in project.log(0)
     assert "rank 3 of 4" in project.log(0, "stdout.rank1")

@@ -28,5 +28,7 @@ def test_jobs_that_cannot_start_a_runner_are_not_asked_for_endlessly(project, sl
     python.chmod(0o755)
     project.environ |= slurm.env
     project.config(machines=[{"host": "local", "python": str(python), "slurm": {}}])
-    assert "3 jobs in a row" in project.run(expect=1).said
+    said = project.run(expect=1).said
+    assert "3 jobs in a row" in said
+    assert "(FAILED): No Python 3.8 or later on" in said
     assert slurm.calls("sbatch") == 3

@@ -83,14 +83,19 @@ def test_a_local_login_node_and_a_job_without_gpus(project, slurm):
         "SQUEUE_PARTITION": "urgent",
         "SLURM_JOB_ID": "999999",
     }
+    python = project.home / "my python"
+    python.write_text(f'#!/bin/sh\nWRAPPED=$SLURM_JOB_ID exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    paths = {"work_dir": "~/50% 'odd'", "python": "~/my python"}
     project.config(
         f"python3 clocked.py 2 && {PRINT_VARIABLES}",
-        machines=[{"host": "local", "work_dir": "~/50% 'odd'", "slurm": {"cpus_per_job": 2}}],
+        machines=[{"host": "local", **paths, "slurm": {"cpus_per_job": 2}}],
         space={"x": [1, 2, 3, 4]},
     )
     project.run()
     seen = json.loads(project.log(0))
     assert (seen["CUDA_VISIBLE_DEVICES"], seen["NVIDIA_VISIBLE_DEVICES"]) == ("", "void")
+    assert seen["WRAPPED"] == seen["SLURM_JOB_ID"] != "999999"
     assert project.most_at_once() == {None: 2}
 
 

@@ -253,7 +253,7 @@ class Cluster:
             {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
             for node in range(size.nodes)
         ]
-        pythons = [login.python] if machine.python else [login.python, "python3"]
+        pythons = [machine.python] if machine.python else [login.python, "python3"]
         argv = commands.sbatch(settings(machine), size, allocation.name, login.folder)
         answer = await login.run(argv, batch_script(calls, pythons))
         self._run.log.debug("sbatch", argv=argv, answer=answer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -20,7 +21,7 @@ _ON_EACH_NODE = "srun --overlap --export=ALL --cpu-bind=none --mpi=none --kill-o
 
 def batch_script(calls: Sequence[Message], pythons: Sequence[str]) -> str:
     """Starts one runner for each call, each on its own node, with the first Python that works."""
-    start = shlex.join(["sh", "-c", _FIND_PYTHON, "sh", *pythons])
+    start = " ".join(["sh -c", shlex.quote(_FIND_PYTHON), "sh", *map(_path, pythons)])
     lines = [
         "#!/bin/sh",
         f"exec {_ON_EACH_NODE if len(calls) > 1 else ''} {start} <<'RUNNER'",
@@ -30,3 +31,9 @@ def batch_script(calls: Sequence[Message], pythons: Sequence[str]) -> str:
         "RUNNER",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _path(path: str) -> str:
+    """Quoted, but for a leading `~/` or `~user/`."""
+    home = match[0] if (match := re.match(r"~[\w.-]*/", path, re.ASCII)) else ""
+    return home + shlex.quote(path.removeprefix(home))
