@@ -4,6 +4,7 @@ import contextlib
 import functools
 import getpass
 import os
+import pwd
 import shutil
 import signal
 import socket
@@ -180,6 +181,9 @@ def _server(user, address):
             os.chown(folder / "work", user.uid, user.gid)
             server = Server(folder, address, user.name, user.home)
         else:
+            shell = pwd.getpwuid(os.getuid()).pw_shell
+            can_log_in = not shell.endswith(("nologin", "false"))
+            need("sshd", can_log_in, "run as a user who has a login shell")
             server = Server(folder, address, getpass.getuser(), folder / "home")
         server.authorize(make_key(server.key_file))
         shutil.copy(server.key_file, folder / "pinned")
