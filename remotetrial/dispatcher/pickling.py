@@ -146,16 +146,20 @@ class _Packing:
                 self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
 
     def _is_loose(self, module: types.ModuleType) -> bool:
-        """A package in a checkout may well be installed on the machines. A lone file is not."""
-        file, name = getattr(module, "__file__", None), module.__name__
-        if not file or not file.endswith(".py") or name.partition(".")[0] == "remotetrial":
+        """Lone files and the function's own package. Other checkouts may be installed there."""
+        invocation, package = self._invocation, module.__name__.partition(".")[0]
+        file = getattr(module, "__file__", None)
+        if not file or not file.endswith(".py") or package == "remotetrial":
             return False
         if _is_installed(file) or (self._code and _inside(file, self._code)):
             return False
-        function = self._invocation.function
-        own = getattr(getattr(function, "func", function), "__module__", None)
-        others = (getattr(each, "__module__", None) for each in self._invocation.parts)
-        return not module.__package__ or name == own or name in others
+        heads = (
+            getattr(each, "func", each)
+            for each in (invocation.function, *invocation.parts)
+            if callable(each)
+        )
+        own = (str(getattr(each, "__module__", "")).partition(".")[0] for each in heads)
+        return not module.__package__ or package in own
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -151,7 +151,7 @@ class Job:
                 "metric_pattern": trial.metric_pattern,
                 "metric_file": trial.metric_file,
                 "function": spec.function,
-                "python": sys.executable if own_python and not machine.slurm else None,
+                "python": sys.executable if own_python else None,
                 "compat": spec.compat,
             },
         }
@@ -167,7 +167,7 @@ class Job:
             "env": dict(env),
             "reuse": settings.reuse,
             "preload": settings.preload,
-            "local": machine.host == LOCAL,
+            "local": machine.host == LOCAL and not machine.slurm,
         }
         name = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:12]
         resolved, hidden = secrets.resolve(env)

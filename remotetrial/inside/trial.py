@@ -43,7 +43,8 @@ def report(
     it reports. What is not a number shows as a notice of the run, and the trial goes on.
     """
     path = os.environ.get("REMOTETRIAL_METRICS")
-    if not path:
+    # Every worker that torchrun starts inherits the file, and only the first speaks for the trial.
+    if not path or ("TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK", "0") != "0"):
         return
     import json
 

@@ -54,7 +54,8 @@ def test_it_runs_after_setup_and_is_retried(hosts):
             raise OSError("once")
         return os.environ["MADE"]
 
-    with rt.Pool(hosts[0], setup="export MADE=by-setup", preload=["json"]) as pool:
+    setup = f'export MADE=by-setup PATH="{Path(sys.executable).parent}:$PATH"'
+    with rt.Pool(hosts[0], setup=setup, preload=["json"]) as pool:
         result = pool.submit(flaky, retries=1, gpus=0).result()
     assert (result.value, result.attempts) == ("by-setup", 2)
 

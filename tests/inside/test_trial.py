@@ -78,3 +78,12 @@ def test_long_reports_from_many_threads_stay_whole(reports):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: rt.report(n=n, padding="x" * 50_000), range(100)))
     assert sorted(report["value"]["n"] for report in reports()) == list(range(100))
+
+
+@pytest.mark.parametrize(("rank", "reports"), [("0", True), ("1", False)])
+def test_under_torchrun_only_the_first_worker_reports(tmp_path, monkeypatch, rank, reports):
+    monkeypatch.setenv("REMOTETRIAL_METRICS", str(tmp_path / "metrics"))
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    monkeypatch.setenv("RANK", rank)
+    rt.report(1.0)
+    assert (tmp_path / "metrics").exists() == reports

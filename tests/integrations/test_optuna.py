@@ -12,6 +12,7 @@ import remotetrial as rt
 from remotetrial.inside.optuna_trial import RemoteTrial
 from remotetrial.integrations.optuna import optimize
 from tests.api.trials import gated
+from tests.support.relay import Relay
 from tests.support.waiting import until
 
 
@@ -179,3 +180,24 @@ def test_an_early_end_leaves_no_trial_open(pool, tmp_path, cause):
         signal.signal(signal.SIGINT, before)
     assert [each.state.name for each in study.trials] == ["FAIL"] * 3
     assert {each.state for each in rt.load(pool.dir).trials} <= {"failed", "cancelled"}
+
+
+def test_a_cut_loses_no_question_and_no_answer(hosts):
+    def objective(trial):
+        for step in range(4):
+            trial.report(trial.suggest_int(f"x{step}", step, step), step)
+        return trial.suggest_float("x", 0, 1)
+
+    class Cutting(optuna.samplers.RandomSampler):
+        def sample_independent(self, *arguments):
+            relay.cut()  # between a question and its answer
+            return super().sample_independent(*arguments)
+
+    study = optuna.create_study(sampler=Cutting())
+    with Relay(hosts[0].port) as relay, rt.Pool(relay.before(hosts[0])) as pool:
+        optimize(study, objective, pool, 2, concurrency=1, gpus=1)
+        assert relay.connections >= 3
+    for trial in study.trials:
+        assert trial.value == trial.params["x"]
+        assert trial.intermediate_values == {step: step for step in range(4)}
+    assert [each.attempts for each in rt.load(pool.dir).trials] == [1, 1]
