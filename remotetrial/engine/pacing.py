@@ -13,7 +13,8 @@ from .run import Run
 
 _OUR_DELAY = 0.004  # from hearing of an end to sending the next order, when busy
 _WORTH_IT = 0.01  # the share of a slot's time that waiting would waste
-_DEEPEST = 32
+_BATCH = 0.02  # further seconds of work, so that the runner can report ends in groups
+_DEEPEST = 64
 
 
 @attrs.define
@@ -36,7 +37,8 @@ class Pacing:
         pace.usual += (lasted - pace.usual) / 8
         share = (host.link.round_trip + _OUR_DELAY) / max(pace.usual, 1e-4)
         # The first to end may be one that crashed, among trials that take hours.
-        depth = 0 if share < _WORTH_IT else min(_DEEPEST, math.ceil(2 * share), pace.seen)
+        enough = math.ceil(2 * share + _BATCH / max(pace.usual, 1e-4))
+        depth = 0 if share < _WORTH_IT else min(_DEEPEST, enough, pace.seen)
         pace.seen += 1
         if depth > pace.depth or 2 * depth < pace.depth:  # each small drop would recall trials
             pace.depth = depth

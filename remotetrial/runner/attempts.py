@@ -17,7 +17,7 @@ from .children import Failure, describe
 from .environments import Environments
 from .gpu.collector import Collector, Grant, Refused
 from .keepers import Handle, Keepers
-from .layout import Layout, append_state, read_state, remove_tree
+from .layout import Layout, append_state, make_folder, read_state, remove_tree
 from .loop import Loop
 from .rendezvous import Port
 from .shipping import Shipment, Shipper, is_cut
@@ -63,6 +63,8 @@ class Attempts:
         self._all: dict[str, Attempt] = {}
         self._held: dict[str, Attempt] = {}  # booked for a trial of several machines
         self._lanes: dict[str, dict[str, Message]] = {}  # orders sent ahead, by lane and key
+        self._filled: dict[str, int] = {}  # each lane's length after its latest order
+        self.well_stocked = False  # the latest hand-over left enough orders for news to wait
         self._room_seen = -1.0
         self.running: dict[str, Attempt] = {}
         self.shipper = Shipper(send)
@@ -80,7 +82,9 @@ class Attempts:
             if self._try(order):
                 self._send({"op": "began", "key": key, "at": time.time()})
         elif any(each.state.get("lane") == order["lane"] for each in self.running.values()):
-            self._lanes.setdefault(order["lane"], {})[key] = order
+            lane = self._lanes.setdefault(order["lane"], {})
+            lane[key] = order
+            self._filled[order["lane"]] = len(lane)
         else:
             self._send({"op": "returned", "key": key})
 
@@ -293,10 +297,12 @@ class Attempts:
     def _hand_on(self, state: Message) -> str | None:
         """Gives an ended attempt's slot to the next one in its lane."""
         lane = self._lanes.get(state.get("lane", ""))
+        self.well_stocked = False
         if not lane:
             return None
         key = next(iter(lane))
         if self._try({**lane.pop(key), "gpus": state["gpus"], "cap": state["cap"]}):
+            self.well_stocked = 3 * len(lane) > 2 * self._filled[state["lane"]]
             return key
         for key in list(lane):
             self.recall(key)
@@ -385,6 +391,7 @@ class Attempts:
             with contextlib.suppress(OSError):
                 if is_cut(stream, size):
                     output = self._layout.output(attempt.key.partition(".")[0])
+                    make_folder(output)
                     os.rename(f"{attempt.files}.{stream}", f"{output}/{stream}.full.log")
                 else:
                     os.unlink(f"{attempt.files}.{stream}")

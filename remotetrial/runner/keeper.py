@@ -14,6 +14,7 @@ from collections.abc import Callable
 from . import children, folder
 from .loop import Loop
 from .peer import SocketPeer
+from .spares import Spares
 from .supervisor import Launcher, Supervisor
 
 TYPE_CHECKING = False
@@ -31,6 +32,7 @@ class Keeper:
         os.chdir(sockets)
         self._sockets = sockets
         self._launcher = launcher
+        self._spares = Spares()
         self._loop = Loop()
         self._listener = folder.listen(socket_name(os.getpid()))
         self._loop.on_readable(self._listener.fileno(), self._accept)
@@ -53,6 +55,7 @@ class Keeper:
                 self._loop.run_once()
                 self._peer.flush()
         finally:
+            self._spares.clear()
             folder.leave(self._sockets, socket_name(os.getpid()))
 
     def _accept(self) -> None:
@@ -70,7 +73,7 @@ class Keeper:
         elif message["op"] == "run":
             fds, self._peer.received = self._peer.received, []
             self._work = Supervisor(
-                self._loop, self._plan, message, fds, self._launcher, self._tell
+                self._loop, self._plan, message, fds, self._launcher, self._spares, self._tell
             )
             self._work.begin()
         elif self._work:

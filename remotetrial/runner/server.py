@@ -19,7 +19,7 @@ from .environments import Environments
 from .gpu.collector import Collector
 from .keepers import Keepers
 from .layout import Layout, on_machine
-from .loop import Loop
+from .loop import Loop, Timer
 from .peer import Peer, receive_fds
 from .store import Store
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _SILENCE = 90.0  # a dispatcher pings far more often; sshd may never notice that it is gone
 _FIRST_ATTACH = 90.0
+_GATHER = 0.02
 
 
 class Runner:
@@ -53,6 +54,7 @@ class Runner:
         self._idle_limit = _FIRST_ATTACH
         self._idle_since = time.monotonic()
         self._closing = False
+        self._gathering: Timer | None = None
         self._probing = self._waiting = False
         self._pace = ""
         self._collector = Collector(
@@ -80,12 +82,24 @@ class Runner:
                 self._loop.run_once()
             except Exception as error:
                 self._send({"op": "fault", "text": children.describe(error)})
-            if self._link:
-                self._link.flush()
+            self._flush()
         self._keepers.close()
         self._collector.close()
         with contextlib.suppress(OSError):
             os.rmdir(self._layout.attempts)
+
+    def _flush(self) -> None:
+        """While short trials are queued, many ends share one packet and one commit."""
+        if self._attempts.well_stocked:
+            self._gathering = self._gathering or self._loop.call_later(_GATHER, self._gathered)
+        elif self._link:
+            if self._gathering:
+                self._gathering.cancel()
+                self._gathering = None
+            self._link.flush()
+
+    def _gathered(self) -> None:
+        self._attempts.well_stocked, self._gathering = False, None
 
     def _is_evicting(self) -> bool:
         """A Slurm job ends with its runner, so the keepers' time to finish would end too."""

@@ -12,6 +12,7 @@ from . import children, files, layout, session, shell, tree, variables
 from .gpu.oom import ran_out_of_memory
 from .loop import Loop, Timer
 from .output import Output
+from .spares import Spares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ GRACE = 10.0  # between TERM and KILL
 _STRAGGLERS = 0.5  # lets `tee` and its like finish after the command itself
 _SUSPENSE = 1.0  # for the TERM that ended the trial to reach the keeper as well
 _POLL = 0.1
+_LONGEST_POLL = 0.5
 _DURABLE_AFTER = 1.0  # a shorter trial is cheaper to run again than to fsync
 _DEADLY = (-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
@@ -61,6 +63,7 @@ class Supervisor:
         order: Message,
         leases: Sequence[int],
         launcher: Launcher,
+        spares: Spares,
         tell: Callable[[Message], None],
     ) -> None:
         self._loop = loop
@@ -68,6 +71,7 @@ class Supervisor:
         self._order = order
         self._leases = leases
         self._launcher = launcher
+        self._spares = spares
         self._tell = tell
         self.only_setup = "script" not in order
         self._output = Output(order["files"], plan["secrets"], plan["metric_pattern"])
@@ -112,8 +116,10 @@ class Supervisor:
 
     def _launch(self, common: Mapping[str, str]) -> None:
         plan, order = self._plan, self._order
-        layout.make_folder(order["output"])
-        layout.make_folder(order["signal_dir"])
+        # Ranks on other machines may be making the same folders on a shared disk.
+        make = self._spares.make if plan["nodes"] == 1 else layout.make_folder
+        make(order["output"])
+        make(order["signal_dir"])
         if len(order["params"]) > variables.LARGEST_PARAMS:
             with open(order["files"] + ".params", "w") as file:
                 file.write(order["params"])
@@ -190,7 +196,9 @@ class Supervisor:
         self._timers[name] = self._loop.call_later(delay, callback)
 
     def _tick(self) -> None:
-        self._later("poll", 0 if self.poll() else _POLL, self._tick)
+        """Looks less often at a long trial, where nobody notices the delay."""
+        pause = min(_LONGEST_POLL, max(_POLL, (time.monotonic() - self._began) / 50))
+        self._later("poll", 0 if self.poll() else pause, self._tick)
 
     def poll(self) -> bool:
         """Passes on what is new. Says whether the metrics file may hold more."""
@@ -298,7 +306,7 @@ class Supervisor:
         if outcome["code"]:
             self._explain_failure()
         if not self.only_setup:
-            self._tidy()
+            self._tidy(was_brief=not durable)
             with contextlib.suppress(OSError):  # on a full disk the runner's memory has it
                 layout.append_state(order["files"], {"outcome": outcome}, durable=durable)
         self._tell({"op": "ended", "outcome": outcome})
@@ -310,10 +318,13 @@ class Supervisor:
         if outcome["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL):
             outcome["kernel_oom"] = self._launcher.new_oom_kills() > 0
 
-    def _tidy(self) -> None:
+    def _tidy(self, *, was_brief: bool) -> None:
         plan, order = self._plan, self._order
         if plan["nodes"] == 1:  # else other machines' ranks may still be using it
-            layout.remove_tree(order["signal_dir"])
+            if not self._spares.take(order["signal_dir"], order["files"]):
+                layout.remove_tree(order["signal_dir"])
+            if was_brief:  # a longer one may have been given up, and run again on this disk
+                self._spares.take(order["output"], order["files"])
         if len(order["params"]) > variables.LARGEST_PARAMS:
             with contextlib.suppress(OSError):
                 os.unlink(order["files"] + ".params")

@@ -33,6 +33,7 @@ class Ahead:
         self._by_kind: dict[Kind, dict[int, Queued]] = {}
         self._by_machine: dict[str, dict[Kind, list[Queued]]] = {}
         self._open: dict[Kind, OrderedDict[str, None]] = {}  # machines whose queue has room
+        self._allowed: dict[str, dict[Kind, int]] = {}  # each queue's length, as last reviewed
         self._recalls: list[Recall] = []
 
     def machine_for(self, kind: Kind, shut: Container[str]) -> str | None:
@@ -45,9 +46,11 @@ class Ahead:
     def add(self, number: int, kind: Kind, machine: str) -> None:
         queued = self._all[number] = Queued(number, kind, machine)
         self._by_kind.setdefault(kind, {})[number] = queued
-        self._by_machine[machine][kind].append(queued)
+        queue = self._by_machine[machine][kind]
+        queue.append(queued)
         self._open[kind].move_to_end(machine)
-        self._fleet.touched.add(machine)
+        if len(queue) >= self._allowed[machine][kind]:
+            self._fleet.touched.add(machine)
 
     def pop(self, number: int) -> Kind | None:
         queued = self._all.pop(number, None)
@@ -61,6 +64,7 @@ class Ahead:
         return queued.kind
 
     def forget(self, machine: str) -> None:
+        self._allowed.pop(machine, None)
         for queue in self._by_machine.get(machine, {}).values():
             for queued in list(queue):
                 self.pop(queued.number)
@@ -106,7 +110,7 @@ class Ahead:
         """Works out afresh how long each queue may be, on the machines that changed."""
         for name in sorted(self._fleet.touched):
             host = self._fleet.hosts.get(name)
-            lengths = self._lengths(host) if host and host.depths else {}
+            lengths = self._allowed[name] = self._lengths(host) if host and host.depths else {}
             queues = self._by_machine.pop(name, {})
             for kind in queues | lengths:
                 queue, length = queues.get(kind, []), lengths.get(kind, 0)
