@@ -1,0 +1,64 @@
+"""Run folders as each format's release wrote them, with their `export`. They are never edited."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+import remotetrial as rt
+from remotetrial.record.schema import FORMAT
+
+HERE = Path(__file__).parent
+every_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
+
+
+def restore(project, version, name):
+    shutil.copytree(HERE / f"{version}/{name}", project.run_dir)
+    return json.loads((HERE / f"{version}/{name}.json").read_text())
+
+
+@every_format
+@pytest.mark.parametrize("name", ["sweep", "pool"])
+def test_every_field_is_still_exported(project, version, name):
+    stored = restore(project, version, name)
+    for then, now in zip(stored, project.export(), strict=True):
+        assert {field: now[field] for field in then} == then
+
+
+@every_format
+def test_a_stopped_sweep_can_be_looked_at(project, version):
+    restore(project, version, "sweep")
+    status = project.status()
+    assert (status["state"], status["best"]["value"]) == ("stopped", 31)
+    assert project.call("logs", project.run_dir, "1").stderr == "x=2 diverges\n"
+    project.call("report", project.run_dir, "-o", "page.html")
+    assert "x=2 diverges" in (project.code / "page.html").read_text()
+
+
+@every_format
+def test_it_resumes_on_its_own_copy_of_the_code(project, version):
+    restore(project, version, "sweep")
+    project.call("resume", project.run_dir, expect=3)
+    assert [row["value"] for row in project.export()] == [11, None, 31, 41, 51]
+    assert (project.run_dir / "trials/4/artifacts/model.txt").read_text() == "weights 5\n"
+
+
+@every_format
+def test_what_a_function_returned_still_loads(project, version):
+    restore(project, version, "pool")
+    values = [result.value for result in rt.load(project.run_dir).trials]
+    assert values == [{"text": "kept", "sizes": [1, 2]}, 4]
+
+
+@pytest.mark.parametrize("command", ["status", "export", "resume"])
+def test_a_newer_format_is_refused_and_left_as_it_was(project, command):
+    restore(project, FORMAT, "sweep")
+    journal = project.run_dir / "journal.sqlite"
+    with contextlib.closing(sqlite3.connect(journal)) as db:
+        db.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    before = journal.read_bytes()
+    assert "newer remotetrial" in project.call(command, project.run_dir, expect=1).stderr
+    assert journal.read_bytes() == before
