@@ -142,6 +142,8 @@ async def _resume(
         config = restore_config(dump_config(config), overrides)
         specs[main] = await _changed(engine, specs[main], config)
     if retry_failed:
+        for env in (*(m.env for m in config.machines), *(s.trial.env for s in specs.values())):
+            await engine.ask_for_secrets(env)  # a refusal must leave the failures as they were
         await _reopen_failed(engine, specs)
     await engine.open(_machines(engine, config, stack), specs)
 

@@ -25,7 +25,7 @@ def dump_config(config: Config) -> dict[str, Any]:
         **attrs.asdict(trial, recurse=False),
         **attrs.asdict(environment, recurse=False),
         **attrs.asdict(search, recurse=False),
-        "machines": [_machine(machine, n) for n, machine in enumerate(config.machines, start=1)],
+        "machines": list(map(_machine, config.machines)),
     }
     keys = {"search" if name == "sampler" else name: value for name, value in keys.items()}
     keys["space"] = _space(search.space)
@@ -57,7 +57,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _machine(machine: Machine, number: int) -> dict[str, Any]:
+def _machine(machine: Machine) -> dict[str, Any]:
     keys = {"host": machine.host} | attrs.asdict(
         machine, recurse=False, filter=lambda field, value: value != field.default
     )
@@ -65,7 +65,8 @@ def _machine(machine: Machine, number: int) -> dict[str, Any]:
         del keys["env"]
     for name in ("password", "passphrase"):
         if name in keys and not variable_in(keys[name]):
-            keys[name] = f"${{REMOTETRIAL_{name.upper()}_{number}}}"
+            variable = re.sub(r"[^A-Z0-9]+", "_", f"remotetrial {name} {machine.name}".upper())
+            keys[name] = f"${{{variable}}}"
     return keys
 
 

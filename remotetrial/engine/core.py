@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
@@ -30,6 +30,7 @@ _STOP_PATIENCE = 40.0  # TERM, KILL after 10 s, and the last of the logs
 
 def create_run(path: str | os.PathLike[str] | None, meta: Mapping[str, Any]) -> RunFolder:
     """Makes an empty run, for an engine to open. It replaces one that never had a trial."""
+    is_empty = False
     if path is not None and (old := RunFolder(Path(path).expanduser())).journal.is_file():
         with Reader(old) as reader:
             old_id, is_empty = reader.meta("id"), not reader.next_number()
@@ -37,7 +38,7 @@ def create_run(path: str | os.PathLike[str] | None, meta: Mapping[str, Any]) -> 
             with old.locked():
                 old.discard(old_id)
     run_id = new_run_id()
-    folder = RunFolder.create(run_id, path)
+    folder = RunFolder.create(run_id, path, was_ours=is_empty)
     Journal.create(
         folder, {"id": run_id, "created": time.time(), "state": "running", **meta}
     ).close()
@@ -60,9 +61,9 @@ class Engine:
         self.status = Status(run, self.trials, self.searches)
         self.closed = False
         self._prompt = prompt
-        self._submitted: list[Job] = []
+        self._submitted: dict[Hashable, Job] = {}
         self._closing: asyncio.Task[None] | None = None
-        self._opened = False
+        self._owns_state = False
         run.on_turn = self._turn
         self.trials.on_result = self._on_result
 
@@ -78,9 +79,11 @@ class Engine:
         self.trials.fleet.set_machines(machines)
         self.limit(run.reader.meta("concurrency"))
         self._restore()
-        for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
-            run.journal.set_meta(key, value)
-        self._opened = True
+        # A visit that only ends leftovers does not change how the run turned out.
+        self._owns_state = not run.paused or run.reader.meta("state") not in ("finished", "failed")
+        if self._owns_state:
+            for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
+                run.journal.set_meta(key, value)
         run.spawn(self._chores())
 
     async def ask_for_secrets(self, env: Mapping[str, str]) -> None:
@@ -120,9 +123,8 @@ class Engine:
 
     def submit(self, spec: JobSpec, call: Call, parameters: Mapping[str, Any]) -> Trial:
         self.check_open()
-        job = next((each for each in reversed(self._submitted) if each.spec == spec), None)
-        if job is None:
-            self._submitted.append(job := self._add_job(len(self.jobs) + 1, spec))
+        if (job := self._submitted.get(key := spec.identity())) is None:
+            job = self._submitted[key] = self._add_job(len(self.jobs) + 1, spec)
         trial = self.trials.create(job, parameters, call=call)
         self.trials.queue(trial, urgent=False)
         return trial
@@ -208,7 +210,7 @@ class Engine:
         while True:
             for host in list(trials.fleet.lost(1.0)):
                 trials.machine_lost(host)
-            trials.fleet.retire(trials.attempts.is_busy)
+            trials.fleet.retire()
             for search in self.searches.values():
                 if not search.done.is_set():
                     search.each_second()
@@ -235,6 +237,8 @@ class Engine:
         live = [search for search in self.searches.values() if not search.done.is_set()]
         if not live and changes.keys() - {"concurrency"}:
             raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
+        if machines and self.run.reader.meta("simulated"):
+            raise ConfigError("This run is a simulation, so its machines cannot change.")
         if machines:
             self.trials.fleet.set_machines(machines)
         if changes and live:
@@ -275,8 +279,8 @@ class Engine:
             run.crash(error)
         finally:
             with self._resources:
-                await trials.fleet.aclose(lambda h: bool(run.fault) or trials.attempts.is_busy(h))
-                if self._opened:
+                await trials.fleet.aclose()
+                if self._owns_state:
                     self._record_end()
                 await asyncio.sleep(0)  # a last turn tells the listeners
                 run.shut()
@@ -308,7 +312,7 @@ class Engine:
 
     def _record_end(self) -> None:
         searches = self.searches.values()
-        error = next((str(each.error) for each in searches if each.error), None)
+        error = next((str(each.error) for each in list(searches)[-1:] if each.error), None)
         whole = not self.trials.unfinished and all(each.done.is_set() for each in searches)
         whole = whole and bool(self.jobs or not self.run.reader.meta("config"))
         failed = error or any(each.gave_up for each in searches)

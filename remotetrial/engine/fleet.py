@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from ..config import dump_config, read_machines
 from ..errors import ConfigError
 from ..hosts.attach import attach, runner_call
 from ..hosts.link import SILENCE, Link
-from ..model.machine import Machine
+from ..model.machine import DEFAULT_WORK_DIR, Machine
 from ..model.settings import Config
 from ..scheduler import MachineRemoved, MachineSet, SetAside
 from ..transport import Connector, Prompt
@@ -22,6 +23,9 @@ from .slurm.allocation import Node
 from .slurm.cluster import Cluster
 from .slurm.sizes import settings
 
+_ENVIRONMENT_KEYS = ("env", "setup", "path", "cwd")
+_IDLE_JOB = 10.0  # after this long with no trial, machines let go of a job
+
 _Host = TypeVar("_Host", bound=Host)
 
 
@@ -29,12 +33,22 @@ class Books(Listener, Protocol):
     def is_busy(self, host: Host) -> bool: ...
 
 
-def named(machines: Iterable[Machine]) -> dict[str, Machine]:
-    """A machine that is listed twice gets a number after its name."""
+def named(
+    machines: Iterable[Machine], known: Mapping[str, Any] | None = None
+) -> dict[str, Machine]:
+    """A machine that is listed twice gets a number after its name.
+
+    So does a `known` one with a new `work_dir`: its old name still says where earlier trials are.
+    """
     found: dict[str, Machine] = {}
     for machine in machines:
         names = (machine.name + (f"#{n}" if n > 1 else "") for n in itertools.count(1))
-        found[next(name for name in names if name not in found)] = machine
+        for name in names:
+            before = (known or {}).get(name)
+            moved = before and before.get("work_dir", DEFAULT_WORK_DIR) != machine.work_dir
+            if name not in found and not moved:
+                found[name] = machine
+                break
     return found
 
 
@@ -58,6 +72,7 @@ class Fleet:
         self._connector = Connector(run.notice, prompt)
         self._clusters: dict[str, Cluster] = {}
         self._left_over: dict[str, Any] = run.reader.meta("slurm_jobs") or {}
+        self._idle: dict[int, float] = {}  # since when, by job
         self._emptied: set[Host] = set()
         self._generation = (run.reader.meta("generation") or 0) + 1
         self._connections = itertools.count()
@@ -75,7 +90,7 @@ class Fleet:
             self._run.secrets.resolve(machine.env)
             if machine.slurm:
                 self._check_options(machine)
-        wanted, dumped = named(machines), dump_machines(machines)
+        wanted, dumped = named(machines, self._known), dump_machines(machines)
         self._known.update(zip(wanted, dumped, strict=True))
         self._run.journal.set_meta("machines", dumped)
         self._run.journal.set_meta("known_machines", self._known)  # for `fetch`, `gc` and `resume`
@@ -106,11 +121,15 @@ class Fleet:
         run, transport = self._run, self._connector.transport(machine)
 
         async def connect() -> Link:
+            nonlocal machine, transport
             await transport.aclose()  # a connection that fell silent may still look open
+            if host.machine != machine:
+                machine, transport = host.machine, self._connector.transport(host.machine)
             call = runner_call(run.id, name, machine, self.epoch())
             return await attach(transport, machine, call)
 
-        return self._enrol(Host(run, name, machine, connect, self._listener, self.jobs))
+        host = Host(run, name, machine, connect, self._listener, self.jobs)
+        return self._enrol(host)
 
     def _enrol(self, host: _Host) -> _Host:
         self.hosts[host.name] = host
@@ -119,13 +138,16 @@ class Fleet:
         return host
 
     def _update(self, host: Host, machine: Machine) -> None:
-        host.machine = machine
+        old, host.machine = host.machine, machine
         self._run.tell(MachineSet(host.name, machine))
+        if any(getattr(old, key) != getattr(machine, key) for key in _ENVIRONMENT_KEYS):
+            for number in list(host.ready):
+                host.unprepare(number)
         if host.draining:
             host.draining = False
             self._run.tell(SetAside(host.name, None, None))
-            for job in self.jobs.values():
-                host.prepare(job)
+        for job in self.jobs.values():
+            host.prepare(job)
 
     def drain(self, host: Host, why: str = "it was taken off the list") -> None:
         host.draining = True
@@ -144,6 +166,7 @@ class Fleet:
         job.unfinished += 1
         if job.unfinished == 1:
             self.jobs[job.number] = job
+            self._idle.pop(job.number, None)
             for host in self.hosts.values():
                 host.prepare(job)
             for cluster in self._clusters.values():
@@ -153,6 +176,18 @@ class Fleet:
         job.unfinished -= 1
         if not job.unfinished:
             del self.jobs[job.number]
+            self._idle[job.number] = time.monotonic()
+            for host in self.hosts.values():
+                if host.ready.get(job.number) is False:  # the next trial gets a new try
+                    host.unprepare(job.number)
+
+    def _drop_idle_jobs(self) -> None:
+        for number, since in list(self._idle.items()):
+            if time.monotonic() - since > _IDLE_JOB:
+                del self._idle[number]
+                for host in self.hosts.values():
+                    host.unprepare(number)
+                    host.send({"op": "undefine", "job": number})
 
     def lost(self, elapsed: float) -> Iterator[Host]:
         """The machines whose trials should run elsewhere, `elapsed` seconds after the last call.
@@ -167,9 +202,10 @@ class Fleet:
                 if host.away >= self.lost_after or all_failed:
                     yield host
 
-    def retire(self, is_busy: Callable[[Host], bool]) -> None:
+    def retire(self) -> None:
         """An emptied host stays until the next call, to be told which files it may delete."""
-        empty = {host for host in self.hosts.values() if host.draining and not is_busy(host)}
+        self._drop_idle_jobs()
+        empty = {host for host in self.hosts.values() if host.draining and not self.is_busy(host)}
         for host in empty & self._emptied:
             del self.hosts[host.name]
             self._run.tell(MachineRemoved(host.name))
@@ -181,12 +217,13 @@ class Fleet:
                 del self._clusters[name]
                 self._run.spawn(cluster.aclose())
 
-    async def aclose(self, is_busy: Callable[[Host], bool]) -> None:
+    async def aclose(self) -> None:
         spawn, clusters = self._run.spawn, list(self._clusters.values())
         try:
             for cluster in clusters:
                 cluster.wind_up()
-            for task in [spawn(h.aclose(dismiss=not is_busy(h))) for h in self.hosts.values()]:
+            idle = {h: not (self._run.fault or self.is_busy(h)) for h in self.hosts.values()}
+            for task in [spawn(host.aclose(dismiss=idle[host])) for host in idle]:
                 await task
             for task in [spawn(cluster.aclose()) for cluster in clusters]:
                 await task

@@ -25,7 +25,6 @@ QUICK = 30.0
 STREAK = 3
 ASIDE = 600.0
 _DRAWING = 3.0  # a sampler that learns may leave a slot empty for this long
-_BLIND = ("grid", "random")
 
 
 @attrs.define
@@ -91,7 +90,7 @@ class Health:
         case.held.append(attempt)
         case.longest, case.cause = max(case.longest, lasted), cause
         search = attempt.trial.job.spec.search
-        if search and search.sampler.name not in _BLIND:
+        if search and search.learns:
             case.patient_until = time.time() + _DRAWING
         if case.paused_at is None and len(case.held) >= self._streaks.get(spot, STREAK):
             self._pause(spot, len(case.held))

@@ -16,7 +16,7 @@ from ..hosts.upload import Uploader
 from ..model.gpus import Gpu
 from ..model.machine import Machine
 from ..model.results import Event
-from ..scheduler import GpusRead, MachineDown, MachineUp, Prepared
+from ..scheduler import GpusRead, MachineDown, MachineUp, Prepared, Unprepared
 from .jobs import Job
 from .run import Run
 
@@ -69,6 +69,7 @@ class Host:
         self._connect = connect
         self._listener = listener
         self._jobs = jobs
+        self._preparing: dict[int, asyncio.Task[None]] = {}  # the latest try for each job
         self._probing = False
         self._leaving = False
         self._task = run.spawn(self._stay_connected())
@@ -196,7 +197,15 @@ class Host:
             self.ready[job.number] = None
             if job.request.gpus != 0:
                 self.probe()
-            self._run.spawn(self._prepare(job, self.link, self.uploader))
+            work = self._prepare(job, self.link, self.uploader)
+            self._preparing[job.number] = self._run.spawn(work)
+
+    def unprepare(self, job: int) -> None:
+        """No more of the job's trials start here until it is prepared again."""
+        self._preparing.pop(job, None)
+        if job in self.ready:
+            del self.ready[job]
+            self._run.tell(Unprepared(self.name, str(job)))
 
     async def _prepare(self, job: Job, link: Link, uploader: Uploader) -> None:
         run, problem = self._run, None
@@ -210,7 +219,7 @@ class Host:
         except (MachineError, ConfigError) as error:
             problem = str(error)
             self._announce(f"{self.name}: {problem}")
-        if link is self.link:
+        if link is self.link and self._preparing.get(job.number) is asyncio.current_task():
             self.ready[job.number] = problem is None
             run.tell(Prepared(self.name, job.request.environment, problem))
 

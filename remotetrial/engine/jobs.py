@@ -7,13 +7,14 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
 import attrs
 
 from ..command import Template
 from ..config import dump_config, read_search, restore_config
+from ..errors import ConfigError
 from ..hosts.link import Message
 from ..hosts.objects import library_manifest
 from ..hosts.snapshot import Snapshot
@@ -32,6 +33,7 @@ _THREAD_LIMITS = (
     "NUMEXPR_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+_LARGEST_PARAMETERS = 4 << 20  # escaped and spelt three ways, they still fit in one frame
 _FUNCTION = "a-function"  # stands where a config has its command
 
 
@@ -47,6 +49,11 @@ class JobSpec:
     transient: bool = False  # its trials need the program that submitted them
     search: SearchSettings | None = None
     call: Call | None = None  # of a search; a submitted trial has its own
+
+    def identity(self) -> Hashable:
+        """The same for submitted trials that can share a job."""
+        rest = attrs.astuple(self, recurse=False, filter=lambda field, _: field.name != "trial")
+        return repr(self.trial), *rest
 
     def to_config(self, machines: tuple[Machine, ...] = (Machine(),)) -> Config:
         return Config(
@@ -106,6 +113,14 @@ def request_of(trial: TrialSettings, environment: str = "") -> Request:
         cpus=trial.cpus,
         nodes=trial.nodes,
     )
+
+
+def _check_size(text: str) -> None:
+    if len(text) > _LARGEST_PARAMETERS:
+        raise ConfigError(
+            f"its parameters take over {_LARGEST_PARAMETERS >> 20} MiB. Put large data in a file "
+            "under `code`, or pass it to a function."
+        )
 
 
 class Job:
@@ -176,8 +191,10 @@ class Job:
     def order(self, call: Call, parameters: Mapping[str, Any]) -> Message:
         """What to run for one trial."""
         order: Message = {"job": self.number, "params": json.dumps(parameters)}
+        _check_size(order["params"])
         if "command" in call:
             rendered = template(call["command"], self.spec.compat).render(parameters)
+            _check_size(rendered.script)
             return {**order, "script": rendered.script, "argv": rendered.argv}
         words = ["python3", "-m", "remotetrial.inside.call", call["function"]]
         return {**order, "script": " ".join(words), "argv": [[word] for word in words]}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ import attrs
 
 from ..errors import ConfigError, Error
 from ..model.settings import SearchSettings
-from ..record.rows import ReportRow, TrialRow
+from ..record.rows import ReportRow, TrialRow, likeness
 from ..scheduler import Limited, Released, SendAhead, Start, Wanted
 from ..search import Explorer, NoPoint, Past, Point
 from .jobs import Job
@@ -23,7 +22,6 @@ from .trials import Trials
 
 SAME_FAILURES = 10  # with no success, this many end the search
 _ENDLESS = 10**12
-_BLIND = ("grid", "random", "bruteforce")
 _LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
 
 
@@ -59,6 +57,7 @@ class Searching:
         self._stopped: bool = stored.get("stopped", False)
         self._began: float = time.monotonic() - stored.get("elapsed", 0.0)
         self._deadline: asyncio.TimerHandle | None = None
+        self._checking: asyncio.Task[None] | None = None
         self._finishing = False
 
     def begin(self, restored: list[Trial]) -> None:
@@ -67,10 +66,9 @@ class Searching:
         for trial in restored:
             self._follow(trial)
         self._trials.fleet.hold(self.job)
-        sampler = self.settings.sampler
-        if sampler.seed is not None and sampler.name not in _BLIND:
+        if self.settings.sampler.seed is not None and self.settings.learns:
             self._trials.pacing.end(self.job)  # or the points would depend on the timing
-        self._run.spawn(self._check())
+        self._checking = self._run.spawn(self._check())
         self.change()
 
     def _past(self) -> Iterator[Past]:
@@ -285,7 +283,7 @@ class Searching:
         if self.counts["succeeded"] or self.counts["pruned"]:
             self._failures = self.gave_up = None
         elif row.state == "failed" and self._failures is not None and not self.gave_up:
-            self._failures[re.sub(r"[\d.]+(e-?\d+)?", "0", row.reason or "")] += 1
+            self._failures[likeness(row.reason)] += 1
             if len(self._failures) == 1 and self._failures.total() >= SAME_FAILURES:
                 self.gave_up = row.reason if self._left() else None
 
@@ -301,11 +299,15 @@ class Searching:
     def fail(self, error: Error) -> None:
         """Trials that run may finish. Those that wait stay in the journal, for `resume`."""
         self.error = self.error or error
+        if isinstance(error, ConfigError) and not (self.drawn or self._run.reader.meta("config")):
+            self._stopped = True  # its caller will make a corrected one, so `resume` skips this
         for trial in self._open.values():
             self._trials.unqueue(trial)
         self.review()
 
     async def _finish(self) -> None:
+        if self._checking and (self.settings.sampler.options or self.settings.pruner):
+            await self._checking  # a wrong option is an error, however quick the trials were
         if self.gave_up:
             self._run.notice(
                 f"Stopped early, because all {self.counts['failed']} trials failed the same way: "

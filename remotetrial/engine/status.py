@@ -57,7 +57,7 @@ class Status:
 
     def _waiting(self) -> Iterator[tuple[int, str]]:
         for trial in self._trials.unfinished.values():
-            if trial.row.state == "waiting":
+            if trial.row.state == "waiting" or trial.queued:
                 yield trial.row.number, self.why(trial)
         asking = (search for search in self._searches.values() if search.is_asking)
         for number, search in enumerate(asking, self._trials.next_number):

@@ -81,7 +81,10 @@ class Trials:
 
     def start(self, trial: Trial, order: Start | SendAhead) -> None:
         trial.queued = False
-        self._abandon(trial)
+        if self._abandon(trial) and trial.row.losses >= MOST_LOSSES:
+            self._run.tell(Released(order.booking))
+            self.finish(trial, "failed", f"it was lost with its machine {MOST_LOSSES} times")
+            return
         try:
             what = trial.job.order(trial.call, trial.row.parameters)
         except ConfigError as error:
@@ -91,13 +94,15 @@ class Trials:
         self.advice.on_order(trial.job, what)
         self.attempts.start(trial, order, what)
 
-    def _abandon(self, trial: Trial) -> None:
+    def _abandon(self, trial: Trial) -> bool:
         """Closes an attempt whose machine is lost. Its number is spent, as it may have begun."""
         if attempt := trial.attempt:
             trial.row.attempts = attempt.row.number
+            trial.row.losses += attempt.has_begun
             self.attempts.note_stray(attempt.parts[0].machine)
             self.attempts.close(attempt, "lost")
             self._again(trial, attempt, f"{attempt.parts[0].machine} could not be reached")
+        return attempt is not None
 
     def stop(self, trial: Trial, state: State, reason: str | None = None) -> None:
         """Ends a trial as `cancelled` or `pruned`, unless it ends by itself first."""
@@ -113,6 +118,15 @@ class Trials:
         self.attempts.stop(attempt, state)
         if attempt.overdue:
             self._give_up(attempt, attempt.parts[0].machine)
+
+    def answer(self, attempt: Attempt, data: bytes, parameters: Mapping[str, Any] | None) -> None:
+        """Replies to a function's question, and records the `parameters` that it has chosen."""
+        if parameters:
+            attempt.trial.row.parameters = parameters
+            self._run.journal.save_trial(attempt.trial.row)
+            self._run.wake()
+        if attempt.trial.attempt is attempt:
+            self.attempts.answer(attempt, data)
 
     def machine_lost(self, host: Host) -> None:
         if host.link:  # it is back, and about to say what became of them
@@ -230,7 +244,7 @@ class Trials:
             return
         row.value, row.metrics = attempt.tally.outcome()
         row.started, row.ended = attempt.row.started, attempt.row.ended
-        row.exit_code = verdict.code
+        row.exit_code, row.rank = verdict.code, verdict.rank
         peaks = [(part.outcome or {}).get("peak_mib") or 0 for part in attempt.parts]
         row.peak_mib = max(peaks) or None
         if kind == "succeeded":
@@ -286,6 +300,7 @@ class Trials:
         run, row = self._run, trial.row
         self.unqueue(trial)
         if trial.attempt:
+            self.attempts.note_stray(trial.attempt.parts[0].machine)
             self.attempts.close(trial.attempt, "lost")
         row.state, row.reason, row.ended = state, reason, row.ended or time.time()
         run.journal.save_trial(row)

@@ -19,6 +19,7 @@ LARGE = 100 << 20  # from here on the largest files are named
 MOST_BYTES = 4 << 30
 MOST_FILES = 200_000
 _NEVER = (".git", "__pycache__")
+_RUN_FILES = {"trials", "objects", "inbox", "lock", "simulated"}
 _MOST_KEPT_BACK = 500
 _SETTLED = 2.0  # a younger file may change again without a new timestamp
 
@@ -71,8 +72,10 @@ class Scanner:
         self, base: str, ignore: Ignore, kept_back: dict[str, str]
     ) -> Iterator[tuple[str, os.stat_result]]:
         names = set(os.listdir(self._root / base))
-        if base and ({"journal.sqlite", "inbox"} <= names or {"lock", "inbox"} <= names):
-            return  # a run's folder, which changes all the time
+        if {"journal.sqlite", "inbox"} <= names:  # a run's folder, which changes all the time
+            if base:
+                return
+            names = {n for n in names - _RUN_FILES if not n.startswith("journal.sqlite")}
         if base:
             yield base[:-1], os.stat(self._root / base)
         ignore.enter(base, names)

@@ -70,6 +70,11 @@ class SearchSettings:
     name: str | None = None
     lost_after: float = 600.0
 
+    @property
+    def learns(self) -> bool:
+        """Whether the next point depends on the results so far."""
+        return self.sampler.name not in ("grid", "random", "bruteforce")
+
 
 @attrs.frozen(kw_only=True)
 class Config:

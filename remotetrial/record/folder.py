@@ -12,6 +12,7 @@ from pathlib import Path
 from ..errors import ConfigError, RunError
 
 JOURNAL = "journal.sqlite"
+OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files
 
 
 def runs_home() -> Path:
@@ -34,7 +35,9 @@ class RunFolder:
         self._lock = path / "lock"
 
     @classmethod
-    def create(cls, run_id: str, path: str | os.PathLike[str] | None = None) -> RunFolder:
+    def create(
+        cls, run_id: str, path: str | os.PathLike[str] | None = None, *, was_ours: bool = False
+    ) -> RunFolder:
         """Makes the folder. One made elsewhere is linked from the home of all runs."""
         listed = runs_home() / run_id
         folder = cls(listed if path is None else Path(path).expanduser().resolve())
@@ -42,6 +45,12 @@ class RunFolder:
             raise ConfigError(
                 f"{folder.path} already holds a run. Carry on with "
                 f"`remotetrial resume {folder.path}`, or choose another folder."
+            )
+        taken = [name for name in OWN_NAMES if os.path.lexists(folder.path / name)]
+        if taken and not was_ours:
+            raise ConfigError(
+                f"{folder.path} has its own `{taken[0]}`, a name that a run needs for itself. "
+                "Choose a new or an empty folder."
             )
         try:
             folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -60,7 +60,8 @@ def clear(folder: RunFolder) -> None:
     """Drops requests that were meant for an earlier dispatcher."""
     folder.inbox.mkdir(exist_ok=True)
     for path in folder.inbox.iterdir():
-        path.unlink(missing_ok=True)
+        if path.suffix in (".request", ".answer", ".draft"):
+            path.unlink(missing_ok=True)
 
 
 def _publish(path: Path, value: object) -> None:

@@ -104,7 +104,8 @@ class Reader:
             last = page[-1][0]
 
     def trial(self, number: int) -> TrialRow:
-        rows = self._query(f"{TRIALS.select} WHERE number = ?", [number]) if number < 2**63 else []
+        sql = f"{TRIALS.select} WHERE number = ?"
+        rows = self._query(sql, [number]) if 0 <= number < 2**63 else []
         if not rows:
             count = self.next_number()
             known = f"Its trials are 0 to {count - 1}." if count else "It has none yet."

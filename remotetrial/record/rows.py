@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,11 @@ import attrs
 from ..model.results import Report, Result, State
 
 JSON = {"json": True}
+
+
+def likeness(reason: str | None) -> str:
+    """The same for two failures that differ only in their numbers, apart from the exit status."""
+    return re.sub(r"(?<!exit status )\b\d[\d.]*(e[-+]?\d+)?", "0", reason or "")
 
 
 @attrs.define(eq=False)
@@ -32,6 +38,7 @@ class TrialRow:
     ended: float | None = None
     exit_code: int | None = None
     reason: str | None = None
+    rank: int = 0  # whose log tells why it failed
     attempts: int = 0
     failures: int = 0  # the attempts that count against `retries`
     losses: int = 0  # the attempts that vanished with their machine's processes

@@ -27,8 +27,8 @@ CREATE TABLE trials (
     number INTEGER PRIMARY KEY, job INTEGER NOT NULL, parameters TEXT NOT NULL, point INTEGER,
     memo TEXT, call TEXT, state TEXT NOT NULL, value TEXT, metrics TEXT, machine TEXT, gpus TEXT,
     gpu_model TEXT, peak_mib INTEGER, started REAL, ended REAL, exit_code INTEGER, reason TEXT,
-    attempts INTEGER NOT NULL, failures INTEGER NOT NULL, losses INTEGER NOT NULL,
-    alone INTEGER NOT NULL, stop TEXT
+    rank INTEGER NOT NULL, attempts INTEGER NOT NULL, failures INTEGER NOT NULL,
+    losses INTEGER NOT NULL, alone INTEGER NOT NULL, stop TEXT
 );
 CREATE TABLE attempts (
     trial INTEGER, number INTEGER, places TEXT NOT NULL, started REAL, ended REAL, outcome TEXT,

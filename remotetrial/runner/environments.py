@@ -35,6 +35,7 @@ class Environment:
         self.variables = {**os.environ, **spec["env"]}
         self.setup: list[str] | None = None  # what each trial still has to run
         self.ready_ns: int | None = None  # a later change in the copy is a trial's
+        self.keeper: Handle | None = None  # of what its `setup` left running
         self.trials = 0
         self.warm: dict[str, Warm] = {}
         self.waiting: list[Callable[[str | None], None]] | None = []
@@ -77,6 +78,24 @@ class Environments:
         else:
             environment.waiting.append(ready)
 
+    def undefine(self, job: int) -> None:
+        """Ends the processes of environments that no job uses, except for the latest of them."""
+        self.plans.pop(job, None)
+        environment, _ = self._jobs.pop(job, (None, None))
+        used = {each for each, _ in self._jobs.values()}
+        if environment is None or environment in used:
+            return
+        for name, other in list(self._pool.items()):
+            if other is not environment and other not in used and other.waiting is None:
+                del self._pool[name]
+                self._end(other)
+
+    def _end(self, environment: Environment) -> None:
+        if environment.keeper:
+            environment.keeper.stop("interrupted")
+        while environment.warm:
+            environment.warm.popitem()[1].close()
+
     def _cwd(self, spec: Message) -> str:
         if spec["cwd"] is None:
             return self._layout.code(spec["id"])
@@ -116,7 +135,7 @@ class Environments:
             self._settle(environment, None)
             return
         log = self._layout.attempt(f"setup-{spec['id']}")
-        keeper = self._keepers.take()
+        keeper = environment.keeper = self._keepers.take()
 
         def heard(message: Message) -> None:
             if message["op"] == "exported":
@@ -124,6 +143,7 @@ class Environments:
                 self._settle(environment, None)
             elif message["op"] != "grew":
                 self.setups.discard(keeper)
+                environment.keeper = None
                 if environment.waiting is not None:
                     self._settle(environment, _setup_failure(log, message.get("outcome", {})))
 
@@ -216,12 +236,9 @@ class Environments:
         return None if environment.trials & (environment.trials - 1) else environment.ready_ns
 
     def close(self) -> None:
-        for keeper in self.setups:
-            keeper.stop("interrupted")
         self._keepers.close()
         for environment in self._pool.values():
-            while environment.warm:
-                environment.warm.popitem()[1].close()
+            self._end(environment)
 
 
 def _version(python: str, env: dict[str, str]) -> str:

@@ -136,7 +136,9 @@ class Output:
     def _report(self, reports: list[Message]) -> None:
         kept = []
         for report in reports:
-            if "ask" in report or "problem" in report:
+            if "problem" in report:
+                kept.append({"problem": _hide_beginnings(report["problem"], self._secrets)})
+            elif "ask" in report:
                 kept.append(report)
             elif self._thinner:
                 self._thinner.add(report)
@@ -172,6 +174,14 @@ class Output:
         except OSError as error:
             self.write_error = error.strerror
         return data
+
+
+def _hide_beginnings(text: str, secrets: list[str]) -> str:
+    """An excerpt can cut a secret short, so the text ends where one begins."""
+    for secret in secrets:
+        if len(secret) >= SHORTEST_SECRET and secret[:SHORTEST_SECRET] in text:
+            text = text.partition(secret[:SHORTEST_SECRET])[0] + "***"
+    return text
 
 
 def _hide_in_texts(lines: bytes, redactor: Redactor) -> bytes:

@@ -260,6 +260,9 @@ class Runner:
     def _on_define(self, message: Message, done: Done) -> None:
         self._environments.define(message, done)
 
+    def _on_undefine(self, message: Message, _: bytes) -> None:
+        self._environments.undefine(message["job"])
+
     # Trials
 
     def _on_sync(self, message: Message, done: Done) -> None:

@@ -113,6 +113,7 @@ class Supervisor:
         env = shell.setup_variables(plan["variables"], plan["path"], order["cwd"])
         env["REMOTETRIAL_SIGNAL_ID"] = order["signal"]
         self._start(-1, plan["setup"], plan["setup"][0], env)
+        self._arm_timeout()
 
     def _launch(self, common: Mapping[str, str]) -> None:
         plan, order = self._plan, self._order
@@ -143,8 +144,14 @@ class Supervisor:
                     self._start(rank, argv, path, env)
                     continue
             self._start(rank, [plan["shell"], "-c", order["script"]], plan["shell"], env)
-        if plan["timeout"]:
-            self._later("timeout", plan["timeout"], lambda: self.stop("timeout"))
+        self._arm_timeout()
+
+    def _arm_timeout(self) -> None:
+        """A trial's own `setup` has the time limit too, and the command then gets all of it."""
+        if "timeout" in self._timers:
+            self._timers["timeout"].cancel()
+        if self._plan.get("timeout"):
+            self._later("timeout", self._plan["timeout"], lambda: self.stop("timeout"))
 
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
         first = max(rank, self._order.get("node", 0) * self._plan["ranks"])

@@ -27,6 +27,7 @@ from .messages import (
     SendAhead,
     SetAside,
     Start,
+    Unprepared,
     Wanted,
     Watch,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "SendAhead",
     "SetAside",
     "Start",
+    "Unprepared",
     "Wanted",
     "Watch",
 ]

@@ -34,6 +34,7 @@ from .messages import (
     SendAhead,
     SetAside,
     Start,
+    Unprepared,
     Wanted,
 )
 from .obstacles import Shape, Wait
@@ -164,7 +165,14 @@ class Scheduler:
     def _update(
         self,
         host: Host,
-        event: MachineUp | MachineDown | MachineRemoved | GpusRead | Prepared | SetAside | Paced,
+        event: MachineUp
+        | MachineDown
+        | MachineRemoved
+        | GpusRead
+        | Prepared
+        | Unprepared
+        | SetAside
+        | Paced,
     ) -> None:
         match event:
             case GpusRead(gpus=None):
@@ -183,6 +191,8 @@ class Scheduler:
                 self._remove(host)
             case Prepared():
                 host.environments[event.environment] = event.error
+            case Unprepared():
+                host.environments.pop(event.environment, None)
             case SetAside(reason=None):
                 host.aside.pop(event.gpu, None)
             case SetAside():

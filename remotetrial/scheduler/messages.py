@@ -108,6 +108,14 @@ class Prepared:
 
 
 @attrs.frozen
+class Unprepared:
+    """An environment has to be prepared on a machine again."""
+
+    machine: str
+    environment: str
+
+
+@attrs.frozen
 class SetAside:
     """Keeps new trials off a machine, or one of its GPUs. A `reason` of None takes it back."""
 
@@ -177,6 +185,7 @@ Event: TypeAlias = (
     | Elastic
     | GpusRead
     | Prepared
+    | Unprepared
     | SetAside
     | Limited
     | Wanted

@@ -59,8 +59,8 @@ def test_secrets_become_variables(read, monkeypatch):
         {"host": "a", "password": "${TOKEN}"},
         {
             "host": "b",
-            "passphrase": "${REMOTETRIAL_PASSPHRASE_2}",
-            "password": "${REMOTETRIAL_PASSWORD_2}",
+            "passphrase": "${REMOTETRIAL_PASSPHRASE_B}",
+            "password": "${REMOTETRIAL_PASSWORD_B}",
         },
     ]
 

@@ -88,12 +88,7 @@ def lost(project, box):
     until(lambda: states(project) == ["running"] * 2)
     gone.unplug()
     (stray,) = on(gone, project)
-    until(
-        lambda: (
-            stray["trial"] in [each["trial"] for each in project.status()["waiting"]]
-            or "Trials wait" in run.said()
-        )
-    )
+    until(lambda: stray["trial"] in [each["trial"] for each in project.status()["waiting"]])
     project.open_gate(on(other, project)[0]["trial"])
     assert started(project, 3)[2]["trial"] == stray["trial"]
     return run, gone, stray

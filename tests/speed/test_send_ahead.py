@@ -157,8 +157,8 @@ def test_only_a_command_with_shell_syntax_gets_a_shell(project, pool_for):
         ([0.05, 600, 600], []),
         ([0.2] * 20, [1]),
         ([0.2, 0.2, 600], [1, 0]),
-        ([0.020, 0.024] * 20, [1, 2, 3, 4, 5, 6]),
-        ([0.001] * 100, list(range(1, 33))),
+        ([0.020, 0.024] * 20, [1, 2, 3, 4, 5, 6, 7]),
+        ([0.001] * 100, list(range(1, 65))),
     ],
     ids=["long", "one crash", "short", "short no more", "uneven", "no-ops"],
 )
