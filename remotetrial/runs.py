@@ -1,4 +1,4 @@
-"""Whole runs from Python: what the `run`, `resume` and `status` commands do."""
+"""Whole runs from Python. Like the command, it opens them through `experiment`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from . import experiment
 from .config import read_config
-from .dispatcher.notebook import in_notebook, live, say
+from .dispatcher.notebook import in_notebook, say
 from .dispatcher.search import LiveSearch
 from .dispatcher.session import Session
 from .errors import ConfigError
@@ -57,7 +57,7 @@ def resume(
         )
     search = load(folder.path)
     done = session.call(lambda: session.when(experiment.to_the_end))
-    with live(search._repr_html_, keep=True) as tick:
+    with search._showing() as tick:
         done.block(None, tick)
     return search.wait() if search._live else search
 
@@ -99,7 +99,7 @@ def _drive(
     background = Background(session)
     try:
         session.call(lambda: None)  # the journal now has the search
-        with live(load(folder.path)._repr_html_, keep=True) as tick:
+        with load(folder.path)._showing() as tick:
             session.over.block(None, tick)
     except KeyboardInterrupt:
         if not in_notebook():

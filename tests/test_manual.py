@@ -20,7 +20,7 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
     for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md")])
 }
-TRAIN = "import sys; print('accuracy=' + sys.argv[2])"
+TRAIN = "import sys; print('accuracy=%e' % float(sys.argv[2]))"
 
 
 def blocks(page, language):
@@ -83,7 +83,7 @@ def test_the_readme_takes_a_script_to_two_machines_and_a_report(project):
         )
         said = [project.call(*words).said for words in commands(blocks("README.md", "sh")[1])]
     assert "Best: trial 0, value 0.1" in said[2]
-    assert (project.code / "report.html").exists()
+    assert (project.home / "report.html").exists()
 
 
 def test_the_simulated_hosts_snippet(project):

@@ -81,6 +81,13 @@ class Template:
             if not nested and slot.name not in (*known, *_RESERVED):
                 raise _unknown(slot.name, known)
 
+    def unused(self, names: Iterable[str]) -> list[str]:
+        """Those of the parameters that no placeholder passes, whole or in part."""
+        passed = {slot.name for slot in self._slots}
+        if passed & SPELLINGS.keys():
+            return []
+        return [n for n in names if not any(f"{each}.".startswith(f"{n}.") for each in passed)]
+
     def render(self, parameters: Mapping[str, Any]) -> Rendered:
         variables: dict[str, str] = {}  # by value
         script = []

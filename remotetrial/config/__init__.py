@@ -5,6 +5,7 @@ from .experiment import read_config, restore_config
 from .idle import idle_settings
 from .json_schema import schema
 from .keywords import read_changes, read_environment, read_machines, read_search, read_trial
+from .slips import space_warnings
 from .yaml_output import to_yaml
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "read_trial",
     "restore_config",
     "schema",
+    "space_warnings",
     "to_yaml",
 ]

@@ -23,6 +23,7 @@ from .nni import NNI_KEYS, Translation, match_top
 from .nodes import Node, Problem, Report, Source, fold, from_python, quoted, unknown
 from .overrides import parse_overrides
 from .searches import search_settings
+from .slips import space_warnings
 from .spaces import batch_points
 
 
@@ -33,7 +34,14 @@ def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     """
     file = Path(os.path.expanduser(path))
     with Report() as report:
-        root = load(file, Node(None, Source(report)))
+        caller = Node(None, Source(report))
+        if file.suffix in (".py", ".sh", ".ipynb"):
+            raise Problem(
+                caller,
+                f"{file} is a program, and a config is needed: a YAML file that names it in "
+                "`command`. `remotetrial init` writes one.",
+            )
+        root = load(file, caller)
         if root.value is None:
             raise Problem(root, "the file is empty. Start with `command: python train.py`.")
         config = _experiment(root, overrides)
@@ -85,6 +93,8 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
         compat="nni" if nni else None,
     )
     warnings = [*idle_settings(trial, machines), *gpu_warnings(config)]
+    if not (nni or root.source.report.problems):
+        warnings += space_warnings(search, config.command)
     return attrs.evolve(config, notes=(*root.source.report.notes.values(), *warnings))
 
 

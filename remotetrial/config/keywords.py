@@ -31,7 +31,14 @@ def read_machines(value: Any) -> tuple[Machine, ...]:
 def read_trial(keys: Mapping[str, Any]) -> TrialSettings:
     """From the trial keys. Here and below, a value of None counts as left out."""
     with Report() as report:
-        return TrialSettings(**TRIAL.read(TRIAL.match(from_python(keys, Source(report)))))
+        nodes = TRIAL.match(from_python(keys, Source(report)))
+        values = TRIAL.read(nodes)
+        if values.get("summary") == "best":
+            nodes["summary"].complain(
+                "`summary: best` needs a `goal`, which only a search has. Use `search`, or pick "
+                "from the result's `intermediate`."
+            )
+        return TrialSettings(**values)
 
 
 def read_environment(keys: Mapping[str, Any]) -> EnvironmentSettings:

@@ -74,6 +74,11 @@ class Client:
         return markup.card(title, markup.facts(facts), markup.table(("machine", "state", ""), rows))
 
 
+def desk_of(client: Client) -> Desk:
+    """The integrations' way in. It is no part of the public interface."""
+    return client._desk
+
+
 class Dispatcher(Client):
     """Runs trials on machines, from the caller's event loop. Open it with `async with` or `await`.
 

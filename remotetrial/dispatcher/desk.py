@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from ..config import idle_settings, read_environment, read_machines, read_search
+from ..config import idle_settings, read_environment, read_machines, read_search, space_warnings
 from ..engine.core import Engine, create_run
 from ..engine.jobs import JobSpec
 from ..hosts.objects import Objects
@@ -68,9 +68,20 @@ class Desk:
             if name := searching.settings.name:
                 engine.run.journal.set_meta("name", name)
             self._advise(spec.trial)
+            for warning in space_warnings(searching.settings, (spec.call or {}).get("command")):
+                engine.run.notice(warning)
             return LiveSearch(self.session, searching)
 
         return self.session.call(start)
+
+    def name_best(self, ticket: Ticket) -> None:
+        """For the command to show, where the search is another library's."""
+
+        def store(engine: Engine) -> None:
+            engine.run.journal.set_meta("best", ticket.trial.row.number)
+            engine.run.wake()
+
+        self.session.order(store)
 
     def _advise(self, settings: TrialSettings) -> None:
         if settings != self._checked:

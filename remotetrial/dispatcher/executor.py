@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import concurrent.futures
 import threading
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from ..errors import ConfigError, Error
-from ..hosts.snapshot import Snapshot
 from ..model.settings import TrialSettings
 from .parameters import for_record
 from .pickling import Invocation
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_RESCAN = 1.0
 
 
 class ExecutorError(Error, RuntimeError):
@@ -81,7 +77,13 @@ class TrialFuture(concurrent.futures.Future[Any]):
         return super().exception(timeout)
 
     def check_can_block(self) -> None:
-        if self.ticket.session.is_own_thread and not self.done():
+        session = self.ticket.session
+        if session.courier.is_own_thread and not self.done():
+            raise ExecutorError(
+                "A future's callback cannot wait for another future, since one thread resolves "
+                "them all. Use `add_done_callback` on that one too."
+            )
+        if session.is_own_thread and not self.done():
             raise ExecutorError(
                 "Blocking here would stop the loop that runs the trials. Await "
                 "`asyncio.wrap_future(future)`, or use a `Pool`."
@@ -95,8 +97,6 @@ class TrialExecutor(concurrent.futures.Executor):
         self._lock = threading.Lock()
         self._pending: set[TrialFuture] = set()
         self._is_shut = False
-        self._snapshot: Snapshot | None = None
-        self._scanned = -_RESCAN
 
     def submit(
         self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -105,11 +105,9 @@ class TrialExecutor(concurrent.futures.Executor):
         if not callable(fn):
             raise ConfigError(f"An executor runs functions, and {fn!r} is none.")
         desk = self._desk
-        if time.monotonic() - self._scanned >= _RESCAN:
-            self._snapshot, self._scanned = desk.planner.snapshot(), time.monotonic()
         named = {**{f"arg{index}": value for index, value in enumerate(args)}, **kwargs}
         invocation = Invocation(fn, args, kwargs, wants_error=True)
-        work = desk.planner.function(invocation, for_record(named), self._settings, self._snapshot)
+        work = desk.planner.function(invocation, for_record(named), self._settings)
 
         def start() -> TrialFuture:
             with self._lock:

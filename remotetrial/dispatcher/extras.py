@@ -7,4 +7,4 @@ from ..errors import Error
 
 class MissingExtra(Error, ImportError):
     def __init__(self, user: str, extra: str) -> None:
-        super().__init__(f"{user} needs {extra}. Install it: pip install 'remotetrial[{extra}]'")
+        super().__init__(f"{user} needs {extra}. Install it: pip install {extra}")

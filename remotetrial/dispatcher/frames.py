@@ -11,7 +11,7 @@ from .extras import MissingExtra
 if TYPE_CHECKING:
     import pandas
 
-_FIRST = ("number", "state", "value")
+_OUTCOME = ("value", "state")
 _LAST = ("machine", "gpus", "started", "ended", "exit_code", "attempts", "reason")
 
 
@@ -22,11 +22,12 @@ def to_dataframe(results: Iterable[Result]) -> pandas.DataFrame:
     except ImportError:
         raise MissingExtra("`to_dataframe`", "pandas") from None
     trials = list(results)
-    columns = {name: [getattr(each, name) for each in trials] for name in _FIRST}
-    for group in ("parameters", "metrics"):
+    columns = {"number": [each.number for each in trials]}
+    # The parameters come first, since pandas hides the middle columns of a wide table.
+    for group, fields in (("parameters", _OUTCOME), ("metrics", _LAST)):
         mappings = [getattr(each, group) for each in trials]
         for name in dict.fromkeys(name for mapping in mappings for name in mapping):
-            column = f"{group}.{name}" if name in columns or name in _LAST else name
+            column = f"{group}.{name}" if name in (*columns, *_OUTCOME, *_LAST) else name
             columns[column] = [mapping.get(name) for mapping in mappings]
-    columns.update({name: [getattr(each, name) for each in trials] for name in _LAST})
+        columns.update({name: [getattr(each, name) for each in trials] for name in fields})
     return pandas.DataFrame(columns)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import pickle
-import re
 from typing import Any
 
 import attrs
@@ -12,6 +11,7 @@ import attrs
 from ..errors import Error, TrialError
 from ..inside.call import PYTHON
 from ..model.results import Result
+from ..record import Reader
 from ..record.folder import RunFolder, tail
 
 _LOG_LINES = 20
@@ -79,8 +79,10 @@ def _payload(folder: RunFolder, number: int, *, raised: bool) -> Any:
 
 def _end_of_log(folder: RunFolder, result: Result) -> str:
     """Long enough for the whole traceback, and from the rank that failed first."""
-    if rank := re.match(r"rank ([1-9]\d*) on ", result.reason or ""):
-        return tail(folder.stream(result.number, f"stderr.rank{rank[1]}"), 2 * _LOG_LINES)
+    with Reader(folder) as reader:
+        rank = reader.trial(result.number).rank
+    if rank:
+        return tail(folder.stream(result.number, f"stderr.rank{rank}"), 2 * _LOG_LINES)
     lines = _LOG_LINES
     with contextlib.suppress(Exception), folder.stream(result.number, "result").open("rb") as file:
         lines = max(lines, pickle.load(file)["lines"])

@@ -168,6 +168,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: object) -> tuple[Any, ...] | None:
         return self.packing.reference(value)
 
+    def reducer_override(self, value: object) -> Any:
+        """cloudpickle drops the name of a function's file, which a traceback needs."""
+        if type(value) is not types.CodeType:
+            return super().reducer_override(value)
+        make, fields = self.dispatch_table[types.CodeType](value)
+        return make, tuple(
+            value.co_filename if isinstance(each, str) and each == "<dynamic-code>" else each
+            for each in fields
+        )
+
 
 def _is_installed(path: str) -> bool:
     in_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)

@@ -13,7 +13,7 @@ from ..model.results import Result
 from ..record import Reader, RunFolder
 from . import markup, outcomes
 from .frames import to_dataframe
-from .notebook import live
+from .notebook import in_notebook, live, live_line
 from .session import Session
 from .waiting import WaitTimeout
 
@@ -95,7 +95,14 @@ class BaseSearch:
         return str(waiting[-1]["reason"]) if waiting else ""
 
     def _showing(self) -> contextlib.AbstractContextManager[Callable[[], None] | None]:
-        return live(self._repr_html_, keep=True)
+        return live(self._repr_html_, keep=True) if in_notebook() else live_line(self._progress)
+
+    def _progress(self) -> str:
+        with Reader(self._folder) as reader:
+            counts, best = reader.counts(self._job), reader.best(self._job)
+        total = self._live and self._live.searching.total
+        text = markup.counted(counts) + (f" of {total}" if total else "")
+        return text + (f"; best {markup.spell(best.value)} (trial {best.number})" if best else "")
 
     def _outcome(self) -> Self:
         if not self.done():

@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..errors import Error
+from ..runner.supervisor import GRACE
 
+STOP_PATIENCE = GRACE + 5  # for a trial that was asked to stop
 _TICK = 0.5
 
 

@@ -36,8 +36,8 @@ def preload_advice(seconds: Mapping[str, float], usual: float) -> str | None:
     if not slow or total < max(_LEAST_IMPORTS, _LARGE_SHARE * usual):
         return None
     return (
-        f"Imports take about {min(total, usual):.1f} s of each trial's {usual:.1f} s. With "
-        f"`preload: [{', '.join(slow)}]` each machine would do them only once."
+        f"Imports take about {min(total, usual):.1f} s of each trial's {usual:.1f} s.\n"
+        f"With `preload: [{', '.join(slow)}]` each machine would do them only once."
     )
 
 
@@ -60,7 +60,10 @@ class Advice:
         if settings.gpus is None and place["uuids"]:
             self._run.notice("`gpus` is not set, so each trial gets 1 GPU where there are any.")
         elif settings.gpus is None:
-            text = f"No GPU was found on {place['machine']}, so trials run without one there."
+            text = (
+                "`gpus` is not set, so trials run without a GPU on every machine where none is "
+                f"found. {place['machine']} is the first."
+            )
             self._run.notice(text, "no GPU")
 
     def on_end(self, attempt: Attempt) -> None:
@@ -81,12 +84,25 @@ class Advice:
         host, place = self._hosts.get(part.machine), attempt.row.places[0]
         if host and outcome.get("code") == 0 and "stopped" not in outcome:
             self._watch_start_up(trial, host, outcome["ended"] - outcome["started"])
+            self._watch_artifacts(attempt)
         if (peak := outcome.get("peak_mib")) and host and place["cap"] == 1:
             gpu = host.gpus.get(place["uuids"][0])
             if gpu and gpu.memory_total_mib:
                 highest, smallest = self._peaks.get(trial.job.number, (0, gpu.memory_total_mib))
                 sizes = max(highest, peak), min(smallest, gpu.memory_total_mib)
                 self._peaks[trial.job.number] = sizes
+
+    def _watch_artifacts(self, attempt: Attempt) -> None:
+        job, number = attempt.trial.job, attempt.row.trial
+        patterns = job.spec.trial.artifacts
+        if not patterns or attempt.note or (self._run.folder.trial(number) / "artifacts").exists():
+            return
+        folder = "remotetrial.output_dir()" if job.spec.function else "{{output_dir}}"
+        self._run.notice(
+            f"Trial {number} left no file that matches `artifacts` ({', '.join(patterns)}). Only "
+            f"its output folder is searched, not its working folder: save under {folder}.",
+            ("no artifacts", job.number),
+        )
 
     def _watch_start_up(self, trial: Trial, host: Host, lasted: float) -> None:
         """After a job's first few trials, has its script's imports timed if they might matter."""
@@ -138,7 +154,19 @@ class Advice:
             )
 
     def kept_back(self, job: Job, log: str) -> str | None:
-        """Names an ignored path that a failed trial's log says is missing."""
+        """Advises on what a failed trial's log says is missing. Names it if it was ignored."""
+        hint = self._ignored(job, log)
+        if not hint and (missing := re.search(r"No module named '([\w.]{1,100})'", log)):
+            if job.spec.environment.setup:
+                fix = "Install it in the environment that `setup` activates."
+            else:
+                fix = (
+                    "Activate an environment that has it, with `setup: conda activate ml` or such."
+                )
+            self._run.notice(f"The trials' Python cannot import {missing[1]}. {fix}", "no module")
+        return hint
+
+    def _ignored(self, job: Job, log: str) -> str | None:
         if not job.spec.snapshot:
             return None
         missing = r"No such file|not found|No module named|does not exist|cannot (?:open|access)"

@@ -17,6 +17,7 @@ from omegaconf import DictConfig, open_dict, read_write
 
 from ..config import read_trial
 from ..dispatcher import outcomes
+from ..dispatcher.core import desk_of
 from ..dispatcher.keys import TrialKeys
 from ..dispatcher.pickling import Invocation
 from ..dispatcher.trial import Ticket
@@ -39,7 +40,7 @@ class Sweep:
         self._folder = Path(str(config.hydra.sweep.dir)).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
         self._pool = Pool(**{key: value for key, value in keys.items() if key not in trial})
-        self._desk = self._pool._desk
+        self._desk = desk_of(self._pool)
         if not Path.cwd().is_relative_to(self._folder):  # outputs are never a later sweep's code
             (self._folder / ".remotetrialignore").write_text("*\n")
         self._snapshot = self._desk.planner.snapshot()

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from ..config import read_trial
 from ..dispatcher import survey
+from ..dispatcher.core import desk_of
 from ..dispatcher.executor import TrialFuture
 from ..dispatcher.extras import MissingExtra
 from ..dispatcher.keys import TrialKeys
@@ -41,6 +42,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def __init__(self, pool: Pool, **keys: Unpack[TrialKeys]) -> None:
         super().__init__()
         self._pool = pool
+        self._desk = desk_of(pool)
         self._keys = keys
         self._settings = read_trial(keys)
         self._snapshot: Snapshot | None = None
@@ -52,11 +54,11 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         if n_jobs is not None and n_jobs > 0:
             return n_jobs
         self._pool.slots(**self._keys)  # waits for the machines
-        width = survey.width(self._pool._desk, self._settings)
+        width = survey.width(self._desk, self._settings)
         return max(_FEWEST_JOBS, width + 1 + (n_jobs or -1))
 
     def start_call(self) -> None:
-        self._snapshot = self._pool._desk.planner.snapshot()
+        self._snapshot = self._desk.planner.snapshot()
 
     def submit(self, func: Any, callback: Callable[[Any], object] | None = None) -> Future[Any]:
         try:
@@ -69,7 +71,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return future
 
     def _start(self, batch: Any) -> Future[Any]:
-        desk = self._pool._desk
+        desk = self._desk
         parts = [each for f, args, kwargs in batch.items for each in (*args, *kwargs.values(), f)]
         invocation = Invocation(batch, kwargs={}, wants_error=True, parts=parts)
         work = desk.planner.function(
@@ -85,7 +87,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
         tickets = [future.ticket for future in self._pending.copy()]
-        cancel_all(self._pool._desk.session, tickets, "joblib gave up its call")
+        cancel_all(self._desk.session, tickets, "joblib gave up its call")
 
     def terminate(self) -> None:
         """The pool stays open."""

@@ -15,11 +15,12 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ..config import read_search
 from ..dispatcher import survey
+from ..dispatcher.core import desk_of
 from ..dispatcher.keys import TrialKeys
 from ..dispatcher.parameters import for_record
 from ..dispatcher.pickling import Invocation
 from ..dispatcher.trial import Ticket, cancel_all
-from ..engine.core import Engine
+from ..dispatcher.waiting import STOP_PATIENCE
 from ..engine.trial import Attempt
 from ..errors import ConfigError
 from ..inside.optuna_trial import run_objective
@@ -29,7 +30,6 @@ from ._optuna_answers import Answers, TrialOnMachine, as_builtin
 __all__ = ["optimize"]
 
 _LOOK_AGAIN = 0.25  # for slots that have appeared
-_STOP_PATIENCE = 15.0
 
 
 def optimize(
@@ -55,6 +55,11 @@ def optimize(
         raise ConfigError(
             f"`optimize` has no keyword `{min(stray)}`. It takes `n_trials`, `duration`, "
             "`concurrency`, `catch`, `callbacks`, and the trial keys, such as `gpus`."
+        )
+    if keys.get("timeout") is not None and n_trials is None and duration is None:
+        raise ConfigError(
+            "Here `timeout` limits each trial, so this study would never end. For Optuna's "
+            "`timeout` write `duration`; or add `n_trials`."
         )
     if n_trials != 0:
         caught = (catch,) if isinstance(catch, type) else tuple(catch)
@@ -88,7 +93,7 @@ class _Optimization:
             raise ConfigError("An Optuna objective runs as one process. Drop `ranks` and `nodes`.")
         self._study = study
         self._objective = objective
-        self._desk = pool._desk
+        self._desk = desk_of(pool)
         self._session = self._desk.session
         self._catch = catch
         self._callbacks = list(callbacks or ())
@@ -96,6 +101,7 @@ class _Optimization:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._open: set[_Open] = set()
         self._asked = 0
+        self._best: float | None = None  # negated when maximizing
         self._began = time.monotonic()
 
     def run(self) -> None:
@@ -156,16 +162,7 @@ class _Optimization:
             return
         data = json.dumps([record["ask"], answer]).encode()
         parameters = for_record(entry.trial.params) if method.startswith("suggest") else None
-
-        def send(engine: Engine) -> None:
-            if parameters:
-                attempt.trial.row.parameters = parameters
-                engine.run.journal.save_trial(attempt.trial.row)
-                engine.run.wake()
-            if attempt.trial.attempt is attempt:
-                engine.trials.attempts.answer(attempt, data)
-
-        self._session.order(send)
+        self._session.order(lambda engine: engine.trials.answer(attempt, data, parameters))
 
     def _finish(self, entry: _Open) -> None:
         result, error = entry.ticket.record(), entry.error
@@ -178,6 +175,7 @@ class _Optimization:
         self._open.remove(entry)
         frozen = self._study.tell(entry.trial, values, TrialState.FAIL if error else state)
         _announce(frozen, result.machine, error)
+        self._note_best(entry, frozen)
         # One trial cancelled from outside is no reason to end the study. A closed pool is, and so
         # is a trial that no machine would start.
         if result.state == "cancelled":
@@ -187,13 +185,21 @@ class _Optimization:
         for callback in self._callbacks:
             callback(self._study, frozen)
 
+    def _note_best(self, entry: _Open, frozen: FrozenTrial) -> None:
+        if frozen.state is TrialState.COMPLETE and len(frozen.values) == 1:
+            maximizes = self._study.direction is optuna.study.StudyDirection.MAXIMIZE
+            score = -frozen.values[0] if maximizes else frozen.values[0]
+            if self._best is None or score < self._best:
+                self._best = score
+                self._desk.name_best(entry.ticket)
+
     def _abandon(self) -> None:
         """A trial left running in the study would keep the sampler away from its point."""
         tickets = self._session.call(lambda: [e.ticket for e in self._open if hasattr(e, "ticket")])
         cancel_all(self._session, tickets, "its study ended")
         for entry in self._open:
             self._study.tell(entry.trial, state=TrialState.FAIL, skip_if_finished=True)
-        deadline = time.monotonic() + _STOP_PATIENCE
+        deadline = time.monotonic() + STOP_PATIENCE
         for ticket in tickets:
             ticket.over.block(max(0, deadline - time.monotonic()))
 

@@ -85,8 +85,17 @@ class Background:
             raise
         self._thread.join()
 
+    def warn_if_busy(self, cause: str) -> None:
+        if not self.session.call(self.session.is_idle):
+            say(
+                f"{cause}, so its unfinished trials are stopped. Wait for them first. "
+                f"A search can carry on with rt.resume({str(self.session.folder.path)!r})."
+            )
+
     def _at_exit(self) -> None:
         if os.getpid() == self._pid:
+            if not self._detach_at_exit:
+                self.warn_if_busy("The program is ending")
             self.close(detach=self._detach_at_exit)
 
 

@@ -39,6 +39,7 @@ class Pool(Client):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._background.warn_if_busy("The pool's `with` block has ended")
         self.close()
 
     def close(self) -> None:

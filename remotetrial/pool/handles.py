@@ -8,10 +8,10 @@ from typing import Self
 
 from ..dispatcher.search import BaseSearch
 from ..dispatcher.trial import BaseTrial
+from ..dispatcher.waiting import STOP_PATIENCE
 from ..model.results import Result
 from ..record import inbox
 
-_STOP_PATIENCE = 15.0  # TERM, and KILL after 10 s
 _POLL = 0.5
 
 
@@ -24,14 +24,18 @@ class Trial(BaseTrial):
         Past `timeout` seconds it raises `TimeoutError`. Then, and after an interrupt, the trial
         goes on.
         """
-        with self._showing() as tick:
-            self._ticket.over.block(timeout, tick)
+        try:
+            with self._showing() as tick:
+                self._ticket.over.block(timeout, tick)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("The trial goes on while its pool is open. `cancel()` ends it.")
+            raise interrupt.with_traceback(None) from None
         return self._outcome()
 
     def cancel(self) -> None:
         """Ends it, waiting or running, and gives its processes up to 15 seconds to go."""
         self._ticket.stop()
-        self._ticket.over.block(_STOP_PATIENCE)
+        self._ticket.over.block(STOP_PATIENCE)
 
 
 class Search(BaseSearch):
@@ -41,10 +45,14 @@ class Search(BaseSearch):
         """Waits for its end, and returns it. Failed trials raise nothing: see `trials`.
 
         Past `timeout` seconds it raises `TimeoutError`. Then, and after an interrupt, the search
-        goes on. A notebook shows its progress meanwhile.
+        goes on. A notebook or a terminal shows its progress meanwhile.
         """
-        with self._showing() as tick:
-            self._block(timeout, tick)
+        try:
+            with self._showing() as tick:
+                self._block(timeout, tick)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("The search goes on while its run is open. `stop()` ends it.")
+            raise interrupt.with_traceback(None) from None
         return self._outcome()
 
     def _block(self, timeout: float | None, tick: Callable[[], None] | None = None) -> None:
@@ -66,4 +74,4 @@ class Search(BaseSearch):
             self._live.stop()
         elif not self.done():
             inbox.ask(self._folder, {"op": "stop"})
-        self._block(_STOP_PATIENCE)
+        self._block(STOP_PATIENCE)

@@ -21,6 +21,7 @@ MAX_DEPTH = 32
 MAX_PROBLEMS = 5
 
 _COLOUR = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
+_EXPONENT = re.compile(r"[\d.][eE][-+]?\d+(?!\w)")  # with the last character before it
 
 
 class _Reports:
@@ -187,7 +188,7 @@ class PatternReader:
         self._needle = _required_text(pattern)
         self._lines = _Lines(MAX_OUTPUT_LINE)
         self._reports = _Reports()
-        self._saw_long_line = False
+        self._saw_long_line = self._saw_cut = False
 
     def feed(self, data: bytes) -> list[dict[str, Any]]:
         reports = []
@@ -230,7 +231,19 @@ class PatternReader:
         if not any(text for name, text in texts.items() if name != "step"):
             return []  # only optional parts matched
         record = {name: number_or_text(text) for name, text in texts.items()}
-        return self._reports.read("metric_pattern", record)
+        return self._reports.read("metric_pattern", record) + self._cut_short(match)
+
+    def _cut_short(self, match: re.Match[str]) -> list[dict[str, Any]]:
+        """Says once that a number was taken without its exponent. It quotes no output."""
+        for group in () if self._saw_cut else range(self._pattern.groups + 1):
+            if match.group(group) and _EXPONENT.match(match.string, match.end(group) - 1):
+                self._saw_cut = True
+                return self._reports.problem(
+                    "metric_pattern",
+                    "it cuts a number short, as in reading 9.5e-01 as 9.5, so values are wrong. "
+                    "Match numbers with [-+.0-9eE]+.",
+                )
+        return []
 
 
 def _required_text(pattern: str) -> bytes:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from collections.abc import Sequence
 
 from .. import __version__
 
@@ -15,6 +17,22 @@ exit status of run and resume:
   1    all failed, or no machine could be used
   2    a wrong call, a bad config, or a request that no machine can meet
   130  stopped by Ctrl-C, and ready to resume"""
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """A wrong call exits with status 2 and, where its aim can be told, the way to say it."""
+    top, words = parser(), sys.argv[1:] if argv is None else argv
+    if not words:
+        top.exit(2, top.format_help())
+    arguments, strays = top.parse_known_args(words)
+    if strays:
+        hint = f"See `remotetrial {words[0]} --help`."
+        if "overrides" in arguments:
+            hint = f"A key of the config is changed with --set, as in `--set trials=2`. {hint}"
+        elif words[0] == "export":
+            hint = "It prints to standard output: `remotetrial export --format csv > trials.csv`."
+        top.exit(2, f"remotetrial: unrecognized arguments: {' '.join(strays)}\n{hint}\n")
+    return arguments
 
 
 def parser() -> argparse.ArgumentParser:
@@ -98,7 +116,7 @@ def parser() -> argparse.ArgumentParser:
     pattern = "which files, in .gitignore syntax (default: all)"
     each.add_argument("pattern", nargs="?", metavar="PATTERN", help=pattern)
 
-    each = command("report", "page:report", "write the run as one page", "-o report.html")
+    each = command("report", "page:report", "write the run as one page", "-o ~/report.html")
     _latest(each)
     each.add_argument("-o", dest="output", required=True, metavar="FILE.html", help="where to")
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import ConfigError, Error
-from .arguments import parser
+from .arguments import parse
 from .text import complain
 
 INTERRUPTED = 130
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    arguments = parser().parse_args(argv)
+    arguments = parse(argv)
     if os.environ.get("REMOTETRIAL_DEBUG"):
         import logging
 

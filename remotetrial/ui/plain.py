@@ -19,6 +19,7 @@ class Plain:
         self._voice = voice
         self._engine: Engine | None = None
         self._lines = 0
+        self._earlier = 0  # the trials that had ended before this `resume`
         self._said_at = 0.0
 
     def hear(self, event: Event) -> None:
@@ -30,6 +31,8 @@ class Plain:
     async def show(self, engine: Engine) -> None:
         """Runs until the run ends, and is then cancelled."""
         self._engine = engine
+        if engine.searches:
+            self._earlier = engine.searches[max(engine.searches)].counts.total() - self._lines
 
     def _ended(self, result: Result) -> None:
         self._lines += 1
@@ -48,5 +51,7 @@ class Plain:
         if self._engine and self._engine.searches:
             search = self._engine.searches[max(self._engine.searches)]
             best = f", best {value_text(search.best.value)}" if search.best else ""
-            line = f"[{search.counts.total()}/{search.total or '?'}{best}] {line}"
+            # The search's own count is ahead when several trials end in one turn.
+            ended = min(self._earlier + self._lines, search.counts.total())
+            line = f"[{ended}/{search.total or '?'}{best}] {line}"
         self._voice.say(line)

@@ -35,6 +35,7 @@ def test_the_functions_own_exception_is_raised(pool):
     error = executor.submit(fail, Mine, "why").exception()
     assert type(error) is Mine and error.args == ("why",)
     assert isinstance(error.__cause__, rt.TrialError) and "in fail" in str(error.__cause__)
+    assert f'File "{__file__}"' in str(error.__cause__)
     with pytest.raises(rt.TrialError, match="Unloadable: 1"):
         executor.submit(fail, Unloadable, 1, 2).result()
     with pytest.raises(rt.TrialError, match="exit status 7"):
@@ -66,6 +67,8 @@ def test_a_callback_may_submit_and_block(pool, tmp_path):
     def callback(future):
         seen.append(executor.submit(abs, -future.result()))
         seen.append(pool.submit(lambda: 5, gpus=0).result().value)
+        with pytest.raises(rt.Error, match="callback cannot wait"):
+            seen[0].result(30)
         called.set()
 
     executor.submit(gated, tmp_path / "gate", 4).add_done_callback(callback)

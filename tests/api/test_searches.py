@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import pexpect
 import pytest
 
 import remotetrial as rt
@@ -32,13 +33,34 @@ def test_a_search_finds_the_best(pool):
         [2, 0, -2],
         [3, 1, -3],
     ]
+    assert list(frame)[:4] == ["number", "x", "parameters.state", "value"]
     assert set(frame["state"]) == {"succeeded"} and set(frame["parameters.state"]) == {"on"}
 
 
 def test_a_missing_extra_is_named(pool, monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(rt.Error, match=r"remotetrial\[pandas\]"):
+    with pytest.raises(rt.Error, match="pip install pandas"):
         pool.search("true", gpus=0).to_dataframe()
+
+
+def test_a_terminal_shows_progress_and_an_interrupt_says_what_goes_on():
+    script = (
+        "import remotetrial as rt, signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "rt.Pool().search('sleep {{s}}', {'s': (0, 100)}, trials=20, gpus=0).wait()"
+    )
+    with pexpect.spawn(sys.executable, ["-c", script], timeout=60, encoding="utf-8") as child:
+        child.expect_exact("has only 2 points")
+        child.expect_exact("1 succeeded, 1 running of 2")
+        child.sendintr()
+        child.expect_exact("The search goes on")
+        assert "threading.py" not in child.before
+        child.expect(pexpect.EOF)
+
+
+def test_a_lone_trial_has_no_goal_to_pick_its_best_report_by(pool):
+    with pytest.raises(rt.ConfigError, match="needs a `goal`"):
+        pool.submit("true", summary="best")
 
 
 def test_pruning_frees_the_gpu_and_is_mirrored(hosts, tmp_path):
@@ -67,12 +89,13 @@ def test_stopping_a_search(pool, tmp_path):
     assert [each.state for each in search.wait(0).trials] == ["cancelled"] * 4
 
 
-def test_a_closed_pools_search_resumes(hosts, tmp_path):
+def test_a_closed_pools_search_resumes(hosts, tmp_path, capsys):
     with rt.Pool(hosts[0]) as pool:
         space = {"gate": str(tmp_path / "gate"), "value": [1, 3, 2]}
         search = pool.search(gated, space, goal="maximize", gpus=1)
         until(lambda: search.trials)
     assert "stopped" in repr(search)
+    assert "`with` block has ended" in capsys.readouterr().err
     (tmp_path / "gate").touch()
     resumed = rt.resume()
     assert [each.value for each in resumed.trials] == [1, 3, 2] and resumed.best.number == 1
@@ -141,7 +164,9 @@ def test_a_script_that_ends_without_closing(machines_file, tmp_path, end):
         pid = first_pid(tmp_path / "run")
         if end == "kill":
             process.kill()
-        assert b"Traceback" not in process.communicate()[1]
+        said = process.communicate()[1]
+        assert b"Traceback" not in said
+        assert (b"unfinished trials are stopped" in said) == (end == "exit")
     assert is_alive(pid) == (end == "kill")
     (tmp_path / "gate").touch()
     [trial] = rt.resume(tmp_path / "run").trials

@@ -64,4 +64,4 @@ def test_an_error_is_raised_and_ends_the_other_calls(pool, tmp_path):
 def test_a_missing_extra_is_named():
     script = "import sys; sys.modules['joblib'] = None; import remotetrial.integrations.joblib"
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'remotetrial[joblib]'" in ran.stderr
+    assert "pip install joblib" in ran.stderr

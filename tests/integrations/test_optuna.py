@@ -60,12 +60,16 @@ def test_one_slot_gives_what_optuna_gives_with_no_optuna_there(hosts, bare_pytho
     here, there = new(), new()
     here.optimize(objective, n_trials=16)
     with rt.Pool(attrs.evolve(hosts[0], path=bare_python, gpu_indices=[1])) as pool:
+        with pytest.raises(rt.ConfigError, match="write `duration`"):
+            optimize(there, objective, pool, timeout=600)
         optimize(there, objective, pool, n_trials=16, gpus=1)
     assert history(there) == history(here)
     states = {"COMPLETE": "succeeded", "PRUNED": "pruned"}
     recorded = [(each.state, each.parameters) for each in rt.load(pool.dir).trials]
     assert recorded == [(states[each.state.name], each.params) for each in here.trials]
     assert ("pruned" in dict(recorded)) == (objective is conditional)
+    best = rt.load(pool.dir).best
+    assert (best and best.number) == (here.best_trial.number if objective is conditional else None)
 
 
 def test_a_module_that_imports_optuna_loads_without_it(hosts, bare_python, tmp_path, monkeypatch):

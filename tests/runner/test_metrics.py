@@ -147,6 +147,13 @@ def test_patterns(pattern, text, values):
     assert read(PatternReader(pattern), text.encode()) == [{"value": value} for value in values]
 
 
+def test_a_number_cut_off_before_its_exponent_is_named_once():
+    first, problem, second = read(PatternReader("acc=([.0-9]+)"), b"acc=9.5e-01\nacc=1E3")
+    assert (first, second) == ({"value": 9.5}, {"value": 1})
+    assert "cuts a number short" in problem["problem"]
+    assert read(PatternReader("acc=([.0-9]+)"), b"acc=5epochs") == [{"value": 5}]
+
+
 def test_a_group_named_step_is_the_step():
     named, plain = r"(?P<step>\d+): (?P<loss>\S+)", r"(?P<step>\d+): (\S+)"
     assert read(PatternReader(named), b"3: 0.5") == [{"value": {"loss": 0.5}, "step": 3}]

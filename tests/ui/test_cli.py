@@ -48,7 +48,10 @@ def test_version(capsys):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ("", "COMMAND"),
+        ("", "run a config's trials"),
+        ("run config.yml --trials 2", "--set trials=2"),
+        ("export -o x.csv", "> trials.csv"),
+        ("resume config.yml", "The latest run of that config is"),
         ("rnu", "invalid choice"),
         ("run", "CONFIG"),
         ("run config.yml --sim", "unrecognized"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import time
@@ -10,7 +9,8 @@ from argparse import Namespace
 
 from ...errors import ConfigError, RunError
 from ...model.results import Event
-from ...record import Journal, Reader, RunFolder, inbox
+from ...record import Reader, RunFolder, inbox
+from ..finding import find_run
 from ..text import complain, say
 
 _PATIENCE = 90.0
@@ -18,7 +18,7 @@ _LISTS = (".yml", ".yaml", ".json")
 
 
 def stop(arguments: Namespace) -> int:
-    folder = RunFolder.find(arguments.run)
+    folder = find_run(arguments.run)
     with Reader(folder) as reader:
         run, number = reader.meta("id"), arguments.trial
         if number is not None:
@@ -29,7 +29,7 @@ def stop(arguments: Namespace) -> int:
             inbox.ask(folder, {"op": "stop"})
             _wait_for_end(folder)
         elif _left_on(reader) or reader.state() == "interrupted":
-            _stop_orphans(folder, reader.state())
+            _stop_orphans(folder)
         else:
             say(f"Run {run} is not running, and has no trial left on any machine.")
             return 0
@@ -58,7 +58,7 @@ def _wait_for_end(folder: RunFolder) -> None:
         time.sleep(0.05)
 
 
-def _stop_orphans(folder: RunFolder, state: str) -> None:
+def _stop_orphans(folder: RunFolder) -> None:
     """The dispatcher is gone, so this process takes its place for a moment."""
     import asyncio
 
@@ -74,10 +74,6 @@ def _stop_orphans(folder: RunFolder, state: str) -> None:
             pass
 
     asyncio.run(visit())
-    if state in ("finished", "failed"):
-        with folder.locked(), contextlib.closing(Journal(folder)) as journal:
-            journal.set_meta("state", state)
-            journal.commit()
 
 
 def change(arguments: Namespace) -> None:
@@ -88,7 +84,7 @@ def change(arguments: Namespace) -> None:
         run, changes = None, [run, *changes]
     if not changes:
         raise ConfigError("Say what to change, as in `remotetrial set RUN concurrency=4`.")
-    folder = RunFolder.find(run)
+    folder = find_run(run)
     if not folder.is_live():
         raise ConfigError(
             f"The run in {folder.path} is not running. Use `remotetrial resume --set KEY=VALUE`."

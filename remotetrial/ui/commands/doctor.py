@@ -31,7 +31,10 @@ def doctor(arguments: Namespace) -> int:
         objects = Objects(Path(folder) / "objects")
         failed = asyncio.run(_examine(config, _job(config, objects), objects))
     machines = count_text(len(config.machines), "machine")
-    say(f"{len(failed)} of {machines} failed: {', '.join(failed)}." if failed else "All is well.")
+    if failed:
+        say(f"{len(failed)} of {machines} failed: {', '.join(failed)}.")
+    else:
+        say("All is well with the machines. `run --try` tests the script itself, and its imports.")
     return 1 if failed else 0
 
 
@@ -46,6 +49,7 @@ def _job(config: Config, objects: Objects) -> Job:
         program=template(config.command, bool(config.compat)).program,
         compat=bool(config.compat),
         search=config.search,
+        call={"command": config.command},
     )
     return Job(1, spec)
 

@@ -12,7 +12,8 @@ from typing import Any
 import attrs
 
 from ...model.results import Result
-from ...record import Reader, RunFolder
+from ...record import Reader
+from ..finding import find_run
 from ..shapes import trial_json
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -21,7 +22,7 @@ _SPREAD = ("parameters", "metrics")  # each key gets a column
 
 
 def export(arguments: Namespace) -> None:
-    with Reader(RunFolder.find(arguments.run)) as reader:
+    with Reader(find_run(arguments.run)) as reader:
         (_write_csv if arguments.format == "csv" else _write_json)(reader)
 
 

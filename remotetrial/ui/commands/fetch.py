@@ -12,7 +12,8 @@ from ...errors import ConfigError, MachineError, RunError
 from ...hosts.download import download
 from ...hosts.visit import visit
 from ...model.machine import Machine
-from ...record import Reader, RunFolder
+from ...record import Reader
+from ..finding import find_run
 from ..text import say
 from ..tools.visiting import Tour
 from ..tools.whereabouts import machines_of
@@ -25,7 +26,7 @@ def fetch(arguments: Namespace) -> None:
     run, trial, pattern = arguments.run, arguments.trial, arguments.pattern
     if run and pattern is None and re.fullmatch("best|[0-9]+", run) and not os.path.isdir(run):
         run, trial, pattern = None, run, trial  # as in `fetch best '*.pt'`
-    with Reader(RunFolder.find(run)) as reader:
+    with Reader(find_run(run)) as reader:
         number = trial_number(reader, trial)
         begun = [each for each in reader.attempts() if each.trial == number and each.started]
         if not begun:
@@ -43,6 +44,7 @@ class _Errand:
         self._pattern = pattern
         self._target = reader.folder.trial(trial) / "artifacts"
         self._there: list[str] = []
+        self._work_dir = ""
 
     async def run(self, machines: dict[str, Machine | ConfigError]) -> None:
         copies: dict[Path, None] = {}
@@ -64,6 +66,7 @@ class _Errand:
         async with visit(tour.transport(machine), machine, run=self._run) as stay:
             copies = await download(stay.link, self._trial, [self._pattern], self._target)
             if not copies:
+                self._work_dir = stay.link.hello["work_dir"]
                 self._there += [name for name, *_ in await stay.call("list", trial=self._trial)]
             return copies
 
@@ -71,7 +74,8 @@ class _Errand:
         if not self._there:
             return (
                 f"Trial {self._trial} has no files on {where}: it wrote none under "
-                "{{output_dir}}, or `gc` removed them."
+                "{{output_dir}}, or `gc` removed them. What it wrote into a copy of the code is "
+                f"not fetched: look in {self._work_dir}/runs/{self._run}/code there."
             )
         more = f" and {len(self._there) - _NAMED} more" if self._there[_NAMED:] else ""
         return (

@@ -50,12 +50,20 @@ def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine 
     """Each under a name that is the same for the same disk, whichever run it comes from."""
     if not reader.meta("simulated"):
         found = stack.enter_context(machines_of(reader))
-        return {_label(name, machine): machine for name, machine in found.items()}
+        used = _used(reader)
+        return {_label(name, machine): machine for name, machine in found.items() if name in used}
     if _need(reader.folder) or not any(reader.folder.path.glob("simulated/*/work/runs/*")):
         return {}
     hosts = stack.enter_context(machines_of(reader)).values()
     distinct = dict.fromkeys(each for each in hosts if isinstance(each, Machine))
     return {f"{reader.meta('id')}'s simulated host {n}": each for n, each in enumerate(distinct)}
+
+
+def _used(reader: Reader) -> set[str]:
+    """The machines that were sent a trial, or were still connected at the run's end."""
+    last = (reader.meta("live") or {}).get("machines", ())
+    names = {each["name"] for each in last if each["state"] not in ("failed", "unreachable")}
+    return names | {place["machine"] for each in reader.attempts() for place in each.places}
 
 
 def _label(name: str, machine: Machine | ConfigError) -> str:
@@ -121,7 +129,8 @@ class _Sweep:
         ]
         if self._yes or not (outputs and tour.voice.prompt and sys.stdin.isatty()):
             return self._yes
-        complain("\n".join(["Ended runs have outputs that `fetch` can still bring:", *outputs]))
+        head = "Ended runs have outputs, for `fetch` to bring or written into their code's copy:"
+        complain("\n".join([head, *outputs]))
         with contextlib.suppress(MachineError):  # no answer
             answer = await tour.voice.prompt("Remove them for good? [y/N] ", True)
             return answer.strip().lower() in ("y", "yes")

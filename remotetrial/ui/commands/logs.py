@@ -6,7 +6,8 @@ import time
 from argparse import Namespace
 
 from ...errors import ConfigError
-from ...record import Reader, RunFolder
+from ...record import Reader
+from ..finding import find_run
 from ..following import Follower
 from ..text import complain
 
@@ -21,6 +22,9 @@ def trial_number(reader: Reader, text: str) -> int:
         raise ConfigError(f"There is no best trial, because {cause}. Give a trial's number.")
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise ConfigError(f"{text!r} is no trial. Give a trial's number, or `best`.")
+    undrawn = (reader.meta("live") or {}).get("undrawn", 0)
+    if 0 <= int(text) - reader.next_number() < undrawn:
+        raise ConfigError(f"Trial {int(text)} has not started. `remotetrial status` says why.")
     return reader.trial(int(text)).number
 
 
@@ -33,17 +37,20 @@ def _check_rank(reader: Reader, number: int, rank: int) -> None:
 
 
 def logs(arguments: Namespace) -> None:
-    folder = RunFolder.find(arguments.run)
+    folder = find_run(arguments.run)
     with Reader(folder) as reader:
         number = trial_number(reader, arguments.trial)
         _check_rank(reader, number, arguments.rank)
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
             complain(f"Trial {number} has not started.")
-        while arguments.follow and reader.trial(number).state in ("waiting", "running"):
-            if not folder.is_live():
-                complain("The run is not live, so no more output arrives. See `resume`.")
-                break
+
+        def is_open() -> bool:
+            return reader.trial(number).state in ("waiting", "running")
+
+        while arguments.follow and is_open() and folder.is_live():
             follower.copy()
             time.sleep(0.1)
         follower.copy()
+        if not folder.is_live() and is_open():
+            complain("The run is not live, so no more output arrives. See `resume`.")

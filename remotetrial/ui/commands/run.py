@@ -15,14 +15,17 @@ import attrs
 from ... import experiment
 from ...config import read_config
 from ...engine.core import Engine
-from ...errors import ConfigError
+from ...errors import ConfigError, MachineError
+from ...model.results import Event
 from ...model.settings import Config
 from ...record import Reader, RunFolder
-from ..background import LOG, Background
+from ..detaching import LOG, Detacher
+from ..edits import unapplied_edits
+from ..finding import find_run
 from ..following import Follower
 from ..live import Live, suits_terminal
 from ..plain import Plain
-from ..summary import exit_status, summary
+from ..summary import exit_status, failures, summary
 from ..text import complain, say
 from ..voice import Voice
 
@@ -40,7 +43,11 @@ def run(arguments: Namespace) -> int:
 
 
 def resume(arguments: Namespace) -> int:
-    session = _Session(RunFolder.find(arguments.run), arguments.detach, one_trial=False)
+    folder = find_run(arguments.run)
+    with Reader(folder) as reader:
+        for line in unapplied_edits(reader, arguments.overrides):
+            complain(line)
+    session = _Session(folder, arguments.detach, one_trial=False)
     return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
 
 
@@ -48,28 +55,57 @@ class _Session:
     def __init__(self, folder: RunFolder, detach: bool, one_trial: bool) -> None:
         self._folder = folder
         self._one_trial = one_trial
-        self._background = Background() if detach else None
+        self._detacher = Detacher() if detach else None
         self._voice = Voice()
         is_live = suits_terminal() and not (detach or one_trial)
         self._display = Live(self._voice) if is_live else Plain(self._voice)
         self._engine: Engine | None = None
         self._signal: int | None = None
+        self._troubles: dict[str | None, str] = {}  # the last thing said of each machine
+        self._has_worked = False
 
     def main(self, config: Config | None, **options: Any) -> int:
         began = time.monotonic()
+        with Reader(self._folder) as reader:
+            had_ended = reader.meta("state") == "finished"
         try:
             asyncio.run(self._drive(config, options))
         except asyncio.CancelledError:
             if self._signal is None:
                 raise
+        except MachineError as error:
+            raise self._in_short(error) from None
+        undrawn = self._engine.status.snapshot()["undrawn"] if self._engine else 0
         with Reader(self._folder) as reader:
-            for line in summary(reader, time.monotonic() - began):
+            was_idle = had_ended and not self._has_worked and reader.meta("state") == "finished"
+            seconds = None if was_idle else time.monotonic() - began
+            causes = () if self._one_trial else failures(reader)  # its output is on the screen
+            for line in (*causes, *summary(reader, seconds, undrawn)):
                 say(line)
             return 128 + self._signal if self._signal else exit_status(reader)
 
+    def _hear(self, event: Event) -> None:
+        """Output of `setup` that several machines share is shown once."""
+        self._has_worked |= event.kind in ("started", "ended")
+        if event.kind == "machine":
+            text = event.message.removeprefix(f"{event.machine}: ")
+            first = next((name for name, said in self._troubles.items() if said == text), None)
+            self._troubles[event.machine] = text
+            if "\n" in text and first not in (None, event.machine):
+                event = attrs.evolve(event, message=f"{event.machine}: the same as on {first}.")
+        self._display.hear(event)
+
+    def _in_short(self, error: MachineError) -> MachineError:
+        """Without the machines' reasons, if they are the last things on the screen."""
+        hosts = list(self._engine.trials.fleet) if self._engine else []
+        reasons = [self._troubles.get(host.name, "").partition(". ")[0] for host in hosts]
+        if self._has_worked or not (hosts and all(each and each in str(error) for each in reasons)):
+            return error
+        return MachineError("No machine could be used, for the reasons above.")
+
     async def _drive(self, config: Config | None, options: dict[str, Any]) -> None:
         opening = experiment.running(
-            self._folder, config, prompt=self._voice.prompt, listener=self._display.hear, **options
+            self._folder, config, prompt=self._voice.prompt, listener=self._hear, **options
         )
         task = asyncio.current_task()
         assert task is not None
@@ -78,8 +114,8 @@ class _Session:
                 self._engine = engine
                 self._voice.say(f"Run {engine.run.id}, kept in {self._folder.path}")
                 engine.run.spawn(self._display.show(engine))
-                if self._background:
-                    engine.run.spawn(self._leave(engine, self._background))
+                if self._detacher:
+                    engine.run.spawn(self._leave(engine, self._detacher))
                 if self._one_trial:
                     self._show_output(engine)
                 await experiment.to_the_end(engine)
@@ -110,7 +146,7 @@ class _Session:
             for number in numbers:
                 loop.remove_signal_handler(number)
 
-    async def _leave(self, engine: Engine, background: Background) -> None:
+    async def _leave(self, engine: Engine, detacher: Detacher) -> None:
         fleet, run = engine.trials.fleet, engine.run
         await engine.until(lambda: all(host.state != "connecting" for host in fleet))
         with contextlib.suppress(TimeoutError):
@@ -121,7 +157,7 @@ class _Session:
                 f"It carries on in the background, and writes {LOG} there. "
                 f"See `remotetrial status {run.id}` and `remotetrial stop {run.id}`."
             )
-            background.leave(self._folder.path)
+            detacher.leave(self._folder.path)
 
     def _show_output(self, engine: Engine) -> None:
         follower = Follower(self._folder, 0)

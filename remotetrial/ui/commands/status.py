@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from argparse import Namespace
 from collections import defaultdict
 
 from ...errors import RunError
 from ...record import Reader, RunFolder
+from ..finding import find_run
 from ..shapes import status_json
 from ..text import counts_text, one_line, parameters_text, say, table, value_text
 
 
 def status(arguments: Namespace) -> None:
-    with Reader(RunFolder.find(arguments.run)) as reader:
+    with Reader(find_run(arguments.run)) as reader:
         found = status_json(reader)
     if arguments.json:
         print(json.dumps(found, indent=2))
@@ -25,6 +27,10 @@ def status(arguments: Namespace) -> None:
         say(found["error"])
     if found["state"] == "interrupted":
         say(f"Its dispatcher is gone. Carry on with: remotetrial resume {found['id']}")
+    elif found["state"] == "stopped":
+        say(f"Carry on with: remotetrial resume {found['id']}")
+    if found["state"] != "running" and found["counts"]["running"]:
+        say("The trials that were left running may have ended since. `resume` collects them.")
     if best := found["best"]:
         say(f"Best: trial {best['number']}, value {value_text(best['value'])}")
         say(f"  {parameters_text(best['parameters'])}")
@@ -54,7 +60,7 @@ def _row(folder: RunFolder) -> list[str]:
                 reader.state(),
                 value_text(best.value) if best else "",
                 counts_text(reader.counts()),
-                reader.meta("name") or "",
+                reader.meta("name") or os.path.basename(reader.meta("source") or ""),
             ]
     except RunError as error:
         return [folder.path.name, "", "unreadable", "", "", str(error)]

@@ -27,6 +27,7 @@ from .visiting import Tour
 
 _LITTLE_ROOM = 1 << 30
 _LOGOUT = 1.5  # for the machine to end the session's processes, if it does that
+_SCRIPT = re.compile(r"\s*(?:python[\d.]*|bash|sh) +(?:-u +)?((?:\./)?\w[\w./-]*\.(?:py|sh))(?!\S)")
 _SMALLER = "Change what trials ask for, or take this machine off the list"
 _LINGER = (
     "the machine ends your programs when you log out, so a dropped link would lose its trials. "
@@ -162,7 +163,21 @@ class Checkup:
         if found.get("cold"):
             self._tell("note", f"`preload` has no effect, and trials start cold: {found['cold']}.")
         self._begin("command")
+        if definition["environment"]["code"] and not has_setup:  # which may make files, or `cd`
+            self._script()
         self._program(stay, found)
+
+    def _script(self) -> None:
+        spec = self._job.spec
+        call = _SCRIPT.match((spec.call or {}).get("command", ""))
+        if not (call and spec.snapshot and spec.environment.code):
+            return
+        path = os.path.normpath(call[1])
+        for ignored, ignore_file in spec.snapshot.kept_back.items():
+            if f"{path}/".startswith(f"{ignored}/"):
+                raise MachineError(f"{path} is not copied, because {ignore_file} names it.")
+        if not os.path.lexists(spec.environment.code / path):
+            raise MachineError(f"{path} is not in {spec.environment.code}. Correct `command`.")
 
     def _program(self, stay: Visit, found: Message) -> None:
         program = self._job.spec.program

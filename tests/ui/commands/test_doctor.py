@@ -78,7 +78,12 @@ def test_each_fault_is_found_on_its_own_machine_with_its_fix(project):
 
 
 @pytest.mark.parametrize(
-    ("command", "said"), [("no-such-program", "`setup`"), ("./clocked.py", "chmod +x")]
+    ("command", "said"),
+    [
+        ("no-such-program", "`setup`"),
+        ("./clocked.py", "chmod +x"),
+        ("python3 trian.py", "trian.py is not in"),
+    ],
 )
 def test_a_program_that_cannot_be_run(project, command, said):
     project.config(command, gpus=0)

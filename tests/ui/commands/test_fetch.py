@@ -31,4 +31,6 @@ def test_a_running_trial_s_files_are_fetched_without_disturbing_it(project, pair
 
 
 def test_a_trial_without_files(ended):
-    assert "has no files on local" in ended.call("fetch", 0, expect=1).stderr
+    said = ended.call("fetch", 0, expect=1).stderr
+    assert "has no files on local" in said
+    assert next(ended.home.glob(".cache/remotetrial/runs/*/code")).as_posix() in said

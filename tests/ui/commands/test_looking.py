@@ -23,7 +23,7 @@ def test_status_by_id_by_folder_and_by_default(ended):
     assert (status["state"], status["best"]["number"], status["waiting"]) == ("finished", 1, [])
     assert (status["counts"]["succeeded"], status["counts"]["failed"]) == (4, 1)
     said = ended.call("status").stdout
-    assert said == ended.call("status", status["id"]).stdout
+    assert said == ended.call("status", status["id"][:3]).stdout
     assert "finished. 4 succeeded, 1 failed." in said.splitlines()[0]
     assert is_inert(said)
 

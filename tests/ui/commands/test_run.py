@@ -1,5 +1,10 @@
+import re
+import shlex
 import signal
 
+import attrs
+
+from remotetrial.testing import simulated_hosts
 from tests.support.waiting import until
 from tests.ui.samples import is_inert
 
@@ -8,6 +13,7 @@ def test_a_pipe_gets_a_line_for_each_trial_and_a_summary(ended):
     said = ended.ran.stdout
     assert all(f"trial {number} succeeded on local" in said for number in range(4))
     assert "4 succeeded, 1 failed" in said
+    assert re.findall(r"\[(\d)/5", said) == list("12345")
     assert "Best: trial 1, value -0.5" in said
     assert "Trial 4 failed on local: exit status 1" in said
 
@@ -44,6 +50,7 @@ def test_a_live_run_can_be_watched_and_ctrl_c_gives_130(project):
     assert status["counts"]["waiting"] == 2
     assert status["machines"] == [{"name": "local", "state": "up", "reason": None}]
     assert "waits: `concurrency` is 1" in project.call("status").stdout
+    assert "has not started" in project.call("logs", 2, expect=None).stderr
 
     follower = project.start("logs", "0", "-f")
     until(lambda: follower.said() == "early\n")
@@ -54,3 +61,67 @@ def test_a_live_run_can_be_watched_and_ctrl_c_gives_130(project):
     assert process.wait(60) == 130
     assert f"remotetrial resume {status['id']}" in process.said()
     assert project.status()["state"] == "stopped"
+    assert "1 succeeded, 2 waiting" in process.said()
+
+
+def test_from_a_missing_module_to_a_run_without_values(project):
+    project.write("train.py", "import elsewhere")
+    project.write("lib/elsewhere.py", "print('Test accuracy: 0.9')")
+    keys = {"metric_pattern": "accuracy=(.*)", "artifacts": ["model.pkl"]}
+    project.config("python3 train.py", gpus=0, **keys)
+    said = project.run("--try", expect=1).said
+    assert "cannot import elsewhere. Activate an environment" in said
+    assert said.count("Traceback") == 1
+
+    project.config("python3 train.py", gpus=0, setup='export PYTHONPATH="$PWD/lib"', **keys)
+    [words] = re.findall("To follow the file, add: (.*)", project.call("resume", expect=1).stderr)
+    done = project.call("resume", "--retry-failed", *shlex.split(words))
+    assert "left no file that matches `artifacts` (model.pkl)" in done.stderr
+    assert done.stdout.splitlines()[-1].startswith("No trial has a value. Check `metric_pattern`")
+    said = project.call("resume").said
+    assert "nothing to do: 1 succeeded" in said
+    assert "differs" not in said
+    assert project.call("ls").stdout.endswith(" config.yml\n")
+
+
+def test_a_machine_that_never_worked_is_named_at_the_end_and_left_out_of_gc(project, pair):
+    broken = attrs.evolve(pair[0], python="/no/python")
+    project.config("python3 clocked.py gate", gpus=0, machines=["local", broken])
+    process = project.start()
+    until(lambda: "It is left out" in process.said())
+    project.open_gate()
+    assert process.wait(60) == 0
+    assert f"Left out: {broken.name}." in process.said()
+    project.call("gc")
+
+
+def test_the_notice_of_no_gpu_speaks_for_every_such_machine(project):
+    with simulated_hosts(1, gpus=0) as machines:
+        project.config(machines=machines)
+        assert "without a GPU on every machine where none is found" in project.run().stderr
+
+
+def test_a_failed_setup_is_shown_once(project, pair):
+    project.config(gpus=0, setup="echo no $((6 * 7)); false", machines=pair)
+    assert project.run(expect=1).said.count("no 42") == 1
+
+
+def test_a_stopped_run_has_not_wholly_failed(project):
+    command = "test {{x}} = 2 && python3 clocked.py gate"
+    project.config(command, gpus=0, concurrency=1, space={"x": [1, 2]})
+    process = project.start()
+    until(project.clock)
+    project.call("stop")
+    assert process.wait(60) == 3
+
+
+def test_after_a_closed_terminal_status_and_logs_point_to_resume(project):
+    project.config("python3 clocked.py gate", gpus=0)
+    process = project.start()
+    until(lambda: project.clock() and project.status()["counts"]["running"])
+    process.send_signal(signal.SIGHUP)
+    process.wait(60)
+    project.open_gate()
+    assert "may have ended since. `resume` collects" in project.call("status").stdout
+    assert "See `resume`" in project.call("logs", 0).stderr
+    project.call("resume")

@@ -10,7 +10,7 @@ from pathlib import Path
 LOG = "dispatcher.log"
 
 
-class Background:
+class Detacher:
     """Construction forks. It returns only in the child; the parent exits when that has left."""
 
     def __init__(self) -> None:
