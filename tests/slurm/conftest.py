@@ -26,11 +26,10 @@ def login(slurm):
 
 @pytest.fixture
 def hurried(project):
-    """Shortens the waits of the project's dispatchers: `hurried(IDLE=1)`."""
+    """Shortens the waits of the project's dispatchers: `hurried("cluster.IDLE = 1")`."""
 
-    def shorten(**seconds):
-        lines = [f"cluster.{name} = {value}" for name, value in seconds.items()]
-        lines.insert(0, "from remotetrial.engine.slurm import cluster")
+    def shorten(*changes):
+        lines = ["from remotetrial.engine.slurm import cluster, queue, setback", *changes]
         (project.home / "sitecustomize.py").write_text("\n".join(lines))
         project.environ["PYTHONPATH"] = str(project.home)
 

@@ -80,7 +80,7 @@ def test_trials_survive_a_cut_and_a_dead_dispatcher(project, slurm, login):
 
 
 def test_a_job_ends_without_its_dispatcher_and_its_results_keep(project, slurm, login, hurried):
-    hurried(LINGER=1)
+    hurried("cluster.LINGER = 1")
     for gpus in slurm.gpus.values():  # as in a job without GPUs, where cgroups hide them
         gpus.fail("No devices were found", 6)
     project.config(
@@ -147,3 +147,61 @@ def test_a_job_is_found_again_when_the_answer_of_sbatch_is_lost(project, slurm, 
     assert "Socket timed out" in project.run().said
     assert slurm.calls("sbatch") == 1
     assert not slurm.queue()
+
+
+def test_trials_outlast_a_failing_srun(project, slurm, hurried):
+    hurried("queue.SHORTEST = 0.1", "cluster._SILENT = 0")
+    project.environ |= slurm.env | {"PATH": f"{slurm.folder}/bin:{project.environ['PATH']}"}
+    project.config("python3 clocked.py gate", machines=[{"host": "local", "slurm": {}}], gpus=0)
+    run = project.start()
+    until(lambda: project.clock("start"))
+    with slurm.broken("srun", "srun: error: Socket timed out on send/recv operation"):
+        slurm.kill_srun()
+        until(lambda: slurm.calls("srun") > 7)  # each try is two calls
+    project.open_gate()
+    assert run.wait(60) == 0, run.said()
+    assert outcomes(project) == [("succeeded", 1)]
+    assert slurm.calls("sbatch") == 1
+
+
+def test_a_silent_job_ends_before_its_trial_runs_again(project, slurm, hurried):
+    hurried("queue.SHORTEST = 0.1", "setback.SHORTEST = 0.1")
+    project.environ |= slurm.env | {"PATH": f"{slurm.folder}/bin:{project.environ['PATH']}"}
+    project.write("train.py", CHECKPOINTING)
+    machines = [{"host": "local", "slurm": {}}]
+    project.config("python3 train.py", machines=machines, gpus=0, lost_after=1)
+    run = project.start()
+    until(lambda: project.clock("start"))
+    with (
+        slurm.broken("srun", "srun: error: Task launch failed"),
+        slurm.broken("sbatch", "sbatch: error: Required partition not available"),
+    ):
+        slurm.kill_srun()
+        until(lambda: "Required partition" in run.said())
+        assert not slurm.queue()
+    assert run.wait(60) == 0, run.said()
+    assert "is given back: srun: error: Task launch failed." in run.said()
+    assert outcomes(project) == [("succeeded", 2)]
+    assert whole_log(project).count("saved") == 1
+
+
+def test_a_pending_job_is_adopted_and_not_replaced_at_once_if_cancelled(project, slurm):
+    project.environ |= slurm.env
+    machines = [{"host": "local", "slurm": {"options": "--hold"}}]
+    project.config(machines=machines, env={"API_TOKEN": "swordfish"})
+    run = project.start()
+    [job] = until(slurm.queue)
+    run.kill()
+    run.wait()
+    script = slurm.call("scontrol", "write", "batch_script", job, "-")
+    assert script.startswith("#!/bin/sh")
+    assert "swordfish" not in script
+
+    def waits_for(words):
+        return words in str(project.status()["waiting"])
+
+    project.start("resume", project.run_dir)
+    until(lambda: waits_for(f"job {job} is pending"))
+    slurm.call("scancel", job)
+    until(lambda: waits_for(f"job {job} was cancelled"))
+    assert slurm.calls("sbatch") == 1

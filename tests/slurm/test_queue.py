@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from remotetrial.engine.slurm import queue
+from remotetrial.engine.slurm import queue, setback
 from remotetrial.engine.slurm.login import Answer
 
 
@@ -24,3 +24,16 @@ async def test_questions_thin_out_in_an_hour_without_news(monkeypatch, waiting, 
         clock.now += watch.due_in(waiting=waiting)
     assert asked[:3] == [0, 1, 2]
     assert 30 < len(asked) <= most
+
+
+def test_submissions_thin_out_while_they_come_to_nothing(monkeypatch):
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(setback, "time", clock)
+    pause, submitted = setback.Setback(), []
+    while clock.now < 1100:
+        if not pause.reason:
+            submitted.append(clock.now)
+            pause.suffer("one job")
+            pause.suffer("another job")
+        clock.now += 1
+    assert submitted == [0, 30, 90, 210, 450, 750, 1050]

@@ -32,3 +32,14 @@ def test_jobs_that_cannot_start_a_runner_are_not_asked_for_endlessly(project, sl
     assert "3 jobs in a row" in said
     assert "(FAILED): No Python 3.8 or later on" in said
     assert slurm.calls("sbatch") == 3
+
+
+def test_jobs_that_lose_their_name_are_cancelled_and_not_asked_for_endlessly(
+    project, slurm, hurried
+):
+    hurried("queue.SHORTEST = 0.1")
+    project.environ |= slurm.env
+    project.config(machines=[{"host": "local", "slurm": {"options": "--hold --comment"}}])
+    assert "each of `options` has its value" in project.run(expect=1).said
+    assert slurm.calls("sbatch") == 3
+    assert not slurm.queue()

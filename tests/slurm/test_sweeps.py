@@ -81,6 +81,7 @@ def test_a_local_login_node_and_a_job_without_gpus(project, slurm):
         "CUDA_VISIBLE_DEVICES": "0,1",
         "NVIDIA_VISIBLE_DEVICES": "all",
         "SQUEUE_PARTITION": "urgent",
+        "SBATCH_ARRAY_INX": "1-3",
         "SLURM_JOB_ID": "999999",
     }
     python = project.home / "my python"
@@ -116,7 +117,7 @@ def test_a_trial_of_two_machines_gets_both_in_one_job(project, slurm, login):
 
 
 def test_a_pending_job_is_the_reason_to_wait_beside_a_plain_host(project, slurm, login, hurried):
-    hurried(IDLE=1)
+    hurried("cluster.IDLE = 1")
     other = slurm.occupy()
     with sshd(gpus=1) as plain:
         machines = [login.machine(slurm={"max_jobs": 2}), plain.machine()]

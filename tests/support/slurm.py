@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -23,6 +24,8 @@ exec {folder}/gpus-"$SLURMD_NODENAME"/bin/nvidia-smi "$@"
 """
 _COUNTED = """#!/bin/sh
 echo {name} >>{folder}/calls
+echo $$ >{folder}/last-{name}
+[ -e {folder}/broken-{name} ] && {{ cat {folder}/broken-{name} >&2; exit 1; }}
 exec {program} "$@"
 """
 
@@ -40,7 +43,7 @@ class Cluster:
         (folder / "bin").mkdir()
         (folder / "calls").touch()
         self._script("nvidia-smi", _NVIDIA_SMI.format(folder=folder))
-        for name in ("sbatch", "squeue"):
+        for name in ("sbatch", "squeue", "srun"):
             self._script(name, _COUNTED.format(name=name, folder=folder, program=_find(name)))
 
     def _script(self, name, text):
@@ -58,8 +61,22 @@ class Cluster:
         return dict(map(str.split, self.call("squeue", "-h", "-o", "%i %T").splitlines()))
 
     def calls(self, name):
-        """How often logins have run `sbatch` or `squeue`."""
+        """How often logins have run `sbatch`, `squeue` or `srun`."""
         return (self.folder / "calls").read_text().split().count(name)
+
+    @contextlib.contextmanager
+    def broken(self, name, complaint):
+        """Meanwhile, that command fails for logins."""
+        flag = self.folder / f"broken-{name}"
+        flag.write_text(complaint)
+        try:
+            yield
+        finally:
+            flag.unlink()
+
+    def kill_srun(self):
+        """Ends the latest `srun`, as a login node's watchdog would."""
+        os.kill(int((self.folder / "last-srun").read_text()), signal.SIGKILL)
 
     def occupy(self):
         """Fills the cluster with someone else's job, and returns its id."""

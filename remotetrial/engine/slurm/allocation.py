@@ -27,10 +27,12 @@ class Allocation:
     id: str | None = None
     started: bool = False  # its nodes have been hosts, so trials may be recorded there
     listing: Listing | None = None  # None until Slurm has been asked
+    unseen: bool = False  # `sbatch` took it, and `squeue` has yet to list it
     nodes: list[Node] = attrs.field(factory=list)
     needed_at: float = attrs.field(factory=time.monotonic)
     leaving: bool = False
     taken: bool = False  # it is ending, and not because we gave it back
+    written_off: bool = False  # its trials are out of reach, so it is cancelled under them
     cancelled: bool = False
     over: bool = False  # none of its processes is left
     judged: set[int] = attrs.field(factory=set)  # the run's jobs that it was seen to suit, or not
@@ -54,6 +56,11 @@ class Allocation:
         return f" ({self.state})" if self.state else ""
 
     def autopsy(self, log: str | None) -> str:
+        if self.unseen:
+            return (
+                "`sbatch` succeeded, but `squeue` had no job of the name that it was given. Check "
+                "that each of `options` has its value, and that the cluster does not rename jobs"
+            )
         text = f"job {self.id} ended before it was ready{self.ending}"
         if log is None:
             return f"{text}, and wrote no log. `work_dir` must be on a disk that the nodes share"

@@ -27,11 +27,12 @@ from .prospects import Prospects
 from .queue import Queue
 from .reach import Reach
 from .script import batch_script
+from .setback import Setback
 from .sizes import Size, settings
 
 IDLE = 10.0  # for how long a job is kept that no trial needs
 LINGER = 30.0  # for how long a job with no trial waits for its dispatcher to come back
-_SUBMIT_PAUSE = 30.0
+_SILENT = 20.0  # for how long a node with no trial may fail to answer
 _GOODBYE = 15.0
 _HURRIED_GOODBYE = 2.0
 
@@ -41,6 +42,7 @@ class Owner(Protocol):
 
     hosts: dict[str, Host]
     jobs: dict[int, Job]
+    lost_after: float
 
     def epoch(self) -> tuple[int, int]: ...
 
@@ -77,7 +79,7 @@ class Cluster:
         self._prefix = f"remotetrial-{self._login.call(name)['name']}-"
         self._queue = Queue(self._login, self._prefix, self._awake.set)
         self._prospects = Prospects()
-        self._setback: tuple[float, str] | None = None  # when to submit again, and why not now
+        self._setback = Setback()
         self._failure: str | None = None
         self._offered: Elastic | None = None
         self._closing = False
@@ -90,7 +92,7 @@ class Cluster:
     def update(self, machine: Machine) -> None:
         """Jobs that were already asked for keep their size."""
         self.login.machine, self.login.draining = machine, False
-        self._prospects, self._setback, self._failure = Prospects(), None, None
+        self._prospects, self._setback, self._failure = Prospects(), Setback(), None
         for node in (node for each in self.allocations for node in each.nodes):
             node.machine = machine
             if not node.draining:
@@ -136,7 +138,7 @@ class Cluster:
         texts = [text for each in self.allocations if (text := each.wait_text())]
         if len(texts) > 3:
             texts[3:] = [f"and {len(texts) - 3} more"]
-        texts += filter(None, [self._queue.complaint, self._setback and self._setback[1]])
+        texts += filter(None, [self._queue.complaint, self._setback.reason])
         texts += self._prospects.refused.values()
         return "; ".join(texts) or ("" if self.allocations else "asking Slurm for a job")
 
@@ -167,7 +169,11 @@ class Cluster:
             for each in self.allocations
             if not (each.leaving or self._is_busy(each) or any(node.aside for node in each.nodes))
         ]
-        live = [each for each in self.allocations if not each.over]
+        live = [  # one that was out of reach may have left results, which a successor would repeat
+            each
+            for each in self.allocations
+            if not each.over or (each.written_off and self._is_busy(each))
+        ]
         wanted = plan(self.login.machine, waiting, live, spare, refused)
         return Plan() if self.login.draining or self._closing else wanted
 
@@ -182,7 +188,12 @@ class Cluster:
                 node.aside = "its Slurm job is ending"
                 self._fleet.drain(node, node.aside)
 
-    def _give_up(self, allocation: Allocation, cause: str) -> None:
+    def _unanswered(self, allocation: Allocation, node: Node, cause: str) -> None:
+        """`srun` also fails while Slurm or the login node is overloaded, which harms no trial."""
+        is_busy = self._fleet.is_busy(node)
+        if node.away < (self._fleet.lost_after if is_busy else _SILENT):
+            return
+        allocation.written_off |= is_busy
         if not allocation.leaving:
             self._say(f"Slurm job {allocation.id} cannot be reached, and is given back: {cause}")
             if not allocation.judged:
@@ -190,9 +201,10 @@ class Cluster:
             self._give_back(allocation)
 
     def _add_nodes(self, allocation: Allocation) -> None:
-        fleet, allocation.started = self._fleet, True
+        fleet, login, allocation.started = self._fleet, self._login, True
+        self._prospects.granted.add(allocation.size)
         for n in range(allocation.size.nodes):
-            reach = Reach(self._login, self._queue, allocation, n, fleet.is_busy, self._give_up)
+            reach = Reach(login, self._queue, allocation, n, fleet.is_busy, self._unanswered)
             name = allocation.host_name(self.name, n)
             allocation.nodes.append(fleet.add_node(name, self.login.machine, reach.connect))
 
@@ -230,9 +242,7 @@ class Cluster:
         if gone := [each for each in self.allocations if each.over and self._is_empty(each)]:
             self.allocations = [each for each in self.allocations if each not in gone]
             self._fleet.save_allocations()
-        if self._setback and time.monotonic() >= self._setback[0]:
-            self._setback = None
-        while not (self._setback or self._queue.complaint) and (ask := self._plan().ask):
+        while not (self._setback.reason or self._queue.complaint) and (ask := self._plan().ask):
             await self._submit(*ask[0])
 
     def _is_empty(self, allocation: Allocation) -> bool:
@@ -248,7 +258,6 @@ class Cluster:
         allocation = Allocation(self._prefix + os.urandom(4).hex(), size)
         self.allocations.append(allocation)
         self._fleet.save_allocations()  # committed before the command leaves
-        self._queue.stir()
         calls = [
             {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
             for node in range(size.nodes)
@@ -258,9 +267,10 @@ class Cluster:
         answer = await login.run(argv, batch_script(calls, pythons))
         self._run.log.debug("sbatch", argv=argv, answer=answer)
         if answer.complaint is None:
-            allocation.id = commands.read_id(answer.output)
-        elif commands.may_pass(answer.complaint):  # `squeue` will tell whether it was queued
-            self._setback = time.monotonic() + _SUBMIT_PAUSE, answer.complaint
+            allocation.id, allocation.unseen = commands.read_id(answer.output), True
+            self._queue.stir()
+        elif commands.may_pass(answer.complaint) or size in self._prospects.granted:
+            self._setback.suffer(answer.complaint)  # `squeue` will tell whether it was queued
             self._run.notice(f"{self.name}: {answer.complaint}. Trying again later.")
         else:
             self.allocations.remove(allocation)
@@ -276,14 +286,15 @@ class Cluster:
             each
             for each in self.allocations
             if each.leaving and each.id and not (each.cancelled or each.over)
-            if self._is_empty(each)
+            if each.written_off or self._is_empty(each)
         ]
         if doomed and not self._queue.complaint:
-            self._queue.stir()
             answer = await self._login.run(["scancel", *(str(each.id) for each in doomed)])
             self._queue.complaint = answer.complaint
             for each in doomed:
                 each.cancelled = not answer.complaint
+            if not answer.complaint:
+                self._queue.stir()
 
     async def _learn(self, listed: dict[str, Listing]) -> None:
         for name in listed.keys() - {each.name for each in self.allocations}:
@@ -294,7 +305,9 @@ class Cluster:
             listing, before = listed.get(allocation.name), allocation.to_json()
             if listing and listing.state != allocation.state:
                 self._queue.stir()
-            allocation.listing = listing
+            if allocation.unseen and allocation.id and not listing:  # or it would run unwatched
+                await self._login.run(["scancel", allocation.id])
+            allocation.listing, allocation.unseen = listing, allocation.unseen and not listing
             allocation.id = listing.id if listing else allocation.id
             if listing is None or listing.has_ended:
                 barren = allocation if self._ended(allocation) else barren
@@ -333,8 +346,14 @@ class Cluster:
         unasked = allocation.id and (allocation.taken or not allocation.leaving)
         allocation.over = True
         self._give_back(allocation)
+        if allocation.unseen:
+            return True
         if unasked:
             self._say(f"Slurm job {allocation.id} has ended{allocation.ending}.")
+        if allocation.started:  # that makes room under a limit on jobs
+            self._setback = Setback()
+        elif unasked and allocation.state == "CANCELLED":
+            self._setback.suffer(f"Slurm job {allocation.id} was cancelled, so the next one waits")
         taken_away = allocation.state in (None, "CANCELLED", "PREEMPTED")
         return bool(unasked and not taken_away and not allocation.judged)
 

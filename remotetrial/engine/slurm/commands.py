@@ -12,12 +12,14 @@ from .sizes import Size
 
 SQUEUE = ("squeue", "--me", "--all", "--noheader", "--states=all", "--format=|%i|%T|%N|%r|%j")
 
-# These would filter `squeue`, make `scancel` ask, or carry a job around the dispatcher into ours.
+# These would filter `squeue`, make `scancel` ask, carry a job around the dispatcher into ours,
+# or stand for options of `sbatch` that cannot work.
 _CLEANED = (
     "sh",
     "-c",
     "set -f; for v in $(env | cut -d= -f1); do case $v in SLURM_CONF*|SLURM_JWT) ;; "
-    "SLURM_*|SRUN_*|SQUEUE_*|SCANCEL_*|CUDA_VISIBLE_DEVICES) unset $v;; esac; done; "
+    "SLURM_*|SRUN_*|SQUEUE_*|SCANCEL_*|CUDA_VISIBLE_DEVICES|"
+    "SBATCH_ARRAY_INX|SBATCH_WAIT|SBATCH_CLUSTERS) unset $v;; esac; done; "
     'exec "$@"',
     "sh",
 )

@@ -17,6 +17,7 @@ from ..run import Run
 from .commands import PREFIXES, log_path
 
 _PATIENCE = 60.0
+_LATE = f"the command timed out after {_PATIENCE:g} s"
 
 
 @attrs.frozen
@@ -76,9 +77,13 @@ class Login:
     async def find_slurm(self) -> None:
         if not self._prefix:
             for prefix in PREFIXES:
-                if not (await self._ask([*prefix, "sh", "-c", "command -v sbatch"])).complaint:
+                answer = await self._ask([*prefix, "sh", "-c", "command -v sbatch"])
+                if not answer.complaint:
                     self._prefix = prefix
                     return
+                if answer.complaint == _LATE:
+                    self._run.notice(f"{self.host.name}: a login shell hangs there. Trying again.")
+                    raise UnreachableError(_LATE)
             raise MachineError(
                 "it has no `sbatch`, not even in a login shell. Name a Slurm login node, or remove "
                 "`slurm` to run trials on this machine itself"
@@ -110,9 +115,6 @@ class Login:
         except UnreachableError:
             raise
         except MachineError as error:
-            late = "did not answer" in str(error)
-            return Answer(
-                "", f"the command timed out after {_PATIENCE:g} s" if late else str(error)
-            )
+            return Answer("", _LATE if "did not answer" in str(error) else str(error))
         said = "; ".join(printable(errors)[-1000:].splitlines())
         return Answer(output, (said or f"exit status {status}") if status else None)

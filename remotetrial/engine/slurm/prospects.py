@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from ...scheduler import Scheduler
 from ..jobs import Job
 from .allocation import Allocation, Node
+from .sizes import Size
 
 TRIES = 3
 
@@ -17,6 +18,7 @@ class Prospects:
 
     def __init__(self) -> None:
         self.refused: dict[int, str] = {}
+        self.granted: set[Size] = set()  # a refusal of one of these is the cluster's passing state
         self._proven: set[int] = set()
         self._misfits: Counter[int] = Counter()
         self._barren = 0

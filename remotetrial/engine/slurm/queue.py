@@ -32,10 +32,8 @@ class Queue:
 
     def due_in(self, *, waiting: bool) -> float:
         pause = (self._asked_at - self._stirred_at) * _GROWTH
-        if self._waiters and not self.complaint:
-            pause = 0
-        pause = min(max(SHORTEST, pause), _LONGEST_WHILE_WAITING if waiting else _LONGEST)
-        return self._asked_at + pause - time.monotonic()
+        longest = _LONGEST_WHILE_WAITING if waiting or self._waiters else _LONGEST
+        return self._asked_at + min(max(SHORTEST, pause), longest) - time.monotonic()
 
     def next_answer(self) -> asyncio.Future[None]:
         """Done once a question that is yet to be asked has been answered, or has failed."""

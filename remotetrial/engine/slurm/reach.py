@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Callable
 
 from ...errors import MachineError, UnreachableError
 from ...hosts.link import Link
 from ..host import Host
 from . import commands
-from .allocation import Allocation
+from .allocation import Allocation, Node
 from .login import Login
 from .prospects import TRIES
 from .queue import Queue
 
 
 class Reach:
-    """`give_up` is told when a job that Slurm calls running keeps failing to answer."""
+    """`unanswered` is told while a job that Slurm calls running keeps failing to answer."""
 
     def __init__(
         self,
@@ -25,37 +26,42 @@ class Reach:
         allocation: Allocation,
         number: int,
         is_busy: Callable[[Host], bool],
-        give_up: Callable[[Allocation, str], None],
+        unanswered: Callable[[Allocation, Node, str], None],
     ) -> None:
         self._login = login
         self._queue = queue
         self._allocation = allocation
         self._number = number
         self._is_busy = is_busy
-        self._give_up = give_up
+        self._unanswered = unanswered
         self._just_started = allocation.state == "RUNNING"
+        self._was_linked = False
         self._failures = 0
 
     async def connect(self) -> Link:
         allocation = self._allocation
+        if self._was_linked:  # only the first try is news: a job may stay suspended for hours
+            self._queue.stir()
         if not (self._just_started or allocation.over):
             await self._ask_slurm()  # `srun` does not tell a cut from the end of the job
-        self._just_started = False
-        if allocation.over or self._failures >= TRIES:
+        self._just_started = self._was_linked = False
+        if allocation.over:
             return await self._read_remains()
         if allocation.state != "RUNNING":
             raise UnreachableError(f"{self._queue.complaint or allocation.wait_text()}.")
         call = {**self._login.call(allocation.place(self._number)), "role": "step"}
+        login_link = self._login.link
         try:
             link = await self._login.attach(call, commands.step(str(allocation.id), self._number))
-        except UnreachableError:
-            raise
         except MachineError as error:
-            self._failures += not self._queue.complaint
-            if self._failures >= TRIES:
-                self._give_up(allocation, str(error))
-            raise UnreachableError(str(error)) from None
-        self._failures = 0
+            said = "; ".join(re.findall(r"srun: .*[^.\s]", str(error))[-3:])
+            cause = f"{said}." if said else str(error)
+            if not (self._queue.complaint or login_link.broken):
+                self._failures += 1
+                if self._failures >= TRIES:
+                    self._unanswered(allocation, allocation.nodes[self._number], cause)
+            raise UnreachableError(cause) from None
+        self._failures, self._was_linked = 0, True
         return link
 
     async def _ask_slurm(self) -> None:
