@@ -136,10 +136,10 @@ class Output:
     def _report(self, reports: list[Message]) -> None:
         kept = []
         for report in reports:
-            if "problem" in report:
-                kept.append({"problem": _hide_beginnings(report["problem"], self._secrets)})
-            elif "ask" in report:
+            if "ask" in report:
                 kept.append(report)
+            elif "problem" in report:
+                kept.append({"problem": _hide_beginnings(report["problem"], self._secrets)})
             elif self._thinner:
                 self._thinner.add(report)
             elif self._reports < MOST_REPORTS and self.sizes.get("reports", 0) < MOST_REPORT_BYTES:

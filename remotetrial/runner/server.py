@@ -151,6 +151,7 @@ class Runner:
         self._epoch, self._relay, self._heard = epoch, relay, time.monotonic()
         self._idle_limit = self._call["linger"]
         self._link = Peer(self._loop, (fds[0], fds[1]), self._handle, self._detach)
+        self._loop.on_readable(relay.fileno(), self._detach)  # it never writes, so it has ended
         self._send(
             {
                 "op": "hello",
@@ -169,6 +170,7 @@ class Runner:
     def _detach(self) -> None:
         if self._link and self._relay:
             self._link.close()
+            self._loop.on_readable(self._relay.fileno(), None)
             self._relay.close()
             self._link = self._relay = None
             self._waiting = False
