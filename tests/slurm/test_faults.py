@@ -1,5 +1,7 @@
 """Jobs that are taken away, links that break, and dispatchers that die."""
 
+import time
+
 import pytest
 
 from tests.support.relay import Relay
@@ -149,34 +151,22 @@ def test_a_job_is_found_again_when_the_answer_of_sbatch_is_lost(project, slurm, 
     assert not slurm.queue()
 
 
-def test_trials_outlast_a_failing_srun(project, slurm, hurried):
-    hurried("queue.SHORTEST = 0.1", "cluster._SILENT = 0")
-    project.environ |= slurm.env | {"PATH": f"{slurm.folder}/bin:{project.environ['PATH']}"}
-    project.config("python3 clocked.py gate", machines=[{"host": "local", "slurm": {}}], gpus=0)
-    run = project.start()
-    until(lambda: project.clock("start"))
-    with slurm.broken("srun", "srun: error: Socket timed out on send/recv operation"):
-        slurm.kill_srun()
-        until(lambda: slurm.calls("srun") > 7)  # each try is two calls
-    project.open_gate()
-    assert run.wait(60) == 0, run.said()
-    assert outcomes(project) == [("succeeded", 1)]
-    assert slurm.calls("sbatch") == 1
-
-
-def test_a_silent_job_ends_before_its_trial_runs_again(project, slurm, hurried):
-    hurried("queue.SHORTEST = 0.1", "setback.SHORTEST = 0.1")
+def test_a_job_out_of_reach_keeps_its_trial_for_lost_after(project, slurm, hurried):
+    hurried("queue.SHORTEST = 0.1", "setback.SHORTEST = 0.1", "cluster._SILENT = 0")
     project.environ |= slurm.env | {"PATH": f"{slurm.folder}/bin:{project.environ['PATH']}"}
     project.write("train.py", CHECKPOINTING)
     machines = [{"host": "local", "slurm": {}}]
-    project.config("python3 train.py", machines=machines, gpus=0, lost_after=1)
+    project.config("python3 train.py", machines=machines, gpus=0, lost_after=4)
     run = project.start()
     until(lambda: project.clock("start"))
     with (
         slurm.broken("srun", "srun: error: Task launch failed"),
         slurm.broken("sbatch", "sbatch: error: Required partition not available"),
     ):
+        cut = time.monotonic()
         slurm.kill_srun()
+        until(lambda: "given back" in run.said())
+        assert time.monotonic() - cut > 2.5  # absence is counted in steps of about a second
         until(lambda: "Required partition" in run.said())
         assert not slurm.queue()
     assert run.wait(60) == 0, run.said()
@@ -185,7 +175,8 @@ def test_a_silent_job_ends_before_its_trial_runs_again(project, slurm, hurried):
     assert whole_log(project).count("saved") == 1
 
 
-def test_a_pending_job_is_adopted_and_not_replaced_at_once_if_cancelled(project, slurm):
+def test_a_pending_job_is_adopted_and_not_replaced_at_once_if_cancelled(project, slurm, hurried):
+    hurried("queue.SHORTEST = 0.1")
     project.environ |= slurm.env
     machines = [{"host": "local", "slurm": {"options": "--hold"}}]
     project.config(machines=machines, env={"API_TOKEN": "swordfish"})

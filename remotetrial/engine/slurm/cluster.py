@@ -202,7 +202,6 @@ class Cluster:
 
     def _add_nodes(self, allocation: Allocation) -> None:
         fleet, login, allocation.started = self._fleet, self._login, True
-        self._prospects.granted.add(allocation.size)
         for n in range(allocation.size.nodes):
             reach = Reach(login, self._queue, allocation, n, fleet.is_busy, self._unanswered)
             name = allocation.host_name(self.name, n)
@@ -268,8 +267,9 @@ class Cluster:
         self._run.log.debug("sbatch", argv=argv, answer=answer)
         if answer.complaint is None:
             allocation.id, allocation.unseen = commands.read_id(answer.output), True
+            self._prospects.accepted.add(size)
             self._queue.stir()
-        elif commands.may_pass(answer.complaint) or size in self._prospects.granted:
+        elif commands.may_pass(answer.complaint) or size in self._prospects.accepted:
             self._setback.suffer(answer.complaint)  # `squeue` will tell whether it was queued
             self._run.notice(f"{self.name}: {answer.complaint}. Trying again later.")
         else:

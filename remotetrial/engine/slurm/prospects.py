@@ -18,7 +18,7 @@ class Prospects:
 
     def __init__(self) -> None:
         self.refused: dict[int, str] = {}
-        self.granted: set[Size] = set()  # a refusal of one of these is the cluster's passing state
+        self.accepted: set[Size] = set()  # if one of these is refused, the settings are not why
         self._proven: set[int] = set()
         self._misfits: Counter[int] = Counter()
         self._barren = 0
