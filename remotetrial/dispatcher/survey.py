@@ -11,7 +11,7 @@ import attrs
 from ..engine.core import Engine
 from ..engine.host import Host
 from ..engine.jobs import request_of
-from ..model.machine import Slurm
+from ..engine.slurm import sizes
 from ..model.settings import TrialSettings
 from .desk import Desk
 
@@ -51,15 +51,25 @@ def _machine(engine: Engine, host: Host) -> dict[str, Any]:
 async def slots(engine: Engine, settings: TrialSettings) -> int:
     engine.check_open()
     await settle(engine, probe=settings.gpus != 0)
-    return engine.run.scheduler.capacity(request_of(settings))
+    return _capacity(engine, settings)
 
 
 def width(desk: Desk, settings: TrialSettings) -> int:
     """How many trials a framework should keep submitted now. Slurm grows only while some wait."""
-    scheduler = desk.session.engine.run.scheduler
-    capacity = desk.session.call(lambda: scheduler.capacity(request_of(settings)))
-    clusters = [machine.slurm for machine in desk.machines if isinstance(machine.slurm, Slurm)]
-    return max(1, capacity + sum(each.max_jobs * (each.gpus_per_job or 1) for each in clusters))
+    return max(1, desk.session.call(lambda: _capacity(desk.session.engine, settings)))
+
+
+def _capacity(engine: Engine, settings: TrialSettings) -> int:
+    """Of the machines that are there, and of the Slurm jobs that may still come."""
+    fleet, request = engine.trials.fleet, request_of(settings)
+    total = engine.run.scheduler.capacity(request)
+    for login in (host for host in fleet if fleet.hosts.get(host.name) is not host):
+        machine, size = login.machine, sizes.Size.of(login.machine, request)
+        if size.holds(request) and not (login.draining or login.hopeless):
+            nodes = sum(h.machine == machine and h.state == "up" for h in fleet.hosts.values())
+            to_come = max(0, sizes.settings(machine).max_jobs - nodes // size.nodes)
+            total += to_come * size.trials(machine, request)
+    return total
 
 
 async def settle(engine: Engine, *, probe: bool) -> None:

@@ -136,6 +136,8 @@ class Reader:
     def best(self, job: int | None = None) -> Result | None:
         """A search's best succeeded trial, the earliest on a tie. Without a goal there is none."""
         job = self.main_job() if job is None else job
+        if job is None and (number := self.meta("best")) is not None:  # of an Optuna study
+            return self.result(number)
         if (goal := self.goal(job)) is None:
             return None
         rows = self._query(

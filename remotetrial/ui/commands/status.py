@@ -17,7 +17,7 @@ from ..text import counts_text, one_line, parameters_text, say, table, value_tex
 
 def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
-        found = status_json(reader)
+        found, held = status_json(reader), reader.meta("slurm_jobs") or {}
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
@@ -35,6 +35,9 @@ def status(arguments: Namespace) -> None:
         say(f"Best: trial {best['number']}, value {value_text(best['value'])}")
         say(f"  {parameters_text(best['parameters'])}")
     if found["state"] != "running":
+        for login, jobs in held.items():
+            ids, run = ", ".join(f"job {job['id']}" for job in jobs), found["id"]
+            say(f"Slurm may still hold {ids} on {login}. To cancel: remotetrial stop {run}")
         return
     reasons = defaultdict(list)
     for each in found["waiting"]:

@@ -48,7 +48,8 @@ def _in_full(ruler: Ruler, machines: Sequence[MachineUse]) -> list[Text]:
         if machine.state != "up":
             lines.append(_trouble(ruler, name, machine))
         elif not machine.gpus:
-            work = count_text(machine.trials, "trial") if machine.trials else "idle"
+            rest = "login node" if machine.is_login else "idle"
+            work = count_text(machine.trials, "trial") if machine.trials else rest
             lines.append(ruler.line((name, "bold"), "  ", work))
         each_line = max(1, (ruler.width - cell_len(name) - 4) // (digits + _LONGEST_WHO + 2))
         for first in range(0, len(machine.gpus) if machine.state == "up" else 0, each_line):

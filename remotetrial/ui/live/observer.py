@@ -134,7 +134,9 @@ def _machines(engine: Engine, attempts: list[Attempt]) -> Iterator[MachineUse]:
     for host in engine.trials.fleet:
         gpus = [_use(host, gpu, on_gpu.get((host.name, gpu.uuid))) for gpu in host.gpus.values()]
         about = describe(host)
-        yield MachineUse(host.name, about["state"], about["reason"], gpus, on_machine[host.name])
+        is_login = engine.trials.fleet.hosts.get(host.name) is not host
+        trials = on_machine[host.name]
+        yield MachineUse(host.name, about["state"], about["reason"], gpus, trials, is_login)
 
 
 def _use(host: Host, gpu: Gpu, trials: list[int] | None) -> GpuUse:

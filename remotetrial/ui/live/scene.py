@@ -24,6 +24,7 @@ class MachineUse:
     reason: str | None = None
     gpus: Sequence[GpuUse] = ()
     trials: int = 0
+    is_login: bool = False  # of a Slurm cluster
 
 
 @attrs.frozen(kw_only=True)
