@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import re
 import reprlib
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -25,8 +24,6 @@ from .parameters import checked, for_command, for_record, is_plain
 from .pickling import Invocation, pack
 
 _NAMED_FUNCTION = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-_FEW_FILES = 100
-_RESCAN = 1.0
 
 
 @attrs.frozen
@@ -53,25 +50,10 @@ class Planner:
         self._objects = objects
         code = environment.code if copies else None
         self._scanner = Scanner(code, environment.ignore_files, objects, notify) if code else None
-        self._latest: Snapshot | None = None
-        self._is_large = False
-        self._scanned = 0.0
 
     def snapshot(self) -> Snapshot | None:
         """`code` as it is now. Work of many trials, such as a search, takes one for them all."""
-        if self._scanner is None:
-            return None
-        found = self._scanner.scan()
-        if found != self._latest:
-            self._is_large = len(list(self._objects.members(found.manifest))) > _FEW_FILES
-        self._latest, self._scanned = found, time.monotonic()
-        return found
-
-    def _recent_snapshot(self) -> Snapshot | None:
-        """For a lone trial. A loop of `submit` must not walk a large folder each time."""
-        if self._is_large and time.monotonic() - self._scanned < _RESCAN:
-            return self._latest
-        return self.snapshot()
+        return self._scanner.scan() if self._scanner else None
 
     def trial(self, target: Target, parameters: object, keys: Mapping[str, Any]) -> Work:
         settings, given = read_trial(keys), checked(parameters)
@@ -79,7 +61,7 @@ class Planner:
         if command := _command(target):
             given = for_command(given)
             template(command, False).render(given)
-            spec = self._command_spec(command, settings, self._recent_snapshot())
+            spec = self._command_spec(command, settings, self.snapshot())
             return Work(spec, {"command": command}, given)
         # Trials that differ only in plain parameters share one stored call.
         invocation = Invocation(target, kwargs=None if is_plain(given) else given)
@@ -96,7 +78,7 @@ class Planner:
         spec = JobSpec(
             trial=settings,
             environment=self._environment,
-            snapshot=snapshot or self._recent_snapshot(),
+            snapshot=snapshot or self.snapshot(),
             function=True,
             python=PYTHON if packed.needs_our_python else None,
             transient=invocation.wants_error,

@@ -27,7 +27,7 @@ async def download(link: Link, trial: int, patterns: Sequence[str], target: Path
     chosen = matcher(patterns)
     copies, problems = [], []
     for name, size, mode in await link.call("list", trial=trial):
-        if not chosen.culprit(name):
+        if not chosen.culprit(name.lstrip("/")):
             continue
         try:
             path = _inside(target, name)

@@ -22,6 +22,7 @@ class Ignore:
     """The last rule that matches decides. A folder's own ignore files apply below it."""
 
     def __init__(self, root: Path, names: Sequence[str]) -> None:
+        self.files = [root / name for name in names]  # those that were read, or would have been
         self._root = root
         self._names = names
         self._rules: list[list[_Rule]] = [[] for _ in names]  # a later name outranks an earlier
@@ -30,6 +31,7 @@ class Ignore:
         """Reads the ignore files of one folder, whose entries are `present`."""
         for name, rules in zip(self._names, self._rules, strict=True):
             if name in present or (not base and (self._root / name).is_file()):
+                self.files.append(self._root / base / name)
                 rules += _read(self._root / base / name, base, name)
 
     def culprit(self, path: str) -> str | None:

@@ -47,6 +47,8 @@ class Scanner:
         self._objects = objects
         self._notify = notify
         self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
+        self._latest: Snapshot | None = None
+        self._watched: list[tuple[str, tuple[int, ...]]] = []
         self._lock = threading.Lock()
 
     def scan(self) -> Snapshot:
@@ -54,9 +56,12 @@ class Scanner:
             raise ConfigError(f"`code`: {self._root} is not a folder. Name the folder to copy.")
         kept_back: dict[str, str] = {}
         with self._lock:
+            if self._latest and all(_mark_of(path) == mark for path, mark in self._watched):
+                return self._latest
+            began, ignore = time.time(), Ignore(self._root, self._ignore_files)
             try:
                 found = []
-                for each in self._walk("", Ignore(self._root, self._ignore_files), kept_back):
+                for each in self._walk("", ignore, kept_back):
                     found.append(each)
                     if len(found) > MOST_FILES:
                         raise ConfigError(self._too_much(f"over {MOST_FILES:,} files", found))
@@ -66,7 +71,23 @@ class Scanner:
                 raise ConfigError(
                     f"`code`: cannot read {error.filename}: {error.strerror}. {self._how_to_skip()}"
                 ) from None
-            return Snapshot(self._objects.add(manifest_of(entries)), kept_back)
+            snapshot = Snapshot(self._objects.add(manifest_of(entries)), kept_back)
+            self._watch(snapshot, found, ignore, began)
+            return snapshot
+
+    def _watch(
+        self,
+        snapshot: Snapshot,
+        found: list[tuple[str, os.stat_result]],
+        ignore: Ignore,
+        began: float,
+    ) -> None:
+        """While none of these changes, the snapshot stands. A new name changes its folder."""
+        others = (f"{self._root}/", *map(os.path.realpath, ignore.files))
+        self._watched = [(f"{self._root}/{path}", _mark(about)) for path, about in found]
+        self._watched += [(path, _mark_of(path)) for path in others]
+        newest = max(mark[-1] for _, mark in self._watched) / 1e9
+        self._latest = snapshot if began - newest > _SETTLED else None
 
     def _walk(
         self, base: str, ignore: Ignore, kept_back: dict[str, str]
@@ -102,7 +123,7 @@ class Scanner:
             return path, "link", 0, self._link_target(path)
         if not stat.S_ISREG(about.st_mode):
             return None
-        mark = about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns
+        mark = _mark(about)
         known, digest = self._digests.get(path, ((), ""))
         if known != mark:
             try:
@@ -139,6 +160,17 @@ class Scanner:
     def _how_to_skip(self) -> str:
         name = self._ignore_files[-1] if self._ignore_files else "a file named by `ignore_files`"
         return f"List what trials do not need in {name}, or use `cwd` for a folder that is there."
+
+
+def _mark(about: os.stat_result) -> tuple[int, ...]:
+    return about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns
+
+
+def _mark_of(path: str) -> tuple[int, ...]:
+    try:
+        return _mark(os.lstat(path))
+    except OSError:
+        return (0,)
 
 
 def _megabytes(size: int) -> str:

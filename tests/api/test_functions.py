@@ -166,27 +166,6 @@ def test_edited_code_is_picked_up(hosts, tmp_path, module):
         assert pool.search(edited.answer, gpus=0).wait().trials[0].value == 3
 
 
-def test_a_loop_of_submits_walks_a_large_folder_once(tmp_path, monkeypatch):
-    from remotetrial.dispatcher import work
-    from remotetrial.hosts.objects import Objects
-    from remotetrial.model.settings import EnvironmentSettings
-
-    (code := tmp_path / "code").mkdir()
-    for number in range(101):
-        (code / str(number)).touch()
-    planner = work.Planner(
-        EnvironmentSettings(code=code), Objects(tmp_path / "objects"), print, copies=True
-    )
-    monkeypatch.setattr(work, "_RESCAN", 3600)
-    first = planner.trial("true", None, {}).spec.snapshot
-    (code / "0").write_text("edited")
-    assert planner.trial(int, None, {}).spec.snapshot == first
-    assert (second := planner.search("true", None, {}).snapshot) != first
-    (code / "0").write_text("again")
-    monkeypatch.setattr(work, "_RESCAN", 0)
-    assert planner.trial("true", None, {}).spec.snapshot != second
-
-
 def test_a_module_outside_the_code_travels_with_the_function(pool, module):
     import cloudpickle
 

@@ -94,7 +94,7 @@ def test_a_module_that_imports_optuna_loads_without_it(hosts, bare_python, tmp_p
 
 def test_the_stand_in_has_all_of_a_trial():
     for name, member in inspect.getmembers(optuna.trial.BaseTrial):
-        if not name.startswith("_"):
+        if not name.startswith("_") and "system_attr" not in name:  # gone since Optuna 5
             ours = getattr(RemoteTrial, name, None)
             if callable(member):
                 assert [*inspect.signature(ours).parameters] == [

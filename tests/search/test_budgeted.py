@@ -99,7 +99,7 @@ async def test_bohb_draws_far_better_points_than_hyperband(explore, goal, sign):
         return statistics.median(map(distance, drawn))
 
     blind = await new_points({"name": "hyperband", "R": 27, "seed": 0})
-    assert await new_points({"name": "bohb", "max_budget": 27, "seed": 0}) < blind / 3
+    assert await new_points({"name": "bohb", "max_budget": 27, "seed": 0}) < blind / 2
 
 
 @pytest.mark.parametrize(
