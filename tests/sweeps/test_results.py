@@ -117,3 +117,11 @@ def test_the_mirror_stays_beside_the_config_when_resumed_from_elsewhere(project)
     project.call("resume", "--set", "trials=3", cwd=project.home)
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{project.code}/study.db")
     assert sorted(trial.value for trial in study.trials) == [1, 2, 3]
+
+
+def test_saved_output_keeps_its_accents_in_an_ascii_locale(project):
+    project.config(name="Ta\u00eb")
+    env = {**project.environ, "PYTHONIOENCODING": "ascii"}
+    assert (
+        "name: Ta\u00eb\n" in project.call("check", "config.yml", env=env, encoding="utf-8").stdout
+    )
