@@ -33,7 +33,7 @@ _THREAD_LIMITS = (
     "NUMEXPR_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-_LARGEST_PARAMETERS = 4 << 20  # escaped and spelt three ways, they still fit in one frame
+LARGEST_PARAMETERS = 4 << 20  # escaped and spelt three ways, they still fit in one frame
 _FUNCTION = "a-function"  # stands where a config has its command
 
 
@@ -116,9 +116,9 @@ def request_of(trial: TrialSettings, environment: str = "") -> Request:
 
 
 def _check_size(text: str) -> None:
-    if len(text) > _LARGEST_PARAMETERS:
+    if len(text) > LARGEST_PARAMETERS:
         raise ConfigError(
-            f"its parameters take over {_LARGEST_PARAMETERS >> 20} MiB. Put large data in a file "
+            f"its parameters take over {LARGEST_PARAMETERS >> 20} MiB. Put large data in a file "
             "under `code`, or pass it to a function."
         )
 

@@ -12,6 +12,7 @@ from remotetrial.config.nni import NNI_KEYS
 from remotetrial.config.nni_tuners import ASSESSORS, NOT_OFFERED, TUNERS
 from remotetrial.config.nodes import MAX_DEPTH, MAX_ERRORS, MAX_RANGE
 from remotetrial.config.yaml_syntax import MAX_ALIAS_BYTES
+from remotetrial.engine.jobs import LARGEST_PARAMETERS
 from tests.support.needs import ROOT
 
 REFERENCE = (ROOT / "docs/config.md").read_text(encoding="utf-8")
@@ -49,6 +50,7 @@ def test_each_table_has_exactly_its_section_s_keys(heading, keys):
 def test_the_limits_are_the_real_ones():
     assert [row[1].strip() for row in rows(REFERENCE, "Limits")] == [
         f"{MAX_FILE_BYTES >> 20} MiB",
+        f"{LARGEST_PARAMETERS >> 20} MiB",
         f"{MAX_DEPTH} levels",
         f"{MAX_ALIAS_BYTES >> 20} MiB",
         f"{MAX_RANGE:,} values",
