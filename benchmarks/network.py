@@ -128,7 +128,8 @@ def _delayed(near: int, far: int, delay: float) -> Iterator[None]:
                     return
                 flying.append((time.monotonic() + delay, near + far - fd, os.read(fd, 1 << 16)))
             while flying and flying[0][0] <= time.monotonic():
-                os.write(*flying.popleft()[1:])
+                with contextlib.suppress(OSError):  # a device that is not up yet drops the packet
+                    os.write(*flying.popleft()[1:])
 
     thread = threading.Thread(target=carry)
     thread.start()

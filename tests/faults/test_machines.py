@@ -88,7 +88,13 @@ def lost(project, box):
     until(lambda: states(project) == ["running"] * 2)
     gone.unplug()
     (stray,) = on(gone, project)
-    until(lambda: stray["trial"] in [each["trial"] for each in project.status()["waiting"]])
+
+    def is_given_up():
+        status = project.status()  # up to a second old, so the trial may not have begun in it
+        waiting = [each["trial"] for each in status["waiting"]]
+        return status["machines"][0]["state"] == "unreachable" and stray["trial"] in waiting
+
+    until(is_given_up)
     project.open_gate(on(other, project)[0]["trial"])
     assert started(project, 3)[2]["trial"] == stray["trial"]
     return run, gone, stray
