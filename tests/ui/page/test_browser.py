@@ -232,5 +232,10 @@ def test_ten_thousand_trials_draw_a_bounded_page(visit, expect, tmp_path):
     x, y = centre(page.locator("#timeline image"))
     drag(page, (x, y), (x + 30, y))
     until(lambda: 200 < page.locator("#timeline .point").count() < 400)
-    page.mouse.dblclick(x, y, delay=20)
-    expect(page.locator("#timeline .note")).to_contain_text("Shading")
+
+    def zooms_out():
+        """On a busy computer, two clicks can arrive too far apart to count as a double one."""
+        page.mouse.dblclick(x, y, delay=20)
+        return "Shading" in page.locator("#timeline .note").inner_text()
+
+    until(zooms_out)
