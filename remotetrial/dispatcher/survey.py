@@ -6,8 +6,6 @@ import asyncio
 import contextlib
 from typing import Any
 
-import attrs
-
 from ..engine.core import Engine
 from ..engine.host import Host
 from ..engine.jobs import request_of
@@ -33,18 +31,8 @@ async def gpus(engine: Engine) -> list[dict[str, Any]]:
 
 def _machine(engine: Engine, host: Host) -> dict[str, Any]:
     error = host.reason or (host.reading["error"] if host.reading else "it has not answered yet")
-    listed = []
-    for gpu in () if error else host.gpus.values():
-        reason = engine.run.scheduler.gpu_obstacle(host.name, gpu.uuid)
-        names = "index", "uuid", "name", "memory_total_mib", "memory_used_mib", "utilization"
-        listed.append(
-            {
-                **{name: getattr(gpu, name) for name in names},
-                "processes": [attrs.asdict(process) for process in gpu.processes],
-                "usable": reason is None,
-                "reason": reason,
-            }
-        )
+    found = () if error else host.gpus.values()
+    listed = [gpu.listing(engine.run.scheduler.gpu_obstacle(host.name, gpu.uuid)) for gpu in found]
     return {"machine": host.name, "error": error, "gpus": listed}
 
 

@@ -134,7 +134,7 @@ class Engine:
         return self._begin_search(self._add_job(len(self.jobs) + 1, spec), [])
 
     def check_open(self) -> None:
-        if self.run.halted.is_set() or self._closing:
+        if self.run.halted.is_set():
             raise self.end_error()
 
     def end_error(self) -> Error:

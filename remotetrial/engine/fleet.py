@@ -33,9 +33,7 @@ class Books(Listener, Protocol):
     def is_busy(self, host: Host) -> bool: ...
 
 
-def named(
-    machines: Iterable[Machine], known: Mapping[str, Any] | None = None
-) -> dict[str, Machine]:
+def named(machines: Iterable[Machine], known: Mapping[str, Any]) -> dict[str, Machine]:
     """A machine that is listed twice gets a number after its name.
 
     So does a `known` one with a new `work_dir`: its old name still says where earlier trials are.
@@ -44,7 +42,7 @@ def named(
     for machine in machines:
         names = (machine.name + (f"#{n}" if n > 1 else "") for n in itertools.count(1))
         for name in names:
-            before = (known or {}).get(name)
+            before = known.get(name)
             moved = before and before.get("work_dir", DEFAULT_WORK_DIR) != machine.work_dir
             if name not in found and not moved:
                 found[name] = machine

@@ -268,8 +268,9 @@ class Trials:
         if verdict.code is None or (attempt.parts[0].outcome or {}).get("stopped") == "timeout":
             return reason
         folder, number = self._run.folder, attempt.row.trial
-        suffix = f".rank{verdict.rank}" if verdict.rank else ""
-        errors, output = (tail(folder.stream(number, s + suffix), 20) for s in ("stderr", "stdout"))
+        errors, output = (
+            tail(folder.stream(number, s, verdict.rank), 20) for s in ("stderr", "stdout")
+        )
         if errors and verdict.code > 0:
             reason += ": " + errors.rpartition("\n")[2].strip()[:300]
         hint = self.advice.kept_back(attempt.trial.job, f"{errors}\n{output}")

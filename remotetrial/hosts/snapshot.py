@@ -12,6 +12,7 @@ from pathlib import Path
 import attrs
 
 from ..errors import ConfigError
+from ..model.run_files import JOURNAL, OWN_NAMES
 from .ignore import Ignore
 from .objects import Entry, Objects, manifest_of
 
@@ -19,7 +20,6 @@ LARGE = 100 << 20  # from here on the largest files are named
 MOST_BYTES = 4 << 30
 MOST_FILES = 200_000
 _NEVER = (".git", "__pycache__")
-_RUN_FILES = {"trials", "objects", "inbox", "lock", "simulated"}
 _MOST_KEPT_BACK = 500
 _SETTLED = 2.0  # a younger file may change again without a new timestamp
 
@@ -93,10 +93,10 @@ class Scanner:
         self, base: str, ignore: Ignore, kept_back: dict[str, str]
     ) -> Iterator[tuple[str, os.stat_result]]:
         names = set(os.listdir(self._root / base))
-        if {"journal.sqlite", "inbox"} <= names:  # a run's folder, which changes all the time
+        if {JOURNAL, "inbox"} <= names:  # a run's folder, which changes all the time
             if base:
                 return
-            names = {n for n in names - _RUN_FILES if not n.startswith("journal.sqlite")}
+            names = {n for n in names.difference(OWN_NAMES) if not n.startswith(JOURNAL)}
         if base:
             yield base[:-1], os.stat(self._root / base)
         ignore.enter(base, names)

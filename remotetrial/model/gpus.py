@@ -53,3 +53,13 @@ class Gpu:
             "holders": tuple(Holder(**each) for each in fields["holders"]),
         }
         return cls(**{**fields, **nested})
+
+    def listing(self, obstacle: str | None) -> dict[str, Any]:
+        """Its entry in `gpus --json` and `Pool.gpus`. `obstacle` is why a trial cannot have it."""
+        names = "index", "uuid", "name", "memory_total_mib", "memory_used_mib", "utilization"
+        return {
+            **{name: getattr(self, name) for name in names},
+            "processes": [attrs.asdict(process) for process in self.processes],
+            "usable": obstacle is None,
+            "reason": obstacle,
+        }

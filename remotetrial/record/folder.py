@@ -10,9 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import ConfigError, RunError
-
-JOURNAL = "journal.sqlite"
-OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files
+from ..model.run_files import JOURNAL, OWN_NAMES
 
 
 def runs_home() -> Path:
@@ -97,14 +95,15 @@ class RunFolder:
     def trial(self, number: int) -> Path:
         return self.path / "trials" / str(number)
 
-    def stream(self, number: int, name: str) -> Path:
-        """The file of `stdout`, `stderr`, `stdout.rank1` and so on, or of a function's `result`."""
+    def stream(self, number: int, name: str, rank: int = 0) -> Path:
+        """The file of a rank's `stdout` or `stderr`, or of a function's `result`."""
+        name = f"{name}.rank{rank}" if rank else name
         return self.trial(number) / ("result.pickle" if name == "result" else f"{name}.log")
 
     def log_tail(self, number: int, lines: int = 20, rank: int = 0) -> str:
         """The last lines of a trial's standard error or, without any, of its output."""
         for name in ("stderr", "stdout"):
-            if text := tail(self.stream(number, f"{name}.rank{rank}" if rank else name), lines):
+            if text := tail(self.stream(number, name, rank), lines):
                 return text
         return ""
 

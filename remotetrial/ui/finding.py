@@ -6,8 +6,9 @@ import contextlib
 import os
 
 from ..errors import ConfigError, RunError
+from ..model.run_files import JOURNAL
 from ..record import Reader, RunFolder
-from ..record.folder import JOURNAL, runs_home
+from ..record.folder import runs_home
 
 
 def find_run(text: str | None) -> RunFolder:

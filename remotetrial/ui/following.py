@@ -12,10 +12,9 @@ class Follower:
     """Logs pass through unchanged, as with `cat`. A retry's log follows its predecessor's."""
 
     def __init__(self, folder: RunFolder, trial: int, rank: int = 0) -> None:
-        suffix = f".rank{rank}" if rank else ""
         self._targets = {
-            folder.stream(trial, "stdout" + suffix): sys.stdout.buffer,
-            folder.stream(trial, "stderr" + suffix): sys.stderr.buffer,
+            folder.stream(trial, "stdout", rank): sys.stdout.buffer,
+            folder.stream(trial, "stderr", rank): sys.stderr.buffer,
         }
         self._offsets: dict[tuple[object, int], int] = {}  # by path and inode
 

@@ -1,12 +1,10 @@
-import glob
-import os
 import pickle
-import shutil
 import sys
 
 import pytest
 
-from tests.support.needs import ROOT, need
+from tests.support import needs
+from tests.support.needs import ROOT
 from tests.support.trials import BARE_PYTHON, Bench
 
 CALLS = """
@@ -23,10 +21,7 @@ def bench(tmp_path):
 
 
 def python_37():
-    pyenv = glob.glob(os.path.expanduser("~/.pyenv/versions/3.7*/bin/python"))
-    found = pyenv[0] if pyenv else shutil.which("python3.7")
-    need("python3.7", found, "install Python 3.7")
-    return found, "-S"
+    return needs.python("3.7"), "-S"
 
 
 @pytest.mark.parametrize("python", [lambda: BARE_PYTHON, python_37], ids=["this Python", "3.7"])

@@ -10,18 +10,13 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import attrs
-
 from ...config import read_config, read_machines
 from ...errors import ConfigError, MachineError
 from ...hosts.visit import visit
-from ...model.gpus import Gpu
 from ...model.machine import Machine
 from ..text import say, size_text, table
 from ..tools.verdicts import Verdicts
 from ..tools.visiting import Tour
-
-_FIELDS = ("index", "uuid", "name", "memory_total_mib", "memory_used_mib", "utilization")
 
 
 def gpus(arguments: Namespace) -> int:
@@ -70,16 +65,7 @@ async def _read(tour: Tour, machine: Machine) -> list[dict[str, Any]]:
     if reading["gpus"] is None:
         raise MachineError(f"its GPUs cannot be read: {reading['error']}")
     verdicts = Verdicts(machine, stay.link.hello["cores"], reading)
-    return [_describe(gpu, verdicts.obstacle(gpu)) for gpu in verdicts.gpus]
-
-
-def _describe(gpu: Gpu, obstacle: str | None) -> dict[str, Any]:
-    return {
-        **{name: getattr(gpu, name) for name in _FIELDS},
-        "processes": list(map(attrs.asdict, gpu.processes)),
-        "usable": obstacle is None,
-        "reason": obstacle,
-    }
+    return [gpu.listing(verdicts.obstacle(gpu)) for gpu in verdicts.gpus]
 
 
 def _lines(found: list[dict[str, Any]]) -> Iterator[str]:
