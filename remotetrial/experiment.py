@@ -89,7 +89,7 @@ def _stored_config(engine: Engine, overrides: Sequence[str]) -> Config:
 async def _start(engine: Engine, config: Config, stack: contextlib.ExitStack) -> None:
     for note in config.notes:
         engine.run.notice(note)
-    await engine.ask_for_secrets(config.trial.env)
+    await engine.ask_for_secrets(config.trial)
     await engine.open(_machines(engine, config, stack))  # they connect while the code is read
     snapshot = await _snapshot(engine, config.environment)
     engine.search(_spec(config, snapshot))
@@ -142,8 +142,8 @@ async def _resume(
         config = restore_config(dump_config(config), overrides)
         specs[main] = await _changed(engine, specs[main], config)
     if retry_failed:
-        for env in (*(m.env for m in config.machines), *(s.trial.env for s in specs.values())):
-            await engine.ask_for_secrets(env)  # a refusal must leave the failures as they were
+        # First, because a refusal must leave the failures as they were.
+        await engine.ask_for_secrets(*config.machines, *(spec.trial for spec in specs.values()))
         await _reopen_failed(engine, specs)
     await engine.open(_machines(engine, config, stack), specs)
 

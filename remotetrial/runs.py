@@ -10,6 +10,7 @@ from .config import read_config
 from .dispatcher.notebook import in_notebook, say
 from .dispatcher.search import LiveSearch
 from .dispatcher.session import Session
+from .edits import unapplied_edits
 from .errors import ConfigError
 from .model.settings import Config
 from .pool import Search
@@ -49,7 +50,11 @@ def resume(
     """
     folder = RunFolder.find(run)
     if (session := Session.of(folder)) is None:
-        return _drive(folder, None, _listed(overrides), retry_failed)
+        overrides = _listed(overrides)
+        with Reader(folder) as reader:
+            if lines := list(unapplied_edits(reader, overrides, "overrides={!r}".format)):
+                say("\n".join(lines))
+        return _drive(folder, None, overrides, retry_failed)
     if overrides or retry_failed:
         raise ConfigError(
             f"The run in {folder.path} is still going on in this process, so it cannot be "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -25,7 +25,7 @@ def dump_config(config: Config) -> dict[str, Any]:
         **attrs.asdict(trial, recurse=False),
         **attrs.asdict(environment, recurse=False),
         **attrs.asdict(search, recurse=False),
-        "machines": list(map(_machine, config.machines)),
+        "machines": dump_machines(config.machines),
     }
     keys = {"search" if name == "sampler" else name: value for name, value in keys.items()}
     keys["space"] = _space(search.space)
@@ -41,6 +41,10 @@ def dump_config(config: Config) -> dict[str, Any]:
     for name in ("env", "artifacts", "preload"):
         keys[name] = keys[name] or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}
+
+
+def dump_machines(machines: Iterable[Machine]) -> list[dict[str, Any]]:
+    return [_plain(_machine(each)) for each in machines]
 
 
 def _plain(value: Any) -> Any:

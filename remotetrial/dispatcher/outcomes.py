@@ -82,7 +82,7 @@ def _end_of_log(folder: RunFolder, result: Result) -> str:
     with Reader(folder) as reader:
         rank = reader.trial(result.number).rank
     if rank:
-        return tail(folder.stream(result.number, f"stderr.rank{rank}"), 2 * _LOG_LINES)
+        return tail(folder.stream(result.number, "stderr", rank), 2 * _LOG_LINES)
     lines = _LOG_LINES
     with contextlib.suppress(Exception), folder.stream(result.number, "result").open("rb") as file:
         lines = max(lines, pickle.load(file)["lines"])

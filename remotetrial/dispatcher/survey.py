@@ -9,7 +9,6 @@ from typing import Any
 from ..engine.core import Engine
 from ..engine.host import Host
 from ..engine.jobs import request_of
-from ..engine.slurm import sizes
 from ..model.settings import TrialSettings
 from .desk import Desk
 
@@ -48,16 +47,7 @@ def width(desk: Desk, settings: TrialSettings) -> int:
 
 
 def _capacity(engine: Engine, settings: TrialSettings) -> int:
-    """Of the machines that are there, and of the Slurm jobs that may still come."""
-    fleet, request = engine.trials.fleet, request_of(settings)
-    total = engine.run.scheduler.capacity(request)
-    for login in (host for host in fleet if fleet.hosts.get(host.name) is not host):
-        machine, size = login.machine, sizes.Size.of(login.machine, request)
-        if size.holds(request) and not (login.draining or login.hopeless):
-            nodes = sum(h.machine == machine and h.state == "up" for h in fleet.hosts.values())
-            to_come = max(0, sizes.settings(machine).max_jobs - nodes // size.nodes)
-            total += to_come * size.trials(machine, request)
-    return total
+    return engine.trials.fleet.capacity(request_of(settings))
 
 
 async def settle(engine: Engine, *, probe: bool) -> None:

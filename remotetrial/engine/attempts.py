@@ -113,7 +113,7 @@ class Attempts:
             "machine": place.machine,
             "uuids": list(place.gpus),
             "gpus": [
-                gpu.index if gpu and not gpu.mig else name
+                gpu.label if gpu else name
                 for gpu, name in zip(gpus, indices or place.gpus, strict=True)
             ],
             "model": ", ".join(dict.fromkeys(gpu.name for gpu in gpus if gpu)) or None,

@@ -13,6 +13,7 @@ from typing import Any, assert_never
 from ..config import read_changes, read_machines
 from ..errors import ConfigError, Error, MachineError, RunError
 from ..model.machine import Machine
+from ..model.settings import TrialSettings
 from ..record import Journal, Reader, RunFolder, inbox
 from ..record.folder import new_run_id
 from ..scheduler import Claim, Limited, Order, Recall, Refuse, SendAhead, Start, Watch
@@ -72,8 +73,7 @@ class Engine:
     ) -> None:
         """Connects, and takes up the jobs `specs` with what the journal has of them."""
         run, specs = self.run, specs or {}
-        for env in (*(m.env for m in machines), *(s.trial.env for s in specs.values())):
-            await self.ask_for_secrets(env)
+        await self.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
         for number, spec in specs.items():
             self._add_job(number, spec)
         self.trials.fleet.set_machines(machines)
@@ -86,10 +86,12 @@ class Engine:
                 run.journal.set_meta(key, value)
         run.spawn(self._chores())
 
-    async def ask_for_secrets(self, env: Mapping[str, str]) -> None:
-        if self._prompt:
-            await self.run.secrets.ask_for_missing(env, self._prompt)
-        self.run.secrets.resolve(env)
+    async def ask_for_secrets(self, *users: Machine | TrialSettings) -> None:
+        """Raises unless each variable that their `env` names is set, or typed in now."""
+        for user in users:
+            if self._prompt:
+                await self.run.secrets.ask_for_missing(user.env, self._prompt)
+            self.run.secrets.resolve(user.env)
 
     def limit(self, concurrency: int | None) -> None:
         self.run.journal.set_meta("concurrency", concurrency)
@@ -316,15 +318,16 @@ class Engine:
         whole = not self.trials.unfinished and all(each.done.is_set() for each in searches)
         whole = whole and bool(self.jobs or not self.run.reader.meta("config"))
         failed = error or any(each.gave_up for each in searches)
-        machines = self.status.snapshot()["machines"]
-        for machine in machines:
+        self.status.note_free_gpus()
+        live = {**self.status.snapshot(), "waiting": []}
+        for machine in live["machines"]:
             if machine["state"] != "failed" and not machine["reason"]:
                 machine["state"] = "closed"
         meta = {
             "state": "failed" if failed else "finished" if whole else "stopped",
             "error": error,
             "ended": time.time(),
-            "live": {"waiting": [], "undrawn": 0, "machines": machines},
+            "live": live,
         }
         for key, value in meta.items():
             self.run.journal.set_meta(key, value)

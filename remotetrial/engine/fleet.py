@@ -7,21 +7,17 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from ..config import dump_config, read_machines
-from ..errors import ConfigError
+from ..config import dump_machines
 from ..hosts.attach import attach, runner_call
 from ..hosts.link import SILENCE, Link
 from ..model.machine import DEFAULT_WORK_DIR, Machine
-from ..model.settings import Config
-from ..scheduler import MachineRemoved, MachineSet, SetAside
+from ..scheduler import MachineRemoved, MachineSet, Request, SetAside
 from ..transport import Connector, Prompt
 from .host import Host, Listener
 from .jobs import Job
 from .run import Run
-from .slurm import options
 from .slurm.allocation import Node
-from .slurm.cluster import Cluster
-from .slurm.sizes import settings
+from .slurm.clusters import Clusters
 
 _ENVIRONMENT_KEYS = ("env", "setup", "path", "cwd")
 _IDLE_JOB = 10.0  # after this long with no trial, machines let go of a job
@@ -50,13 +46,6 @@ def named(machines: Iterable[Machine], known: Mapping[str, Any]) -> dict[str, Ma
     return found
 
 
-def dump_machines(machines: Iterable[Machine]) -> list[dict[str, Any]]:
-    dumped: list[dict[str, Any]] = dump_config(Config(command="", machines=tuple(machines)))[
-        "machines"
-    ]
-    return dumped
-
-
 class Fleet:
     """`hosts` take trials. A Slurm login node is not one of them, but each node of its jobs is."""
 
@@ -68,8 +57,7 @@ class Fleet:
         self._run = run
         self._listener = listener
         self._connector = Connector(run.notice, prompt)
-        self._clusters: dict[str, Cluster] = {}
-        self._left_over: dict[str, Any] = run.reader.meta("slurm_jobs") or {}
+        self._clusters = Clusters(run, self, self._connector)
         self._idle: dict[int, float] = {}  # since when, by job
         self._emptied: set[Host] = set()
         self._generation = (run.reader.meta("generation") or 0) + 1
@@ -79,7 +67,7 @@ class Fleet:
 
     def __iter__(self) -> Iterator[Host]:
         """Every connection, those to login nodes included."""
-        logins = (cluster.login for cluster in self._clusters.values())
+        logins = (cluster.login for cluster in self._clusters)
         return itertools.chain(logins, self.hosts.values())
 
     def set_machines(self, machines: Sequence[Machine]) -> None:
@@ -87,30 +75,25 @@ class Fleet:
         for machine in machines:
             self._run.secrets.resolve(machine.env)
             if machine.slurm:
-                self._check_options(machine)
+                self._clusters.check(machine)
         wanted, dumped = named(machines, self._known), dump_machines(machines)
         self._known.update(zip(wanted, dumped, strict=True))
         self._run.journal.set_meta("machines", dumped)
         self._run.journal.set_meta("known_machines", self._known)  # for `fetch`, `gc` and `resume`
         for name, machine in wanted.items():
             if machine.slurm:
-                self._set_cluster(name, machine)
+                self._clusters.set(name, machine)
             elif (host := self.hosts.get(name)) and host.state != "failed":
                 self._update(host, machine)
             else:
                 if host:
                     self._run.spawn(host.aclose(dismiss=False))
                 self.add(name, machine)
-        for name in list(self._left_over):  # no longer listed, but an earlier dispatcher had jobs
-            self._set_cluster(name, read_machines([self._left_over[name][0]["login"]])[0])
-        plain = {name for name, machine in wanted.items() if not machine.slurm}
         for name, host in self.hosts.items():
-            if name not in plain and not isinstance(host, Node):
+            if (name not in wanted or wanted[name].slurm) and not isinstance(host, Node):
                 self.drain(host)
-        for name, cluster in self._clusters.items():
-            if name in plain or name not in wanted:
-                cluster.drain()
-            cluster.login.name = f"{name} (Slurm)" if name in plain else name
+        self._clusters.drain_unlisted(wanted)
+        self.set_lost_after(self.lost_after)  # for the new login nodes
 
     def epoch(self) -> tuple[int, int]:
         return self._generation, next(self._connections)
@@ -128,6 +111,12 @@ class Fleet:
 
         host = Host(run, name, machine, connect, self._listener, self.jobs)
         return self._enrol(host)
+
+    def add_node(self, name: str, login: Machine, connect: Callable[[], Awaitable[Link]]) -> Node:
+        """Its files are in the login node's `work_dir`, which is where `fetch` and `gc` go."""
+        [self._known[name]] = dump_machines([login])
+        self._run.journal.set_meta("known_machines", self._known)
+        return self._enrol(Node(self._run, name, login, connect, self._listener, self.jobs))
 
     def _enrol(self, host: _Host) -> _Host:
         self.hosts[host.name] = host
@@ -159,6 +148,11 @@ class Fleet:
     def _silence(self) -> float:
         return max(1.0, min(SILENCE, self.lost_after))
 
+    def capacity(self, request: Request) -> int:
+        """How many such trials fit the machines that are here and those that Slurm may yet give."""
+        to_come = sum(cluster.capacity_to_come(request) for cluster in self._clusters)
+        return self._run.scheduler.capacity(request) + to_come
+
     def hold(self, job: Job) -> None:
         """Counts one more user of a job. Machines get ready for the jobs that have any."""
         job.unfinished += 1
@@ -167,7 +161,7 @@ class Fleet:
             self._idle.pop(job.number, None)
             for host in self.hosts.values():
                 host.prepare(job)
-            for cluster in self._clusters.values():
+            for cluster in self._clusters:
                 cluster.offer()
 
     def let_go(self, job: Job) -> None:
@@ -209,14 +203,10 @@ class Fleet:
             self._run.tell(MachineRemoved(host.name))
             self._run.spawn(host.aclose(dismiss=True))
         self._emptied = empty
-        for name, cluster in list(self._clusters.items()):
-            cluster.tend()
-            if cluster.login.draining and not cluster.allocations:
-                del self._clusters[name]
-                self._run.spawn(cluster.aclose())
+        self._clusters.tend()
 
     async def aclose(self) -> None:
-        spawn, clusters = self._run.spawn, list(self._clusters.values())
+        spawn, clusters = self._run.spawn, list(self._clusters)
         try:
             for cluster in clusters:
                 cluster.wind_up()
@@ -228,43 +218,3 @@ class Fleet:
         finally:
             await self._run.cancel_tasks()
             await self._connector.aclose()
-
-    # Slurm
-
-    def _check_options(self, machine: Machine) -> None:
-        given = settings(machine).options
-        if bad := options.unworkable(given):
-            raise ConfigError(
-                f"{machine.name}: remotetrial submits single jobs with a script of its own, so "
-                f"`{bad[0]}` cannot work. Remove it from `options`."
-            )
-        for option in options.overruled(given):
-            self._run.notice(
-                f"{machine.name}: `{option}` in `options` has no effect, as remotetrial sets that."
-            )
-
-    def _set_cluster(self, name: str, machine: Machine) -> None:
-        stored = self._left_over.pop(name, [])
-        if old := self._clusters.get(name):
-            if old.login.state != "failed":
-                old.update(machine)
-                return
-            stored = old.abandon()
-        transport = self._connector.transport(machine)
-        cluster = self._clusters[name] = Cluster(self._run, self, name, machine, transport, stored)
-        cluster.login.silence = self._silence()
-
-    def add_node(self, name: str, login: Machine, connect: Callable[[], Awaitable[Link]]) -> Node:
-        """Its files are in the login node's `work_dir`, which is where `fetch` and `gc` go."""
-        [self._known[name]] = dump_machines([login])
-        self._run.journal.set_meta("known_machines", self._known)
-        return self._enrol(Node(self._run, name, login, connect, self._listener, self.jobs))
-
-    def save_allocations(self) -> None:
-        held = {}
-        for name, cluster in self._clusters.items():
-            if cluster.allocations:
-                [login] = dump_machines([cluster.login.machine])
-                held[name] = [{**each.to_json(), "login": login} for each in cluster.allocations]
-        self._run.journal.set_meta("slurm_jobs", held)
-        self._run.wake()

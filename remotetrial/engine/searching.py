@@ -276,7 +276,8 @@ class Searching:
         self.counts[row.state] += 1
         if row.state == "succeeded" and row.value is not None and self.settings.goal:
             sign = 1 if self.settings.goal == "maximize" else -1
-            if self.best is None or (row.value - self.best.value) * sign > 0:
+            best = self.best  # on a tie the earliest, as in `Reader.best`
+            if not best or (sign * row.value, -row.number) > (sign * best.value, -best.number):
                 self.best = row
 
     def _watch_failures(self, row: TrialRow) -> None:

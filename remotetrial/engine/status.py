@@ -26,6 +26,7 @@ class Status:
         self._trials = trials
         self._searches = searches
         self._stored: dict[str, Any] | None = None
+        self._free_gpus: dict[str, list[int | str]] = run.reader.meta("free_gpus") or {}
         self._blocked_since: float | None = None
         self._said: set[str] = set()
         self._said_at = -_REPEAT_AFTER
@@ -52,6 +53,7 @@ class Status:
                 for number, reason in itertools.islice(self._waiting(), _MOST_LISTED)
             ],
             "undrawn": sum((each.total or each.drawn) - each.drawn for each in searches),
+            "next_number": self._trials.next_number,
             "machines": list(map(describe, self._trials.fleet)),
         }
 
@@ -67,8 +69,23 @@ class Status:
         if (snapshot := self.snapshot()) != self._stored:
             self._stored = snapshot
             self._run.journal.set_meta("live", snapshot)
+        self.note_free_gpus()
         self._announce()
         self._run.wake()
+
+    def note_free_gpus(self) -> None:
+        """Those that were ever free for this run, so that the page can show one that stood idle."""
+        news = [
+            (host.name, gpu.label)
+            for host in self._trials.fleet.hosts.values()
+            for gpu in host.gpus.values()
+            if gpu.label not in self._free_gpus.get(host.name, ())
+            if not (gpu.fault or gpu.busy or gpu.holders) and gpu.is_allowed_on(host.machine)
+        ]
+        for name, label in news:
+            self._free_gpus.setdefault(name, []).append(label)
+        if news:
+            self._run.journal.set_meta("free_gpus", self._free_gpus)
 
     def _announce(self) -> None:
         """Says each new reason once, and leaves time between two."""

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import attrs
 
+from .machine import Machine
+
 
 @attrs.frozen(kw_only=True)
 class GpuProcess:
@@ -53,6 +55,14 @@ class Gpu:
             "holders": tuple(Holder(**each) for each in fields["holders"]),
         }
         return cls(**{**fields, **nested})
+
+    @property
+    def label(self) -> int | str:
+        """How results name it."""
+        return self.uuid if self.mig else self.index
+
+    def is_allowed_on(self, machine: Machine) -> bool:
+        return machine.gpu_indices is None or self.index in machine.gpu_indices
 
     def listing(self, obstacle: str | None) -> dict[str, Any]:
         """Its entry in `gpus --json` and `Pool.gpus`. `obstacle` is why a trial cannot have it."""

@@ -90,6 +90,14 @@ class Reader:
         sql = "SELECT state, count(*) FROM trials WHERE ?1 IS NULL OR job = ?1 GROUP BY state"
         return dict.fromkeys(get_args(State), 0) | dict(self._query(sql, [job]))
 
+    def undrawn(self) -> int:
+        """How many trials are still to come, but have no parameters and so no record yet."""
+        live, now = self.meta("live") or {}, self.next_number()
+        if self.meta("state") in ("finished", "failed"):
+            return 0
+        drawn_since: int = now - live.get("next_number", now)  # `live` may be a second old
+        return max(0, int(live.get("undrawn", 0)) - drawn_since)
+
     def next_number(self) -> int:
         return int(self._query("SELECT coalesce(max(number) + 1, 0) FROM trials")[0][0])
 

@@ -64,8 +64,7 @@ class Host:
         return len(self.on_gpu.get(gpu.uuid, ())) + len(gpu.holders)
 
     def allowed_gpus(self) -> list[Gpu]:
-        indices = self.settings.gpu_indices
-        return [gpu for gpu in self.gpus or () if indices is None or gpu.index in indices]
+        return [gpu for gpu in self.gpus or () if gpu.is_allowed_on(self.settings)]
 
     def gpus_needed(self, request: Request) -> int:
         """Until the machine is read, a request that leaves `gpus` open may need one."""

@@ -143,8 +143,8 @@ def own_cap(host: Host, gpu: Gpu, request: Request) -> int | None:
 
 def gpu_obstacle(host: Host, gpu: Gpu, request: Request, since: float | None) -> Obstacle | None:
     """The most lasting reason why the trial cannot have this GPU now."""
-    indices, total = host.settings.gpu_indices, gpu.memory_total_mib
-    if indices is not None and gpu.index not in indices:
+    total = gpu.memory_total_mib
+    if not gpu.is_allowed_on(host.settings):
         return Obstacle(Wait.TOO_SMALL, "not in `gpu_indices`")
     if total and total < (request.gpu_memory or 0):
         return Obstacle(Wait.TOO_SMALL, f"has only {size(total)}")

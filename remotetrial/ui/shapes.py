@@ -19,10 +19,9 @@ def trial_json(result: Result) -> dict[str, Any]:
 
 def status_json(reader: Reader) -> dict[str, Any]:
     state, counts, best = reader.state(), reader.counts(), reader.best()
-    live = reader.meta("live") or {"waiting": [], "undrawn": 0, "machines": []}
-    if state == "running":
-        counts["waiting"] += live["undrawn"]
-    else:
+    live = reader.meta("live") or {"waiting": [], "machines": []}
+    counts["waiting"] += reader.undrawn()
+    if state != "running":
         reason = f"the run is {state}; `remotetrial resume` carries on"
         live["waiting"] = [
             {"trial": row.number, "reason": reason} for row in reader.trials(state="waiting")

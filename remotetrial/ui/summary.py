@@ -22,13 +22,13 @@ def exit_status(reader: Reader) -> int:
     return 1 if is_over and not (counts["succeeded"] or counts["pruned"]) else 3
 
 
-def summary(reader: Reader, seconds: float | None, undrawn: int) -> Iterator[str]:
-    """`seconds` is None if there was nothing to do. `undrawn` trials have no record yet."""
+def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
+    """`seconds` is None if there was nothing to do."""
     run, state, counts = reader.meta("id"), reader.meta("state"), reader.counts()
     if seconds is None:
         ending = "had ended already, so there is nothing to do"
     elif state == "stopped":
-        counts["waiting"] += undrawn
+        counts["waiting"] += reader.undrawn()
         ending = f"stopped after {duration_text(seconds)}"
     else:
         ending = f"ended after {duration_text(seconds)}"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import remotetrial as rt
-from remotetrial.engine.fleet import dump_machines
+from remotetrial.config import dump_machines
 from remotetrial.testing import simulated_hosts
 
 

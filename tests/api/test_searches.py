@@ -123,6 +123,16 @@ def test_run_and_load(config, tmp_path):
         rt.load("nothing")
 
 
+def test_resume_tells_of_an_edit_that_it_passes_over(config, tmp_path, capsys):
+    (tmp_path / "gate").touch()
+    rt.run(config, tmp_path / "run")
+    config.write_text(config.read_text() + "retries: 2\n")
+    rt.resume()
+    assert "To follow the file, add: overrides=['retries=2']" in capsys.readouterr().err
+    rt.resume(overrides=["retries=2"])
+    assert "differs" not in capsys.readouterr().err
+
+
 def first_pid(run):
     log = run / "trials/0/stdout.log"
     return until(lambda: log.exists() and pid_in(log.read_text()))

@@ -53,3 +53,13 @@ def test_an_unknown_trial_names_those_there_are(journal, reader, number):
     journal.commit()
     with pytest.raises(ConfigError, match=f"no trial {number}. Its trials are 0 to 0"):
         reader.trial(number)
+
+
+@pytest.mark.parametrize(("state", "undrawn"), [("running", 3), ("stopped", 3), ("failed", 0)])
+def test_a_trial_drawn_since_the_last_status_is_not_counted_twice(journal, reader, state, undrawn):
+    journal.set_meta("state", state)
+    journal.set_meta("live", {"undrawn": 5, "next_number": 0})
+    for number in range(2):
+        journal.save_trial(TrialRow(number, 0, {}))
+    journal.commit()
+    assert reader.undrawn() == undrawn

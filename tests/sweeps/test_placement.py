@@ -6,6 +6,8 @@ import socket
 import attrs
 import pytest
 
+from remotetrial.record import RunFolder
+from remotetrial.ui.page.feed import Feed
 from tests.support.sshd import gpus_of, home_of, hosts, on_both_servers
 from tests.support.sweeps import processes_with
 from tests.support.waiting import until
@@ -19,6 +21,14 @@ def points(count):
 
 def by_gpu(note):
     return note["home"], note["gpus"]
+
+
+def test_the_page_learns_which_gpus_stood_free(project):
+    with hosts("asyncssh", gpus=3) as (machine,):
+        project.config(machines=[attrs.evolve(machine, gpu_indices=[0, 2])], gpus=1)
+        project.run()
+    run = Feed(RunFolder(project.run_dir)).changes()["run"]
+    assert run["freeGpus"] == [(machine.name, [0, 2])]
 
 
 @on_both_servers

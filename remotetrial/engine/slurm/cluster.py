@@ -13,7 +13,7 @@ from ...errors import MachineError, UnreachableError
 from ...hosts.link import Link
 from ...model.machine import Machine
 from ...model.results import Event
-from ...scheduler import Elastic, MachineSet, SetAside
+from ...scheduler import Elastic, MachineSet, Request, SetAside
 from ...transport import Transport
 from ..host import Host
 from ..jobs import Job
@@ -54,8 +54,6 @@ class Owner(Protocol):
 
     def drain(self, host: Host, why: str) -> None: ...
 
-    def save_allocations(self) -> None: ...
-
 
 class Cluster:
     """One task runs all of Slurm's commands, so no answer can be older than a submission."""
@@ -68,11 +66,13 @@ class Cluster:
         machine: Machine,
         transport: Transport,
         stored: list[dict[str, Any]],
+        save: Callable[[], None],
     ) -> None:
         self.name = name
         self.allocations = list(map(Allocation.from_json, stored))
         self._run = run
         self._fleet = fleet
+        self._save = save
         self._awake = asyncio.Event()
         self._login = Login(run, name, machine, transport, fleet.epoch, self._awake.set)
         self.login = self._login.host
@@ -131,6 +131,15 @@ class Cluster:
         if offer != self._offered:
             self._offered = offer
             self._run.tell(offer)
+
+    def capacity_to_come(self, request: Request) -> int:
+        machine = self.login.machine
+        size = Size.of(machine, request)
+        if self.login.draining or self.login.hopeless or not size.holds(request):
+            return 0
+        nodes = sum(node.state == "up" for each in self.allocations for node in each.nodes)
+        jobs = max(0, settings(machine).max_jobs - nodes // size.nodes)
+        return jobs * size.trials(machine, request)
 
     def _wait_text(self) -> str:
         if self.login.state != "up":
@@ -240,7 +249,7 @@ class Cluster:
             await self._learn(listed)
         if gone := [each for each in self.allocations if each.over and self._is_empty(each)]:
             self.allocations = [each for each in self.allocations if each not in gone]
-            self._fleet.save_allocations()
+            self._save()
         while not (self._setback.reason or self._queue.complaint) and (ask := self._plan().ask):
             await self._submit(*ask[0])
 
@@ -256,7 +265,7 @@ class Cluster:
             return
         allocation = Allocation(self._prefix + os.urandom(4).hex(), size)
         self.allocations.append(allocation)
-        self._fleet.save_allocations()  # committed before the command leaves
+        self._save()  # committed before the command leaves
         calls = [
             {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
             for node in range(size.nodes)
@@ -275,7 +284,7 @@ class Cluster:
         else:
             self.allocations.remove(allocation)
             self._refuse([job.number], f"Slurm refused the job: {answer.complaint}")
-        self._fleet.save_allocations()
+        self._save()
 
     def _refuse(self, jobs: list[int], reason: str) -> None:
         self._prospects.refuse(jobs, reason)
@@ -314,7 +323,7 @@ class Cluster:
             else:
                 self._follow(allocation, listing)
             if allocation.to_json() != before:
-                self._fleet.save_allocations()
+                self._save()
         if barren:  # counted once, since one long cut ends all idle jobs together
             log = await self._login.read_log(barren.name)
             self._prospects.barren(self._fleet.jobs, barren.autopsy(log))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import re
 
 import attrs
@@ -115,6 +117,22 @@ def log_path(folder: str, name: str) -> str:
 def read_id(output: str) -> str | None:
     found = re.findall(r"(?m)(?:^| )(\d+)(?:;\S*)?$", output)
     return found[-1] if found else None
+
+
+def read_partition(answer: str) -> str | None:
+    """Where `sbatch --test-only` says that the job would run."""
+    found = re.search(r"(?m)to start at .* in partition (\S+)$", answer)
+    return found[1] if found else None
+
+
+def seconds(time: str) -> float:
+    """Of a time as Slurm writes it. A lone number is minutes, and zero means no limit."""
+    found = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)
+    if not found:
+        return math.inf
+    days, parts = found[1], [int(part) for part in found[2].split(":")]
+    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
+    return int(days or 0) * 86400 + sum(map(operator.mul, parts, units)) or math.inf
 
 
 def may_pass(complaint: str) -> bool:

@@ -22,8 +22,7 @@ def trial_number(reader: Reader, text: str) -> int:
         raise ConfigError(f"There is no best trial, because {cause}. Give a trial's number.")
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise ConfigError(f"{text!r} is no trial. Give a trial's number, or `best`.")
-    undrawn = (reader.meta("live") or {}).get("undrawn", 0)
-    if 0 <= int(text) - reader.next_number() < undrawn:
+    if 0 <= int(text) - reader.next_number() < reader.undrawn():
         raise ConfigError(f"Trial {int(text)} has not started. `remotetrial status` says why.")
     return reader.trial(int(text)).number
 

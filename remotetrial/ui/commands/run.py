@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import shlex
 import signal
 import time
 from argparse import Namespace
@@ -14,13 +15,13 @@ import attrs
 
 from ... import experiment
 from ...config import read_config
+from ...edits import unapplied_edits
 from ...engine.core import Engine
 from ...errors import ConfigError, MachineError
 from ...model.results import Event
 from ...model.settings import Config
 from ...record import Reader, RunFolder
 from ..detaching import LOG, Detacher
-from ..edits import unapplied_edits
 from ..finding import find_run
 from ..following import Follower
 from ..live import Live, suits_terminal
@@ -45,10 +46,14 @@ def run(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     folder = find_run(arguments.run)
     with Reader(folder) as reader:
-        for line in unapplied_edits(reader, arguments.overrides):
+        for line in unapplied_edits(reader, arguments.overrides, _as_options):
             complain(line)
     session = _Session(folder, arguments.detach, one_trial=False)
     return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
+
+
+def _as_options(overrides: list[str]) -> str:
+    return " ".join(f"--set {shlex.quote(each)}" for each in overrides)
 
 
 class _Session:
@@ -75,12 +80,11 @@ class _Session:
                 raise
         except MachineError as error:
             raise self._in_short(error) from None
-        undrawn = self._engine.status.snapshot()["undrawn"] if self._engine else 0
         with Reader(self._folder) as reader:
             was_idle = had_ended and not self._has_worked and reader.meta("state") == "finished"
             seconds = None if was_idle else time.monotonic() - began
             causes = () if self._one_trial else failures(reader)  # its output is on the screen
-            for line in (*causes, *summary(reader, seconds, undrawn)):
+            for line in (*causes, *summary(reader, seconds)):
                 say(line)
             return 128 + self._signal if self._signal else exit_status(reader)
 

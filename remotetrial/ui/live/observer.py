@@ -149,7 +149,6 @@ def _use(host: Host, gpu: Gpu, trials: list[int] | None) -> GpuUse:
     if gpu.busy or users:
         users += [each.user for each in gpu.processes if each.user and each.kind == "outsider"]
         return GpuUse(gpu.index, "others", ",".join(dict.fromkeys(users)) or "someone")
-    indices = host.machine.gpu_indices
-    if indices is not None and gpu.index not in indices:
+    if not gpu.is_allowed_on(host.machine):
         return GpuUse(gpu.index, "barred", "left out")
     return GpuUse(gpu.index, "free", "free")

@@ -90,6 +90,7 @@ def _describe_run(reader: Reader) -> dict[str, Any]:
             for job, spec in reader.jobs().items()
             if spec["search"]
         ],
+        "freeGpus": list((reader.meta("free_gpus") or {}).items()),
         "waiting": [_pick(each, "trial", "reason") for each in live.get("waiting", ())],
         "machines": [_pick(each, "name", "state", "reason") for each in live.get("machines", ())],
     }

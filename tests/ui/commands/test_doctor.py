@@ -101,12 +101,14 @@ def test_ctrl_c_ends_a_long_setup_and_leaves_nothing(project):
 
 
 def test_a_login_node_is_asked_about_the_job_and_nothing_is_queued(project):
-    with slurm.cluster() as cluster, simulated_hosts(2, 0, env=cluster.env) as hosts:
-        good = attrs.evolve(hosts[0], slurm={"partition": "gpu"})
+    with slurm.cluster() as cluster, simulated_hosts(3, 0, env=cluster.env) as hosts:
+        good = attrs.evolve(hosts[0], slurm={"partition": "gpu", "time": "60"})
         bad = attrs.evolve(hosts[1], slurm={"partition": "none"})
-        project.config("sh x", gpus=1, machines=[good, bad])
+        long = attrs.evolve(hosts[2], slurm={"time": "1:00:01"})
+        project.config("sh x", gpus=1, machines=[good, bad, long])
         found = examine(project, 1)
-        assert (cluster.calls("sbatch"), cluster.call("squeue", "-h", "-t", "all")) == (2, "")
+        assert (cluster.calls("sbatch"), cluster.call("squeue", "-h", "-t", "all")) == (3, "")
     assert found[good.name]["slurm"].startswith("ok")
     assert "gpus" not in found[good.name]
     assert "partition" in failures(found[bad.name])["slurm"]
+    assert "partition gpu allows 1:00:00" in failures(found[long.name])["slurm"]

@@ -60,7 +60,8 @@ def test_a_live_run_can_be_watched_and_ctrl_c_gives_130(project):
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
     assert f"remotetrial resume {status['id']}" in process.said()
-    assert project.status()["state"] == "stopped"
+    status = project.status()
+    assert (status["state"], status["counts"]["waiting"]) == ("stopped", 2)
     assert "1 succeeded, 2 waiting" in process.said()
 
 

@@ -71,6 +71,19 @@ def test_every_chart_draws_the_run(visit, expect, small):
     expect(page.locator("#timeline .y2tick")).to_have_text(["33% idle", "83% idle"])
 
 
+@pytest.mark.parametrize(
+    ("gpus", "rows"), [([1], ["gpu1 · GPU 0", "gpu1 · GPU 1", "gpu2 · GPU 0"]), ([], ["gpu1"])]
+)
+def test_a_gpu_that_got_no_trial_has_a_row_if_trials_take_gpus(visit, expect, tmp_path, gpus, rows):
+    run = Run(tmp_path / "run", free_gpus={"gpu1": [0, 1], "gpu2": [0]})
+    run.add({}, 1, gpus=gpus)
+    page = visit(run.close())
+    draw_all(page)
+    expect(page.locator("#timeline .ytick")).to_have_text(rows)
+    idle = ["100% idle", "0% idle", "100% idle"] if gpus else ["0% idle"]
+    expect(page.locator("#timeline .y2tick")).to_have_text(idle)
+
+
 def test_sorting_and_filtering(visit, expect, small):
     page = visit(small)
     expect(numbers(page)).to_have_text(list("12034"))

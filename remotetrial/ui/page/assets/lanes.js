@@ -1,5 +1,7 @@
 // Who held each GPU, and when. Trials without a GPU have one lane on their machine.
 
+const MOST_UNUSED = 16;
+
 // Every job counts, whatever is filtered: a GPU that another search held was not idle.
 function findLanes() {
   const lanes = new Map();
@@ -16,7 +18,20 @@ function findLanes() {
       }
     }
   }
+  for (const lane of unusedLanes(lanes)) lanes.set(lane.name, lane);
   return [...lanes.values()].sort((a, b) => collate(a.name, b.name)).map(arrange);
+}
+
+// GPUs that stood free and got no trial. A run whose trials take no GPU has wasted none.
+function unusedLanes(used) {
+  if (![...used.values()].some((lane) => lane.gpu !== null)) return [];
+  return run.freeGpus
+    .flatMap(([machine, gpus]) =>
+      gpus.map((gpu) => ({ name: placeName(machine, [gpu]), machine, gpu, spans: [] })),
+    )
+    .filter((lane) => !used.has(lane.name))
+    .sort((a, b) => collate(a.name, b.name))
+    .slice(0, MOST_UNUSED);
 }
 
 // Gives trials that overlap separate rows, and finds the stretches in which any of them ran.

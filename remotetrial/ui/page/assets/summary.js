@@ -26,7 +26,7 @@ function bestTile({ best, scope, valueName }) {
 }
 
 function usageTile(lanes) {
-  const gpus = lanes.filter((lane) => lane.gpu !== null);
+  const gpus = lanes.filter((lane) => lane.gpu !== null && lane.spans.length);
   const machines = new Set((gpus.length ? gpus : lanes).map((lane) => lane.machine)).size;
   if (!gpus.length) return tile("Machines used", count(machines), ["No trial has held a GPU"]);
   const busy = gpus.reduce((sum, lane) => sum + lane.busy, 0) / gpus.length;

@@ -63,3 +63,19 @@ def test_the_id_is_found_behind_a_greeting():
 )
 def test_reasons_that_never_clear_have_a_fix(reason, clears):
     assert (Listing("1", "PENDING", reason=reason).fix is None) == clears
+
+
+@pytest.mark.parametrize(
+    ("time", "seconds"),
+    [
+        ("90", 5400),
+        ("2:30", 150),
+        ("2:00:30", 7230),
+        ("1-12", 129_600),
+        ("1-0:30", 88_200),
+        ("1-00:00:05", 86_405),
+        *((endless, float("inf")) for endless in ("0", "infinite", "UNLIMITED", "n/a", "")),
+    ],
+)
+def test_times(time, seconds):
+    assert commands.seconds(time) == seconds

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import dump_config, read_config
-from ..config.keys import CONFIG
-from ..errors import ConfigError
-from ..record import Reader
+from .config import dump_config, read_config
+from .config.keys import CONFIG
+from .errors import ConfigError
+from .record import Reader
 
 _FIXED = ("space", "search", "goal", "metric")  # once there is a trial
 
 
-def unapplied_edits(reader: Reader, overrides: Sequence[str]) -> Iterator[str]:
+def unapplied_edits(
+    reader: Reader, overrides: Sequence[str], spell: Callable[[list[str]], str]
+) -> Iterator[str]:
+    """`spell` writes `KEY=VALUE` texts as the caller's user would give them."""
     source = reader.meta("source")
     try:
         # An older file can differ only by the `--set` that the run began with.
@@ -32,11 +34,11 @@ def unapplied_edits(reader: Reader, overrides: Sequence[str]) -> Iterator[str]:
     yield f"{source} now differs from the run's config, which `resume` keeps."
     fixed = [key for key in _FIXED if key in edits and reader.next_number()]
     if words := [
-        "--set " + shlex.quote(f"{key}={json.dumps(value, ensure_ascii=False)}")
+        f"{key}={json.dumps(value, ensure_ascii=False)}"
         for key, value in edits.items()
         if key not in fixed
     ]:
-        yield f"  To follow the file, add: {' '.join(words)}"
+        yield f"  To follow the file, add: {spell(words)}"
     if fixed:
         yield f"  A change of {', '.join(f'`{key}`' for key in fixed)} needs a new run."
 

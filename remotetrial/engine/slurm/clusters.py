@@ -1,0 +1,77 @@
+"""Which Slurm clusters a run uses, and the record of their jobs that a resumed run takes over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...config import dump_machines, read_machines
+from ...errors import ConfigError
+from ...model.machine import Machine
+from ...transport import Connector
+from ..run import Run
+from . import options
+from .cluster import Cluster, Owner
+from .sizes import settings
+
+
+class Clusters:
+    def __init__(self, run: Run, fleet: Owner, connector: Connector) -> None:
+        self._run = run
+        self._fleet = fleet
+        self._connector = connector
+        self._by_name: dict[str, Cluster] = {}
+        self._left_over: dict[str, Any] = run.reader.meta("slurm_jobs") or {}
+
+    def __iter__(self) -> Iterator[Cluster]:
+        return iter(self._by_name.values())
+
+    def check(self, machine: Machine) -> None:
+        given = settings(machine).options
+        if bad := options.unworkable(given):
+            raise ConfigError(
+                f"{machine.name}: remotetrial submits single jobs with a script of its own, so "
+                f"`{bad[0]}` cannot work. Remove it from `options`."
+            )
+        for option in options.overruled(given):
+            self._run.notice(
+                f"{machine.name}: `{option}` in `options` has no effect, as remotetrial sets that."
+            )
+
+    def set(self, name: str, machine: Machine) -> None:
+        stored = self._left_over.pop(name, [])
+        if old := self._by_name.get(name):
+            if old.login.state != "failed":
+                old.update(machine)
+                return
+            stored = old.abandon()
+        transport = self._connector.transport(machine)
+        self._by_name[name] = Cluster(
+            self._run, self._fleet, name, machine, transport, stored, self._save
+        )
+
+    def drain_unlisted(self, listed: Mapping[str, Machine]) -> None:
+        """That includes the clusters on which an earlier dispatcher left jobs."""
+        for name in list(self._left_over):
+            self.set(name, read_machines([self._left_over[name][0]["login"]])[0])
+        for name, cluster in self._by_name.items():
+            is_plain_now = name in listed and not listed[name].slurm
+            if is_plain_now or name not in listed:
+                cluster.drain()
+            cluster.login.name = f"{name} (Slurm)" if is_plain_now else name
+
+    def tend(self) -> None:
+        for name, cluster in list(self._by_name.items()):
+            cluster.tend()
+            if cluster.login.draining and not cluster.allocations:
+                del self._by_name[name]
+                self._run.spawn(cluster.aclose())
+
+    def _save(self) -> None:
+        held = {}
+        for name, cluster in self._by_name.items():
+            if cluster.allocations:
+                [login] = dump_machines([cluster.login.machine])
+                held[name] = [{**each.to_json(), "login": login} for each in cluster.allocations]
+        self._run.journal.set_meta("slurm_jobs", held)
+        self._run.wake()
