@@ -24,10 +24,10 @@ async def download(link: Link, trial: int, patterns: Sequence[str], target: Path
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
     raises `OSError`.
     """
-    chosen = matcher(patterns)
+    is_chosen = matcher(patterns)
     copies, problems = [], []
     for name, size, mode in await link.call("list", trial=trial):
-        if not chosen.culprit(name.lstrip("/")):
+        if not is_chosen(name.lstrip("/")):
             continue
         try:
             path = _inside(target, name)

@@ -1,12 +1,14 @@
-"""Which paths of the code folder the ignore files keep back."""
+"""Which paths the rules of `.gitignore` syntax name."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
+
+_END = "/\0"  # no file has such a name
 
 
 @attrs.frozen
@@ -15,11 +17,18 @@ class _Rule:
     text: str
     regex: re.Pattern[str]
     ignores: bool
+    folders_only: bool
     file: str
+
+    def names(self, path: str) -> bool:
+        """The path itself, not a folder above it. A folder's path ends in a slash."""
+        if not path.startswith(self.base) or (self.folders_only and not path.endswith("/")):
+            return False
+        return bool(self.regex.search(path[len(self.base) :].removesuffix("/") + _END))
 
 
 class Ignore:
-    """The last rule that matches decides. A folder's own ignore files apply below it."""
+    """The last rule that names a path decides. A folder's own ignore files apply below it."""
 
     def __init__(self, root: Path, names: Sequence[str]) -> None:
         self.files = [root / name for name in names]  # those that were read, or would have been
@@ -34,13 +43,13 @@ class Ignore:
                 self.files.append(self._root / base / name)
                 rules += _read(self._root / base / name, base, name)
 
-    def culprit(self, path: str) -> str | None:
-        """The ignore file that keeps this path back. A folder's path ends in a slash."""
+    def culprit(self, path: str, of_folder: str | None) -> str | None:
+        """The ignore file that keeps this path back. If no rule names it, that of its folder."""
         for rules in reversed(self._rules):
             for rule in reversed(rules):
-                if path.startswith(rule.base) and rule.regex.search(path[len(rule.base) :]):
+                if rule.names(path):
                     return rule.base + rule.file if rule.ignores else None
-        return None
+        return of_folder
 
     def reaches_into(self, folder: str) -> bool:
         """Whether a `!` rule names something inside this ignored folder. Git would not look."""
@@ -51,11 +60,15 @@ class Ignore:
         )
 
 
-def matcher(patterns: Sequence[str]) -> Ignore:
-    """Rules given as text, in the same syntax. `culprit` then tells whether a path matches."""
-    chosen = Ignore(Path(), ())
-    chosen._rules = [_compile(patterns, "", "patterns")]
-    return chosen
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """For choosing files: the last pattern that names a file, or a folder above it, decides."""
+    rules = _compile(patterns, "", "")
+
+    def is_chosen(path: str) -> bool:
+        line = [path, *(path[: found.end()] for found in re.finditer("/", path))]
+        return next((rule.ignores for rule in reversed(rules) if any(map(rule.names, line))), False)
+
+    return is_chosen
 
 
 def _read(path: Path, base: str, name: str) -> list[_Rule]:
@@ -68,15 +81,24 @@ def _read(path: Path, base: str, name: str) -> list[_Rule]:
 
 
 def _compile(lines: Sequence[str], base: str, name: str) -> list[_Rule]:
+    """pathspec's patterns also match all below a folder, so `!configs/` would bring back an
+    ignored `configs/.env`. Ending both patterns and paths with `_END` rules that out.
+    """
     from pathspec import GitIgnoreSpec
 
     rules = []
     for line in lines:
+        text = re.sub(r"(?<!\\) +$", "", line)
+        ignores, folders_only = not text.startswith("!"), text.endswith("/")
+        glob = text.removeprefix("!").removesuffix("/")
+        if not glob or text.startswith("#"):
+            continue
+        glob = "/" + (glob.removeprefix("/") if "/" in glob else f"**/{glob}")
+        glob += "/*" if glob.endswith("/**") else ""
         try:
-            patterns = GitIgnoreSpec.from_lines([line]).patterns
+            [pattern] = GitIgnoreSpec.from_lines([glob + _END]).patterns
         except (ValueError, re.error):  # Git skips a malformed line too
             continue
-        for pattern in patterns:
-            if pattern.include is not None and (regex := getattr(pattern, "regex", None)):
-                rules.append(_Rule(base, line, regex, pattern.include, name))
+        if regex := getattr(pattern, "regex", None):
+            rules.append(_Rule(base, text, regex, ignores, folders_only, name))
     return rules

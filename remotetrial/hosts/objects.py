@@ -63,9 +63,12 @@ class Objects:
 
     def members(self, manifest: str) -> list[str]:
         """The manifest itself, and each file that it names."""
+        return [manifest, *self.files(manifest).values()]
+
+    def files(self, manifest: str) -> dict[str, str]:
+        """Each file's digest, by its path."""
         with self.open(manifest) as file:
-            entries = json.load(file)
-        return [manifest, *(content for _, kind, _, content in entries if kind == "file")]
+            return {path: content for path, kind, _, content in json.load(file) if kind == "file"}
 
 
 def manifest_of(entries: Iterable[Entry]) -> bytes:

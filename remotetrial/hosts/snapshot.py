@@ -90,7 +90,7 @@ class Scanner:
         self._latest = snapshot if began - newest > _SETTLED else None
 
     def _walk(
-        self, base: str, ignore: Ignore, kept_back: dict[str, str]
+        self, base: str, ignore: Ignore, kept_back: dict[str, str], of_folder: str | None = None
     ) -> Iterator[tuple[str, os.stat_result]]:
         names = set(os.listdir(self._root / base))
         if {JOURNAL, "inbox"} <= names:  # a run's folder, which changes all the time
@@ -107,9 +107,9 @@ class Scanner:
             except FileNotFoundError:
                 continue
             is_folder = stat.S_ISDIR(about.st_mode)
-            culprit = ignore.culprit(path + "/" * is_folder)
+            culprit = ignore.culprit(path + "/" * is_folder, of_folder)
             if is_folder and (not culprit or ignore.reaches_into(path + "/")):
-                yield from self._walk(path + "/", ignore, kept_back)
+                yield from self._walk(path + "/", ignore, kept_back, culprit)
             elif not culprit:
                 yield path, about
             elif len(kept_back) < _MOST_KEPT_BACK:
