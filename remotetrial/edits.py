@@ -1,18 +1,21 @@
-"""`resume` keeps the stored config. This tells of edits to the file that it would pass over."""
+"""`resume` keeps the stored config and code. This tells of the edits that it would pass over."""
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .config import dump_config, read_config
-from .config.keys import CONFIG
-from .errors import ConfigError
+from .config.overrides import key_of
+from .engine.revision import FIXED
+from .errors import ConfigError, RunError
+from .hosts.objects import Objects
 from .record import Reader
-
-_FIXED = ("space", "search", "goal", "metric")  # once there is a trial
 
 
 def unapplied_edits(
@@ -24,15 +27,16 @@ def unapplied_edits(
         # An older file can differ only by the `--set` that the run began with.
         if not source or Path(source).stat().st_mtime <= reader.meta("created"):
             return
-        written = dump_config(read_config(source))
+        config = read_config(source)
     except (OSError, ConfigError):  # the run does not need it
         return
-    given = {CONFIG.find(each.partition("=")[0].partition(".")[0]) for each in overrides}
+    written = {**dump_config(config), **config.machine_defaults}
+    given = set(map(key_of, overrides))
     edits = {key: value for key, value in _edits(reader, written).items() if key not in given}
     if not edits:
         return
     yield f"{source} now differs from the run's config, which `resume` keeps."
-    fixed = [key for key in _FIXED if key in edits and reader.next_number()]
+    fixed = [key for key in FIXED if key in edits and reader.next_number()]
     if words := [
         f"{key}={json.dumps(value, ensure_ascii=False)}"
         for key, value in edits.items()
@@ -46,12 +50,47 @@ def unapplied_edits(
 def _edits(reader: Reader, written: dict[str, Any]) -> dict[str, Any]:
     """The file's values that the run neither began with nor has now. None for a removed key."""
     written = json.loads(json.dumps(written))  # as the journal would hold it
-    first = now = reader.meta("config")
+    defaults = reader.meta("machine_defaults") or {}
+    first = now = {**reader.meta("config"), **defaults}
     if (job := reader.main_job()) is not None:
-        now = {**reader.jobs()[job]["config"], "machines": reader.meta("machines")}
+        now = {**reader.jobs()[job]["config"], **defaults, "machines": reader.meta("machines")}
     return {
         key: written.get(key)
         for key in {**first, **written}
         if written.get(key) not in (first.get(key), now.get(key))
         and not (key == "machines" and reader.meta("simulated"))
     }
+
+
+def unused_code(reader: Reader, overrides: Sequence[str]) -> str | None:
+    """Names a file that was edited after the run took its copy, if trials may yet start."""
+    job = reader.main_job()
+    if job is None or (reader.state() == "finished" and not overrides):
+        return None
+    spec = reader.jobs()[job]
+    if not spec["snapshot"] or {"code", "ignore_files", "cwd"} & set(map(key_of, overrides)):
+        return None
+    code, created = Path(spec["config"]["code"]), reader.meta("created")
+    config_file = os.path.realpath(reader.meta("source") or "")
+    with contextlib.suppress(RunError):  # the run itself will say so
+        files = Objects(reader.folder.objects).files(spec["snapshot"]["manifest"])
+        for name, digest in files.items():
+            if (
+                _was_edited(path := code / name, digest, created)
+                and str(path.resolve()) != config_file
+            ):
+                return (
+                    f"{name} has changed, but `resume` keeps the run's copy of the code, so that "
+                    "its results can be compared. A new run takes today's."
+                )
+    return None
+
+
+def _was_edited(path: Path, digest: str, since: float) -> bool:
+    try:
+        if not path.is_file() or path.stat().st_mtime <= since:
+            return False
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() != digest
+    except OSError:
+        return False

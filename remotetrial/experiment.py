@@ -11,7 +11,8 @@ import attrs
 
 from .config import dump_config, read_machines, restore_config
 from .engine.core import Engine, create_run
-from .engine.jobs import JobSpec, template
+from .engine.jobs import JobSpec
+from .engine.revision import Revision
 from .errors import ConfigError
 from .hosts.snapshot import Scanner, Snapshot
 from .model.machine import Machine
@@ -25,7 +26,8 @@ from .transport import Prompt
 def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: bool) -> RunFolder:
     """From here on the run can be resumed, whatever happens."""
     meta = {"name": config.search.name, "config": dump_config(config), "simulated": simulate}
-    return create_run(path, {**meta, "source": config.source and str(config.source)})
+    source, defaults = config.source and str(config.source), config.machine_defaults
+    return create_run(path, {**meta, "source": source, "machine_defaults": defaults})
 
 
 @contextlib.asynccontextmanager
@@ -83,34 +85,27 @@ async def to_the_end(engine: Engine) -> None:
 def _stored_config(engine: Engine, overrides: Sequence[str]) -> Config:
     if (stored := engine.run.reader.meta("config")) is None:
         raise ConfigError(f"Run {engine.run.id} has no trial and no search to carry on with.")
-    return restore_config(stored, overrides)
+    return restore_config(stored, overrides, engine.run.reader.meta("machine_defaults"))
 
 
 async def _start(engine: Engine, config: Config, stack: contextlib.ExitStack) -> None:
     for note in config.notes:
         engine.run.notice(note)
     await engine.ask_for_secrets(config.trial)
-    await engine.open(_machines(engine, config, stack))  # they connect while the code is read
-    snapshot = await _snapshot(engine, config.environment)
-    engine.search(_spec(config, snapshot))
+    engine.run.journal.set_meta("machine_defaults", config.machine_defaults)
+    machines = _machines(engine, config, stack)
+    await engine.open(machines)  # they connect while the code is read
+    engine.search(await _with_code(engine, JobSpec.of(config), machines))
 
 
-def _spec(config: Config, snapshot: Snapshot | None) -> JobSpec:
-    return JobSpec(
-        trial=config.trial,
-        environment=config.environment,
-        snapshot=snapshot,
-        program=template(config.command, bool(config.compat)).program,
-        compat=bool(config.compat),
-        search=config.search,
-        call={"command": config.command},
-    )
+async def _with_code(engine: Engine, spec: JobSpec, machines: Sequence[Machine]) -> JobSpec:
+    if not spec.lacks_code_on(machines):
+        return spec
+    return attrs.evolve(spec, snapshot=await _snapshot(engine, spec.environment))
 
 
-async def _snapshot(engine: Engine, environment: EnvironmentSettings) -> Snapshot | None:
-    hosts = list(engine.trials.fleet)
-    if environment.code is None or (hosts and all(host.machine.cwd for host in hosts)):
-        return None
+async def _snapshot(engine: Engine, environment: EnvironmentSettings) -> Snapshot:
+    assert environment.code is not None
     loop, run = asyncio.get_running_loop(), engine.run
 
     def notify(text: str) -> None:
@@ -134,36 +129,23 @@ def _machines(engine: Engine, config: Config, stack: contextlib.ExitStack) -> Se
 async def _resume(
     engine: Engine, overrides: Sequence[str], retry_failed: bool, stack: contextlib.ExitStack
 ) -> None:
-    reader = engine.run.reader
-    specs = {number: JobSpec.from_json(stored) for number, stored in reader.jobs().items()}
-    main = reader.main_job() or max(specs)
-    config = specs[main].to_config(read_machines(reader.meta("machines")))
-    if overrides:
-        config = restore_config(dump_config(config), overrides)
-        specs[main] = await _changed(engine, specs[main], config)
+    run = engine.run
+    specs = {number: JobSpec.from_json(stored) for number, stored in run.reader.jobs().items()}
+    main = run.reader.main_job() or max(specs)
+    config = specs[main].to_config(read_machines(run.reader.meta("machines")))
+    revision = Revision(run, specs, main, config, overrides)
+    config = revision.config
+    machines = _machines(engine, config, stack)
+    for number, spec in revision.specs(retry_failed).items():
+        specs[number] = await _with_code(engine, spec, machines)
+    # First, because a refusal must leave the run as it was.
+    await engine.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
+    revision.record()
     if retry_failed:
-        # First, because a refusal must leave the failures as they were.
-        await engine.ask_for_secrets(*config.machines, *(spec.trial for spec in specs.values()))
         await _reopen_failed(engine, specs)
-    await engine.open(_machines(engine, config, stack), specs)
-
-
-async def _changed(engine: Engine, spec: JobSpec, config: Config) -> JobSpec:
-    if spec.search and engine.run.reader.next_number():
-        fixed = {"space": "space", "sampler": "search", "goal": "goal", "metric": "metric"}
-        for field, key in fixed.items():
-            if getattr(spec.search, field) != getattr(config.search, field):
-                raise ConfigError(
-                    f"`{key}` cannot change on resume, because the run's results depend on it. "
-                    "Start a new run instead."
-                )
-    snapshot, old, new = spec.snapshot, spec.environment, config.environment
-    if (old.code, old.ignore_files) != (new.code, new.ignore_files):
-        snapshot = await _snapshot(engine, new)
-    if spec.search and not spec.function:
-        return _spec(config, snapshot)
-    search = spec.search and config.search
-    return attrs.evolve(spec, trial=config.trial, environment=new, snapshot=snapshot, search=search)
+    await engine.open(machines, specs)
+    if (search := engine.searches.get(main)) and revision.changes("trials"):
+        search.tell_of_a_small_space()
 
 
 async def _reopen_failed(engine: Engine, specs: dict[int, JobSpec]) -> None:

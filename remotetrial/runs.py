@@ -10,7 +10,7 @@ from .config import read_config
 from .dispatcher.notebook import in_notebook, say
 from .dispatcher.search import LiveSearch
 from .dispatcher.session import Session
-from .edits import unapplied_edits
+from .edits import unapplied_edits, unused_code
 from .errors import ConfigError
 from .model.settings import Config
 from .pool import Search
@@ -54,6 +54,8 @@ def resume(
         with Reader(folder) as reader:
             if lines := list(unapplied_edits(reader, overrides, "overrides={!r}".format)):
                 say("\n".join(lines))
+            if not retry_failed and (line := unused_code(reader, overrides)):
+                say(line)
         return _drive(folder, None, overrides, retry_failed)
     if overrides or retry_failed:
         raise ConfigError(
@@ -114,4 +116,6 @@ def _drive(
     background.close()
     if session.error:
         raise session.error
-    return load(folder.path)
+    search = load(folder.path)
+    search._tell_of_failures()
+    return search

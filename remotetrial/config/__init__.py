@@ -5,6 +5,7 @@ from .experiment import read_config, restore_config
 from .idle import idle_settings
 from .json_schema import schema
 from .keywords import read_changes, read_environment, read_machines, read_search, read_trial
+from .machines import with_defaults
 from .slips import space_warnings
 from .yaml_output import to_yaml
 
@@ -22,4 +23,5 @@ __all__ = [
     "schema",
     "space_warnings",
     "to_yaml",
+    "with_defaults",
 ]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..model.settings import Algorithm
+from ..model.settings import BUDGET_SAMPLERS, Algorithm
 from . import values
 from .nodes import Node, Problem, fold, quoted, repeated, unknown
 from .scalars import resolve
 
 BLIND_SAMPLERS = ("grid", "random", "qmc", "bruteforce")  # they never look at a result
 FINITE_SAMPLERS = ("grid", "bruteforce")
-BUDGET_SAMPLERS = ("hyperband", "bohb")  # they add the parameter TRIAL_BUDGET
 SAMPLERS = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsgaii", "nsgaiii", *BUDGET_SAMPLERS)
 PRUNERS = (
     "median",

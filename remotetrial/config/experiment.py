@@ -13,14 +13,12 @@ from ..command import Template
 from ..errors import ConfigError
 from ..model.machine import LOCAL, Machine
 from ..model.settings import Config, EnvironmentSettings, SearchSettings, TrialSettings
-from ..model.space import Points
-from .algorithms import BUDGET_SAMPLERS
 from .files import load
 from .idle import gpu_warnings, idle_settings
-from .keys import CONFIG, COPYING, ENVIRONMENT, TRIAL
-from .machines import DEFAULTS
+from .keys import CONFIG, ENVIRONMENT, TRIAL, drop_copying_keys
+from .machines import DEFAULTS, with_defaults
 from .nni import NNI_KEYS, Translation, match_top
-from .nodes import Node, Problem, Report, Source, fold, from_python, quoted, unknown
+from .nodes import Node, Problem, Report, Source, fold, from_python, unknown
 from .overrides import parse_overrides
 from .searches import search_settings
 from .slips import space_warnings
@@ -48,8 +46,21 @@ def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     return attrs.evolve(config, source=file.absolute())
 
 
-def restore_config(mapping: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
-    """Reads what `dump_config` gave. No file or folder that it names needs to exist still."""
+def restore_config(
+    mapping: Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    machine_defaults: Mapping[str, Any] | None = None,
+) -> Config:
+    """Reads what `dump_config` gave. No file or folder that it names needs to exist still.
+
+    `machine_defaults` are lifted off its machines again, so that `overrides` act as on the file.
+    """
+    if defaults := machine_defaults:
+        machines = [
+            {key: value for key, value in each.items() if (key, value) not in defaults.items()}
+            for each in mapping["machines"]
+        ]
+        mapping = {**mapping, **defaults, "machines": machines}
     with Report() as report:
         source = Source(report, "the run's config", stored=True)
         return _experiment(from_python(mapping, source), overrides)
@@ -61,11 +72,8 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
     nodes = translation.nodes
     if "command" not in nodes and "command" not in translation.refused:
         root.complain("`command` is missing. Add one, such as `command: python train.py`.")
-    if "cwd" in nodes:
-        for node in (nodes.pop(name, None) for name in COPYING):
-            if node and not node.source.stored:
-                node.note(f"{quoted(node.key)} has no effect: nothing is copied when `cwd` is set.")
-    elif "code" not in nodes and not root.source.stored:
+    drop_copying_keys(nodes)
+    if not (nodes.keys() & {"code", "cwd"} or root.source.stored):
         nodes["code"] = root.named("code").holding(".")
 
     values = CONFIG.read(nodes)
@@ -76,20 +84,23 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
         if not values.keys() & {"gpus", "gpu_memory"}:
             values = {"gpus": 0, "gpu_bind": "off"} | values
     search = search_settings(root, nodes, values, unread, nni=nni)
-    if "command" in values:
+    # A stored command was checked before, or stands for a function, which takes any names.
+    is_new = any(not nodes[key].source.stored for key in {"command", "space", "search"} & {*nodes})
+    if "command" in values and is_new:
         known = None if unread & {"space", "search"} else search
         _check_command(nodes["command"], values["command"], known, literal=nni)
 
     trial = TrialSettings(**TRIAL.pick(values))
     environment = EnvironmentSettings(**ENVIRONMENT.pick(values))
     in_place = environment.code if nni and translation.local_platform else None
-    machines = _machines(nodes, values, in_place, stored=root.source.stored)
+    machines = _machines(nodes, values, in_place)
     config = Config(
         command=values.get("command", ""),
         trial=trial,
         environment=environment,
         search=search,
         machines=machines,
+        machine_defaults=DEFAULTS.pick(values),
         compat="nni" if nni else None,
     )
     warnings = [*idle_settings(trial, machines), *gpu_warnings(config)]
@@ -111,7 +122,8 @@ def _our_keys(root: Node, texts: Sequence[str]) -> Translation:
                 nodes[name] = override.onto(nodes.get(name))
             else:
                 known = [*NNI_KEYS, *CONFIG.spellings]
-                override.node.complain(unknown("key", override.head, known, CONFIG.advice))
+                advice = f"{CONFIG.advice} A parameter is set with `--set space.NAME=VALUE`."
+                override.node.complain(unknown("key", override.head, known, advice))
     replaced = {name for name, override in ours if not override.rest}
     translation = Translation(root, _without_nulls(nodes), replaced)
     nodes = translation.nodes
@@ -139,11 +151,8 @@ def _check_command(node: Node, command: str, search: SearchSettings | None, lite
         template = Template(command, literal=literal)
         if search is None:
             return
-        space = search.space
-        points = space.points if isinstance(space, Points) else [space.dimensions]
-        added = ["TRIAL_BUDGET"] if search.sampler.name in BUDGET_SAMPLERS else []
-        for names in dict.fromkeys(map(tuple, points)):
-            template.check([*names, *added])
+        for names in search.parameter_names():
+            template.check(names)
             if literal and any("{{" + name + "}}" in command for name in names):
                 node.note(
                     "an NNI file's command has no placeholders. To have them, name it `command` "
@@ -154,18 +163,14 @@ def _check_command(node: Node, command: str, search: SearchSettings | None, lite
 
 
 def _machines(
-    nodes: Mapping[str, Node], values: Mapping[str, Any], in_place: Path | None, stored: bool
+    nodes: Mapping[str, Node], values: Mapping[str, Any], in_place: Path | None
 ) -> tuple[Machine, ...]:
     machines = values.get("machines", (Machine(),))
-    for name, value in DEFAULTS.pick(values).items():
-        # A record has the defaults laid under its machines already, so a new one replaces them.
-        takes = [stored or getattr(machine, name) is None for machine in machines]
-        if not any(takes):
+    defaults = DEFAULTS.pick(values)
+    for name in defaults:
+        if all(getattr(machine, name) is not None for machine in machines):
             nodes[name].note(f"`{name}` has no effect here: every machine sets its own.")
-        machines = [
-            attrs.evolve(machine, **{name: value}) if take else machine
-            for machine, take in zip(machines, takes, strict=True)
-        ]
+    machines = with_defaults(machines, defaults)
     return tuple(
         attrs.evolve(machine, cwd=machine.cwd or str(in_place))
         if in_place and machine.host == LOCAL

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -20,7 +21,10 @@ def load(path: Path, named_by: Node) -> Node:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise Problem(named_by, f"cannot read {path}: {error.strerror}. Check the path.") from None
+        twins = [path.parent / (path.stem + end) for end in (".yml", ".yaml", ".json")]
+        twin = next((each for each in twins if each != path and os.path.isfile(each)), None)
+        fix = f"Did you mean {twin}?" if twin else "Check the path."
+        raise Problem(named_by, f"cannot read {path}: {error.strerror}. {fix}") from None
     source = attrs.evolve(named_by.source, label=str(path), folder=path.absolute().parent)
     if len(data) > MAX_FILE_BYTES:
         raise Problem(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import algorithms, machines, spaces, values
+from .nodes import Node, quoted
 from .sections import Key, Section
 from .values import duration, integer, one_of, several
 
@@ -30,7 +31,6 @@ ENVIRONMENT = Section(
     Key("reuse", values.boolean, "Keep environments in a pool between trials."),
     Key("preload", values.modules, "Python modules imported once for each environment."),
 )
-COPYING = ("code", "ignore_files")  # they mean nothing beside `cwd`
 
 SPACE = Key(
     "space",
@@ -68,3 +68,10 @@ CONFIG = Section(
     *machines.DEFAULTS,
     advice="The keys are listed in docs/config.md.",
 )
+
+
+def drop_copying_keys(nodes: dict[str, Node]) -> None:
+    """If there is a `cwd`, beside which they mean nothing."""
+    for name in ("code", "ignore_files") if "cwd" in nodes else ():
+        if (node := nodes.pop(name, None)) and not node.source.stored:
+            node.note(f"{quoted(node.key)} has no effect: nothing is copied when `cwd` is set.")

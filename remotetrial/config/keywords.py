@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from ..model.machine import Machine
 from ..model.settings import EnvironmentSettings, SearchSettings, TrialSettings
-from .keys import CONFIG, COPYING, ENVIRONMENT, SEARCH, TRIAL
+from .keys import CONFIG, ENVIRONMENT, SEARCH, TRIAL, drop_copying_keys
 from .machines import machines
 from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
 from .overrides import parse_overrides
@@ -17,20 +18,32 @@ from .sections import Section
 
 _CHANGEABLE = ("concurrency", "trials", "duration", "machines")
 
+Notify: TypeAlias = Callable[[str], None] | None
 
-def read_machines(value: Any) -> tuple[Machine, ...]:
+
+@contextlib.contextmanager
+def _reading(notify: Notify) -> Iterator[Report]:
+    """`notify` hears of the values that may not do what their author thinks."""
+    with Report() as report:
+        yield report
+    if notify:
+        for note in report.notes.values():
+            notify(note)
+
+
+def read_machines(value: Any, notify: Notify = None) -> tuple[Machine, ...]:
     """From None, a host, a `Machine`, a mapping, a list of those, or a YAML file's path."""
     if value is None:
         return (Machine(),)
     if isinstance(value, os.PathLike):
         value = os.path.abspath(os.path.expanduser(value))
-    with Report() as report:
+    with _reading(notify) as report:
         return machines(from_python(value, Source(report), "machines"))
 
 
-def read_trial(keys: Mapping[str, Any]) -> TrialSettings:
+def read_trial(keys: Mapping[str, Any], notify: Notify = None) -> TrialSettings:
     """From the trial keys. Here and below, a value of None counts as left out."""
-    with Report() as report:
+    with _reading(notify) as report:
         nodes = TRIAL.match(from_python(keys, Source(report)))
         values = TRIAL.read(nodes)
         if values.get("summary") == "best":
@@ -41,19 +54,20 @@ def read_trial(keys: Mapping[str, Any]) -> TrialSettings:
         return TrialSettings(**values)
 
 
-def read_environment(keys: Mapping[str, Any]) -> EnvironmentSettings:
+def read_environment(keys: Mapping[str, Any], notify: Notify = None) -> EnvironmentSettings:
     """From the environment keys. `code` starts at the current folder, and defaults to none."""
-    with Report() as report:
+    with _reading(notify) as report:
         nodes = ENVIRONMENT.match(from_python(keys, Source(report)))
-        if "cwd" in nodes:
-            nodes = {name: node for name, node in nodes.items() if name not in COPYING}
+        drop_copying_keys(nodes)
         return EnvironmentSettings(**ENVIRONMENT.read(nodes))
 
 
-def read_search(space: Any, keys: Mapping[str, Any]) -> tuple[TrialSettings, SearchSettings]:
+def read_search(
+    space: Any, keys: Mapping[str, Any], notify: Notify = None
+) -> tuple[TrialSettings, SearchSettings]:
     """From a space, and the trial and search keys mixed."""
     section = Section(*TRIAL, *SEARCH)
-    with Report() as report:
+    with _reading(notify) as report:
         root = from_python({**keys, "space": space}, Source(report))
         nodes = section.match(root)
         values = section.read(nodes)

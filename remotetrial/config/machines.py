@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import attrs
 
 from ..model.machine import LOCAL, Machine, Slurm
 from . import values
@@ -133,6 +136,13 @@ MACHINE = Section(
     Key("slurm", _slurm, "Makes this machine a Slurm login node."),
     advice="A machine's keys are listed in docs/config.md.",
 )
+
+
+def with_defaults(machines: Iterable[Machine], defaults: Mapping[str, Any]) -> list[Machine]:
+    return [
+        attrs.evolve(each, **{k: v for k, v in defaults.items() if getattr(each, k) is None})
+        for each in machines
+    ]
 
 
 def as_mappings(node: Node) -> Node:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..model.settings import BUDGET_SAMPLERS
 from . import values
-from .algorithms import BUDGET_SAMPLERS
 from .keys import CONFIG, SEARCH
 from .machines import MACHINE
 from .nni_tuners import TUNERS, Block

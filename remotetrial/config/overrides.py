@@ -77,6 +77,11 @@ def _parameter_path(path: tuple[str, ...], space: Node | None) -> tuple[str, ...
     return (name,)
 
 
+def key_of(text: str) -> str | None:
+    """The top-level key of ours that a `KEY=VALUE` text changes."""
+    return CONFIG.find(text.partition("=")[0].strip().partition(".")[0])
+
+
 def parse_overrides(texts: Sequence[str], report: Report, option: str = "--set") -> list[Override]:
     overrides = []
     for rank, text in enumerate(texts, start=1):

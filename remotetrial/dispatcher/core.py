@@ -42,7 +42,7 @@ class Client:
         A future gives what the function returned, or raises what it raised. Shutting the
         executor down leaves the run open.
         """
-        return TrialExecutor(self._desk, read_trial(keys))
+        return TrialExecutor(self._desk, read_trial(keys, self._desk.session.notice))
 
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} works only in the process that opened it")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -13,7 +13,6 @@ from ..config import idle_settings, read_environment, read_machines, read_search
 from ..engine.core import Engine, create_run
 from ..engine.jobs import JobSpec
 from ..hosts.objects import Objects
-from ..model.machine import Machine
 from ..model.results import Event
 from ..model.settings import TrialSettings
 from ..record import RunFolder
@@ -34,8 +33,9 @@ class Plan:
     def __init__(
         self, machines: Machines, concurrency: int | None, dir: Path | None, keys: Mapping[str, Any]
     ) -> None:
-        self.machines = read_machines(machines)
-        self.environment = read_environment(keys)
+        self.notes: list[str] = []
+        self.machines = read_machines(machines, self.notes.append)
+        self.environment = read_environment(keys, self.notes.append)
         self.concurrency = read_search(None, {"concurrency": concurrency})[1].concurrency
         self.dir = dir
 
@@ -44,7 +44,7 @@ class Desk:
     def __init__(self, plan: Plan) -> None:
         folder = create_run(plan.dir, {"concurrency": plan.concurrency})
         self.machines = plan.machines
-        opener = functools.partial(_opened, folder, plan.machines)
+        opener = functools.partial(_opened, folder, plan)
         self.session = Session(folder, opener, lambda engine: engine.run.halted.wait())
         copies = not all(machine.cwd for machine in plan.machines)
         objects = Objects(folder.objects)
@@ -108,12 +108,14 @@ class Desk:
 
 @contextlib.asynccontextmanager
 async def _opened(
-    folder: RunFolder, machines: Sequence[Machine], prompt: Prompt | None, listener: Listener
+    folder: RunFolder, plan: Plan, prompt: Prompt | None, listener: Listener
 ) -> AsyncIterator[Engine]:
     engine = Engine(folder, prompt)
     try:
         engine.run.listeners.append(listener)
-        await engine.open(machines)
+        for note in plan.notes:
+            engine.run.notice(note)
+        await engine.open(plan.machines)
         yield engine
     finally:
         await engine.aclose()

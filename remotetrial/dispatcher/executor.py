@@ -29,7 +29,7 @@ class TrialFuture(concurrent.futures.Future[Any]):
 
     def __init__(self, ticket: Ticket) -> None:
         super().__init__()
-        self.ticket = ticket
+        self._ticket = ticket
         self._withdrawn = False
         session = ticket.session
         session.courier.start()
@@ -40,8 +40,8 @@ class TrialFuture(concurrent.futures.Future[Any]):
         self.set_running_or_notify_cancel()
 
     def _ended(self) -> None:
-        session = self.ticket.session
-        if session.on_start.pop(self.ticket.trial.row.number, None) and not self._withdrawn:
+        session = self._ticket.session
+        if session.on_start.pop(self._ticket.trial.row.number, None) and not self._withdrawn:
             self._begin()
         session.courier.post(self._resolve)
 
@@ -51,33 +51,33 @@ class TrialFuture(concurrent.futures.Future[Any]):
             self.set_running_or_notify_cancel()  # only this shows it to `wait`
             return
         try:
-            value = self.ticket.returned()
+            value = self._ticket.returned()
         except Exception as error:
             self.set_exception(error)
         else:
             self.set_result(value)
 
     def cancel(self) -> bool:
-        return self.ticket.session.call(self._withdraw) and super().cancel()
+        return self._ticket.session.call(self._withdraw) and super().cancel()
 
     def _withdraw(self) -> bool:
         """On the loop, so that a trial cannot start between the look and the stop."""
-        trial = self.ticket.trial
-        if not (trial.attempt or trial.row.attempts or trial.has_ended or self.ticket.over):
+        trial = self._ticket.trial
+        if not (trial.attempt or trial.row.attempts or trial.has_ended or self._ticket.over):
             self._withdrawn = True
-            self.ticket.stop()
+            self._ticket.stop()
         return self._withdrawn
 
     def result(self, timeout: float | None = None) -> Any:
-        self.check_can_block()
+        self._check_can_block()
         return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self.check_can_block()
+        self._check_can_block()
         return super().exception(timeout)
 
-    def check_can_block(self) -> None:
-        session = self.ticket.session
+    def _check_can_block(self) -> None:
+        session = self._ticket.session
         if session.courier.is_own_thread and not self.done():
             raise ExecutorError(
                 "A future's callback cannot wait for another future, since one thread resolves "
@@ -133,5 +133,5 @@ class TrialExecutor(concurrent.futures.Executor):
                 future.cancel()
         if wait:
             for future in pending:
-                future.check_can_block()
+                future._check_can_block()
             concurrent.futures.wait([each for each in pending if not each.done()])

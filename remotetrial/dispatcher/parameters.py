@@ -30,11 +30,11 @@ def for_command(parameters: Mapping[str, Any]) -> dict[str, Any]:
     copy = {}
     for name, value in parameters.items():
         try:
-            copy[name] = json.loads(json.dumps(value, default=_convert))
+            copy[name] = json.loads(json.dumps(value, default=_convert, allow_nan=False))
         except (TypeError, ValueError, RecursionError) as error:
             raise ConfigError(
                 f"The parameter `{name}` cannot be given to a command: {error}. "
-                "Pass numbers, text, lists and mappings, or submit a function."
+                "Pass finite numbers, text, lists and mappings, or submit a function."
             ) from None
     return copy
 

@@ -13,7 +13,7 @@ from ..model.results import Result
 from ..record import Reader, RunFolder
 from . import markup, outcomes
 from .frames import to_dataframe
-from .notebook import in_notebook, live, live_line
+from .notebook import in_notebook, live, live_line, say
 from .session import Session
 from .waiting import WaitTimeout
 
@@ -58,6 +58,7 @@ class BaseSearch:
         self._folder = folder
         self._job = job
         self._live = live_search
+        self._has_told = False
 
     @property
     def dir(self) -> Path:
@@ -111,7 +112,20 @@ class BaseSearch:
             raise WaitTimeout(f"The search goes on, with {counts}. {self.why()}".strip())
         if self._live:
             self._live.check()
+            self._tell_of_failures()
         return self
+
+    def _tell_of_failures(self) -> None:
+        """They raise nothing, and would go unseen where no notebook shows the search's card."""
+        if self._has_told or in_notebook():
+            return
+        self._has_told = True
+        with Reader(self._folder) as reader:
+            counts = reader.counts(self._job)
+            first = next(reader.trials(self._job, "failed"), None)
+        if first:
+            failure = outcomes.failure(self._folder, first.to_result(()))
+            say(f"{counts['failed']} of {sum(counts.values())} trials failed. {failure}")
 
     def _state(self, reader: Reader) -> str:
         if self._live and self.done():

@@ -11,14 +11,12 @@ from typing import Any
 import attrs
 
 from ..config import read_search, read_trial
-from ..config.algorithms import BUDGET_SAMPLERS
 from ..engine.jobs import Call, JobSpec, template
 from ..errors import ConfigError
 from ..hosts.objects import Objects
 from ..hosts.snapshot import Scanner, Snapshot
 from ..inside.call import PYTHON
-from ..model.settings import EnvironmentSettings, SearchSettings, TrialSettings
-from ..model.space import Points
+from ..model.settings import EnvironmentSettings, TrialSettings
 from .keys import Space, Target
 from .parameters import checked, for_command, for_record, is_plain
 from .pickling import Invocation, pack
@@ -48,6 +46,7 @@ class Planner:
     ) -> None:
         self._environment = environment
         self._objects = objects
+        self._notify = notify
         code = environment.code if copies else None
         self._scanner = Scanner(code, environment.ignore_files, objects, notify) if code else None
 
@@ -56,7 +55,7 @@ class Planner:
         return self._scanner.scan() if self._scanner else None
 
     def trial(self, target: Target, parameters: object, keys: Mapping[str, Any]) -> Work:
-        settings, given = read_trial(keys), checked(parameters)
+        settings, given = read_trial(keys, self._notify), checked(parameters)
         _check(target, given)
         if command := _command(target):
             given = for_command(given)
@@ -86,8 +85,8 @@ class Planner:
         return Work(spec, packed.call, parameters)
 
     def search(self, target: Target, space: Space, keys: Mapping[str, Any]) -> JobSpec:
-        settings, search = read_search(space, keys)
-        for names in _names(search):
+        settings, search = read_search(space, keys, self._notify)
+        for names in search.parameter_names():
             _check(target, names)
         if command := _command(target):
             spec = self._command_spec(command, settings, self.snapshot())
@@ -108,13 +107,6 @@ class Planner:
 
 def _command(target: Target) -> str | None:
     return target if isinstance(target, str) and not _NAMED_FUNCTION.fullmatch(target) else None
-
-
-def _names(search: SearchSettings) -> Iterable[tuple[str, ...]]:
-    space = search.space
-    points = space.points if isinstance(space, Points) else [space.dimensions]
-    added = ["TRIAL_BUDGET"] if search.sampler.name in BUDGET_SAMPLERS else []
-    return dict.fromkeys((*point, *added) for point in points)
 
 
 def _check(target: Any, names: Iterable[str]) -> None:

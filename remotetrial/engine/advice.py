@@ -62,7 +62,7 @@ class Advice:
         elif settings.gpus is None:
             text = (
                 "`gpus` is not set, so trials run without a GPU on every machine where none is "
-                f"found. {place['machine']} is the first."
+                f"found, such as {place['machine']}."
             )
             self._run.notice(text, "no GPU")
 
@@ -161,7 +161,8 @@ class Advice:
                 fix = "Install it in the environment that `setup` activates."
             else:
                 fix = (
-                    "Activate an environment that has it, with `setup: conda activate ml` or such."
+                    "Activate an environment that has it: set `setup` to a line such as "
+                    "`conda activate ml` or `source ~/venv/bin/activate`."
                 )
             self._run.notice(f"The trials' Python cannot import {missing[1]}. {fix}", "no module")
         return hint

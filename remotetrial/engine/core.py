@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..config import read_changes, read_machines
+from ..config import read_changes, read_machines, with_defaults
 from ..errors import ConfigError, Error, MachineError, RunError
 from ..model.machine import Machine
 from ..model.settings import TrialSettings
@@ -34,7 +34,8 @@ def create_run(path: str | os.PathLike[str] | None, meta: Mapping[str, Any]) -> 
     is_empty = False
     if path is not None and (old := RunFolder(Path(path).expanduser())).journal.is_file():
         with Reader(old) as reader:
-            old_id, is_empty = reader.meta("id"), not reader.next_number()
+            old_id = reader.meta("id")
+            is_empty = not (reader.next_number() or reader.meta("slurm_jobs"))
         if is_empty:
             with old.locked():
                 old.discard(old_id)
@@ -82,8 +83,8 @@ class Engine:
         # A visit that only ends leftovers does not change how the run turned out.
         self._owns_state = not run.paused or run.reader.meta("state") not in ("finished", "failed")
         if self._owns_state:
-            for key, value in (("state", "running"), ("error", None), ("pid", os.getpid())):
-                run.journal.set_meta(key, value)
+            run.journal.set_meta("state", "running")
+            run.journal.set_meta("error", None)
         run.spawn(self._chores())
 
     async def ask_for_secrets(self, *users: Machine | TrialSettings) -> None:
@@ -241,10 +242,18 @@ class Engine:
             raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
         if machines and self.run.reader.meta("simulated"):
             raise ConfigError("This run is a simulation, so its machines cannot change.")
+        if machines and any(job.spec.lacks_code_on(machines) for job in self.jobs.values()):
+            raise ConfigError(
+                "This run has no copy of `code`, because each of its machines had a `cwd`. Give "
+                "the new ones a `cwd` too, or stop the run and use `resume --set machines=...`."
+            )
         if machines:
-            self.trials.fleet.set_machines(machines)
+            defaults = self.run.reader.meta("machine_defaults") or {}
+            self.trials.fleet.set_machines(with_defaults(machines, defaults))
         if changes and live:
             live[-1].change(**changes)
+            if "trials" in changes:
+                live[-1].tell_of_a_small_space()
         if "concurrency" in changes and (not live or self.run.reader.meta("concurrency")):
             self.limit(changes["concurrency"])
 
@@ -326,7 +335,6 @@ class Engine:
         meta = {
             "state": "failed" if failed else "finished" if whole else "stopped",
             "error": error,
-            "ended": time.time(),
             "live": live,
         }
         for key, value in meta.items():

@@ -7,13 +7,13 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import attrs
 
 from ..command import Template
-from ..config import dump_config, read_search, restore_config
+from ..config import dump_config, restore_config
 from ..errors import ConfigError
 from ..hosts.link import Message
 from ..hosts.objects import library_manifest
@@ -50,10 +50,28 @@ class JobSpec:
     search: SearchSettings | None = None
     call: Call | None = None  # of a search; a submitted trial has its own
 
+    @classmethod
+    def of(cls, config: Config) -> JobSpec:
+        """A config's search, as yet without its code."""
+        return cls(
+            trial=config.trial,
+            environment=config.environment,
+            program=template(config.command, bool(config.compat)).program,
+            compat=bool(config.compat),
+            search=config.search,
+            call={"command": config.command},
+        )
+
     def identity(self) -> Hashable:
         """The same for submitted trials that can share a job."""
         rest = attrs.astuple(self, recurse=False, filter=lambda field, _: field.name != "trial")
         return repr(self.trial), *rest
+
+    def lacks_code_on(self, machines: Iterable[Machine]) -> bool:
+        """No copy was taken while every machine had a `cwd`, and one of these has none."""
+        return bool(self.environment.code and not self.snapshot) and not all(
+            machine.cwd for machine in machines
+        )
 
     def to_config(self, machines: tuple[Machine, ...] = (Machine(),)) -> Config:
         return Config(
@@ -82,20 +100,13 @@ class JobSpec:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> JobSpec:
-        keys = stored["config"]
-        if stored["function"]:  # a function's parameters may have names that no command allows
-            config = restore_config({**keys, "space": {}, "search": "grid"})
-            own = {field.name for field in attrs.fields(SearchSettings)} | {"search"}
-            search = read_search(keys["space"], {k: keys[k] for k in own & keys.keys()})[1]
-        else:
-            config = restore_config(keys)
-            search = config.search
+        config = restore_config(stored["config"])
         return cls(
             trial=config.trial,
             environment=config.environment,
             snapshot=stored["snapshot"] and Snapshot(**stored["snapshot"]),
             compat=bool(config.compat),
-            search=search if stored["search"] else None,
+            search=config.search if stored["search"] else None,
             **{key: stored[key] for key in ("program", "function", "python", "transient", "call")},
         )
 

@@ -53,7 +53,7 @@ class Searching:
         self._spare: Point | None = None
         self._failures: collections.Counter[str] | None = collections.Counter()
         self._wanted = 0
-        stored = run.reader.meta(f"search.{job.number}") or {}
+        stored = run.reader.meta(_key(job.number)) or {}
         self._stopped: bool = stored.get("stopped", False)
         self._began: float = time.monotonic() - stored.get("elapsed", 0.0)
         self._deadline: asyncio.TimerHandle | None = None
@@ -132,6 +132,12 @@ class Searching:
             self._deadline = asyncio.get_running_loop().call_later(left, self.review)
         self.review()
 
+    def tell_of_a_small_space(self) -> None:
+        """For one who has just raised `trials`, and expects more."""
+        size, trials = self._explorer.size, self.settings.trials
+        if size is not None and trials is not None and size < trials:
+            self._run.notice(f"The search runs out of points at {size}, before `trials` is met.")
+
     def review(self) -> None:
         """Brings the demand up to date, and ends the search when nothing is left."""
         if self._finishing:
@@ -160,7 +166,7 @@ class Searching:
 
     def _save(self) -> None:
         state = {"elapsed": self.elapsed, "stopped": self._stopped}
-        self._run.journal.set_meta(f"search.{self.job.number}", state)
+        self._run.journal.set_meta(_key(self.job.number), state)
 
     # Points
 
@@ -327,6 +333,15 @@ class Searching:
             self._drawing.cancel()
         self._save()
         await self._explorer.aclose()
+
+
+def reopen(run: Run, job: int) -> None:
+    """Lets a search that `stop` had ended draw again, when it next begins."""
+    run.journal.set_meta(_key(job), {**(run.reader.meta(_key(job)) or {}), "stopped": False})
+
+
+def _key(job: int) -> str:
+    return f"search.{job}"
 
 
 def _is_at_work(trial: Trial) -> bool:

@@ -36,10 +36,13 @@ class Sweep:
         self._task = task
         self._config = config
         trial = {key: value for key, value in keys.items() if key in TrialKeys.__annotations__}
-        self._settings = read_trial(trial)
+        self._settings = read_trial(trial, _LOG.warning)
         self._folder = Path(str(config.hydra.sweep.dir)).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._pool = Pool(**{key: value for key, value in keys.items() if key not in trial})
+        rest = {key: value for key, value in keys.items() if key not in trial}
+        if rest.get("cwd") and rest.get("code") == ".":  # the launcher's default
+            del rest["code"]
+        self._pool = Pool(**rest)
         self._desk = desk_of(self._pool)
         if not Path.cwd().is_relative_to(self._folder):  # outputs are never a later sweep's code
             (self._folder / ".remotetrialignore").write_text("*\n")

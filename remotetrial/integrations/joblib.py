@@ -44,7 +44,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         self._pool = pool
         self._desk = desk_of(pool)
         self._keys = keys
-        self._settings = read_trial(keys)
+        self._settings = read_trial(keys, self._desk.session.notice)
         self._snapshot: Snapshot | None = None
         self._pending: set[TrialFuture] = set()
 
@@ -86,7 +86,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return out.result()
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
-        tickets = [future.ticket for future in self._pending.copy()]
+        tickets = [future._ticket for future in self._pending.copy()]
         cancel_all(self._desk.session, tickets, "joblib gave up its call")
 
     def terminate(self) -> None:

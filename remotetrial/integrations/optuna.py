@@ -88,7 +88,7 @@ class _Optimization:
         catch: tuple[type[Exception], ...],
         callbacks: Iterable[Callable[[optuna.Study, FrozenTrial], None]] | None,
     ) -> None:
-        self._settings, self._limits = read_search(None, keys)
+        self._settings, self._limits = read_search(None, keys, desk_of(pool).session.notice)
         if self._settings.ranks * self._settings.nodes > 1:
             raise ConfigError("An Optuna objective runs as one process. Drop `ranks` and `nodes`.")
         self._study = study

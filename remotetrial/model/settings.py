@@ -9,9 +9,11 @@ from typing import Any, Literal, TypeAlias
 import attrs
 
 from .machine import Machine
-from .space import Product, Space
+from .space import Points, Product, Space
 
 Goal: TypeAlias = Literal["maximize", "minimize"]
+
+BUDGET_SAMPLERS = ("hyperband", "bohb")  # they add the parameter TRIAL_BUDGET
 
 
 @attrs.frozen(kw_only=True)
@@ -75,16 +77,24 @@ class SearchSettings:
         """Whether the next point depends on the results so far."""
         return self.sampler.name not in ("grid", "random", "bruteforce")
 
+    def parameter_names(self) -> list[tuple[str, ...]]:
+        """Each set of names that a trial may get."""
+        space = self.space
+        points = space.points if isinstance(space, Points) else [space.dimensions]
+        added = ["TRIAL_BUDGET"] if self.sampler.name in BUDGET_SAMPLERS else []
+        return list(dict.fromkeys((*point, *added) for point in points))
+
 
 @attrs.frozen(kw_only=True)
 class Config:
-    """One experiment. Each machine has the top-level machine defaults laid under it."""
+    """One experiment. Each machine has `machine_defaults`, the top-level keys, laid under it."""
 
     command: str
     trial: TrialSettings = attrs.field(factory=TrialSettings)
     environment: EnvironmentSettings = attrs.field(factory=EnvironmentSettings)
     search: SearchSettings = attrs.field(factory=SearchSettings)
     machines: tuple[Machine, ...] = attrs.field(factory=lambda: (Machine(),))
+    machine_defaults: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
     compat: Literal["nni"] | None = None
     source: Path | None = attrs.field(default=None, eq=False)
     notes: tuple[str, ...] = attrs.field(default=(), eq=False)  # each is shown once

@@ -37,3 +37,12 @@ def _instead_of(config: str) -> str:
             if os.path.samefile(reader.meta("source") or "", config):
                 return f"The latest run of that config is {reader.meta('id')}: give that id."
     return "Give a run's id from `remotetrial ls`, or start a run with `remotetrial run`."
+
+
+def latest_unfinished() -> str | None:
+    """The id of the latest run that waits for a `resume`."""
+    for folder in reversed(RunFolder.all()):
+        with contextlib.suppress(RunError), Reader(folder) as reader:
+            if reader.state() in ("stopped", "interrupted"):
+                return str(reader.meta("id"))
+    return None

@@ -41,8 +41,19 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     if names := [each["name"] for each in machines if each["state"] in ("failed", "unreachable")]:
         yield f"Left out: {', '.join(names)}. `remotetrial doctor` names the fix."
     yield from _without_value(reader, counts["succeeded"])
+    if counts["succeeded"] > 1 and _lacks_a_goal(reader):
+        yield "To be told the best trial, set `goal` to `maximize` or `minimize`."
     if state == "stopped":
         yield f"Carry on with: remotetrial resume {run}"
+    elif counts["failed"] and seconds is None:
+        yield f"To run the failed ones again: remotetrial resume {run} --retry-failed"
+
+
+def _lacks_a_goal(reader: Reader) -> bool:
+    job = reader.main_job()
+    if job is None or reader.goal(job):
+        return False
+    return any(row.value is not None for row in reader.trials(job, "succeeded"))
 
 
 def _without_value(reader: Reader, succeeded: int) -> Iterator[str]:

@@ -70,7 +70,7 @@ def test_a_record_outlives_its_files_and_takes_overrides(read, tmp_path):
     (tmp_path / "src/space.yml").write_text("a: [1, 2]")
     config = read("command: x\ncode: src\nspace: src/space.yml\nslots: 2")
     shutil.rmtree(tmp_path / "src")
-    again = restore_config(dump_config(config), ["slots=3", "trials=9"])
+    again = restore_config(dump_config(config), ["slots=3", "trials=9"], config.machine_defaults)
     assert again.environment == config.environment
     assert again.search == attrs.evolve(config.search, trials=9)
     assert again.machines[0].slots == 3

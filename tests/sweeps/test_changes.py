@@ -5,6 +5,7 @@ import os
 import pytest
 
 import remotetrial as rt
+from remotetrial.engine.core import create_run
 from tests.support.sweeps import processes_with
 from tests.support.waiting import until
 
@@ -118,3 +119,20 @@ def test_what_old_versions_of_the_code_left_running_is_ended(project, home):
             pool.submit("true", gpus=0).result()
         until(lambda: not processes_with(f"MARK={home}/a") + processes_with(f"MARK={home}/b"))
         assert processes_with(f"MARK={home}/c")
+
+
+def test_python_hears_of_idle_keys_and_of_a_searchs_failures(home, capsys):
+    with rt.Pool(cwd=home, code=home) as pool:
+        search = pool.search(lambda x: 1 / x, {"x": [0, 1]}, gpus=0, env={"A": "$HOME/x"})
+        search.wait().wait()
+        with pytest.raises(rt.ConfigError, match="finite"):
+            pool.submit("echo {{x}}", {"x": float("inf")})
+    said = capsys.readouterr().err
+    assert "`code` has no effect" in said and "$HOME" in said
+    assert said.count("1 of 2 trials failed. Trial 0 failed") == 1 and "ZeroDivisionError" in said
+
+
+def test_a_folder_whose_run_holds_a_slurm_job_is_not_reused(home):
+    create_run(home / "run", {"slurm_jobs": {"login": [{"id": "7"}]}})
+    with pytest.raises(rt.ConfigError, match="already holds a run"):
+        rt.Pool(dir=home / "run")

@@ -18,7 +18,12 @@ _LISTS = (".yml", ".yaml", ".json")
 
 
 def stop(arguments: Namespace) -> int:
-    folder = find_run(arguments.run)
+    try:
+        folder = find_run(arguments.run)
+    except ConfigError as error:
+        if (arguments.run or "").isdigit():
+            raise ConfigError(f"{error} To stop one trial: --trial {arguments.run}") from None
+        raise
     with Reader(folder) as reader:
         run, number = reader.meta("id"), arguments.trial
         if number is not None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import attrs
 
 from ...config import read_config
-from ...engine.jobs import Job, JobSpec, template
+from ...engine.jobs import Job, JobSpec
 from ...engine.secrets import Secrets
 from ...errors import MachineError
 from ...hosts.objects import Objects
@@ -42,14 +42,10 @@ def _job(config: Config, objects: Objects) -> Job:
     settings, snapshot = config.environment, None
     if settings.code and not all(machine.cwd for machine in config.machines):
         snapshot = Scanner(settings.code, settings.ignore_files, objects, complain).scan()
-    spec = JobSpec(
-        trial=config.trial,
+    spec = attrs.evolve(
+        JobSpec.of(config),
         environment=attrs.evolve(settings, reuse=True),  # or `setup` would wait for a trial
         snapshot=snapshot,
-        program=template(config.command, bool(config.compat)).program,
-        compat=bool(config.compat),
-        search=config.search,
-        call={"command": config.command},
     )
     return Job(1, spec)
 

@@ -15,14 +15,14 @@ import attrs
 
 from ... import experiment
 from ...config import read_config
-from ...edits import unapplied_edits
+from ...edits import unapplied_edits, unused_code
 from ...engine.core import Engine
 from ...errors import ConfigError, MachineError
 from ...model.results import Event
 from ...model.settings import Config
 from ...record import Reader, RunFolder
 from ..detaching import LOG, Detacher
-from ..finding import find_run
+from ..finding import find_run, latest_unfinished
 from ..following import Follower
 from ..live import Live, suits_terminal
 from ..plain import Plain
@@ -48,6 +48,12 @@ def resume(arguments: Namespace) -> int:
     with Reader(folder) as reader:
         for line in unapplied_edits(reader, arguments.overrides, _as_options):
             complain(line)
+        if not arguments.retry_failed and (edit := unused_code(reader, arguments.overrides)):
+            complain(edit)
+        has_finished = reader.state() == "finished"
+    is_bare = not (arguments.run or arguments.overrides or arguments.retry_failed)
+    if has_finished and is_bare and (other := latest_unfinished()):
+        complain(f"Only an earlier run is unfinished: remotetrial resume {other}")
     session = _Session(folder, arguments.detach, one_trial=False)
     return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
 

@@ -126,3 +126,23 @@ def test_after_a_closed_terminal_status_and_logs_point_to_resume(project):
     assert "may have ended since. `resume` collects" in project.call("status").stdout
     assert "See `resume`" in project.call("logs", 0).stderr
     project.call("resume")
+
+
+def test_resume_tells_of_old_code_failed_trials_and_an_earlier_unfinished_run(project):
+    project.write("train.sh", "echo v=$1; test $1 != 3")
+    keys = {"gpus": 0, "metric_pattern": "v=(.*)", "space": {"x": [1, 2, 3, 4]}, "search": "grid"}
+    project.config("python3 clocked.py gate", gpus=0)
+    first = project.start()
+    until(project.clock)
+    first.send_signal(signal.SIGINT)
+    assert first.wait(60) == 130
+
+    project.config("sh train.sh {{x}}", trials=3, **keys)
+    assert "set `goal`" in project.call("run", "config.yml", expect=3).stdout
+    project.write("train.sh", "echo edited")
+    said = project.call("resume", expect=3).said
+    assert f"earlier run is unfinished: remotetrial resume {project.status()['id']}" in said
+    assert "--retry-failed" in said and "has changed" not in said
+    said = project.call("resume", "--set", "trials=4", expect=3).said
+    assert "train.sh has changed, but `resume` keeps the run's copy" in said
+    assert project.call("logs", 3).stdout == "v=4\n"

@@ -6,7 +6,9 @@ function showParameters(view) {
   const drawn = sample(view.scored, view, 600);
   const varied = drawn.length && view.trials.length > 1 ? view.parameters : [];
   say(find("#parameters h2"), `Each parameter against ${view.scoreName}`);
-  const note = `Click a dot to open its trial. Drag to zoom, and double-click to go back.`;
+  const note =
+    "Dots of one choice are spread sideways. Click one to open its trial. " +
+    "Drag to zoom, and double-click to go back.";
   card("#parameters", varied.length, note + sampleNote(drawn, view.scored));
   for (const [name, panel] of panels) {
     if (varied.some((each) => each.name === name)) continue;
