@@ -1,30 +1,14 @@
-"""The README and the docs: their links lead somewhere, and their snippets work."""
+"""The README and the docs as text: links lead somewhere, and what they quote is real."""
 
 import ast
-import json
 import re
-import shlex
-import subprocess
-import sys
 
 import pytest
 
 from remotetrial.config import read_config
 from remotetrial.ui.arguments import parser
+from tests.manual.pages import PAGES, blocks, commands
 from tests.support.needs import ROOT
-from tests.support.sshd import hosts
-from tests.support.sweeps import as_keys
-from tests.support.trials import Bench
-
-PAGES = {
-    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md")])
-}
-TRAIN = "import sys; print('accuracy=%e' % float(sys.argv[2]))"
-
-
-def blocks(page, language):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", PAGES[page])
 
 
 def everywhere(language):
@@ -33,11 +17,6 @@ def everywhere(language):
         for page in PAGES
         for number, block in enumerate(blocks(page, language))
     ]
-
-
-def commands(text):
-    lines = (line for line in text.splitlines() if line.startswith("remotetrial "))
-    return [shlex.split(line.partition(">")[0], comments=True)[1:] for line in lines]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -72,40 +51,6 @@ def test_each_config_is_accepted(snippet, tmp_path):
 def test_each_command_is_understood(page):
     for words in commands("".join(blocks(page, "sh"))):
         assert parser().parse_args(words).handler
-
-
-def test_the_readme_takes_a_script_to_two_machines_and_a_report(project):
-    project.write("train.py", TRAIN)
-    with hosts("asyncssh", count=2) as machines:
-        listed = json.dumps(list(map(as_keys, machines)))
-        project.write(
-            "config.yml", blocks("README.md", "yaml")[0].replace("[gpu1, me@gpu2]", listed)
-        )
-        said = [project.call(*words).said for words in commands(blocks("README.md", "sh")[1])]
-    assert "Best: trial 0, value 0.1" in said[2]
-    assert (project.home / "report.html").exists()
-
-
-def test_the_simulated_hosts_snippet(project):
-    (snippet,) = blocks("docs/ssh.md", "python")
-    said = subprocess.check_output([sys.executable, "-c", snippet], env=project.environ, text=True)
-    assert said == "succeeded\n"
-
-
-def test_the_reporting_snippets(tmp_path):
-    bench = Bench(tmp_path)
-    stand_ins = (
-        "from unittest.mock import Mock; torch = model = Mock()\n"
-        "loss, accuracy, test_accuracy, epoch = 0.2, 0.8, 0.7, 5\n"
-    )
-    bench.run(sys.executable, "-c", stand_ins + blocks("docs/trials.md", "python")[0])
-    bench.run("sh", "-c", blocks("docs/trials.md", "sh")[0])
-    assert [(each.get("step"), each.get("final")) for each in bench.reports()] == [
-        (5, None),
-        (None, True),
-        (3, None),
-        (None, True),
-    ]
 
 
 def test_troubleshooting_quotes_real_messages():
