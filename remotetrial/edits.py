@@ -50,7 +50,7 @@ def unapplied_edits(
 def _edits(reader: Reader, written: dict[str, Any]) -> dict[str, Any]:
     """The file's values that the run neither began with nor has now. None for a removed key."""
     written = json.loads(json.dumps(written))  # as the journal would hold it
-    defaults = reader.meta("machine_defaults") or {}
+    defaults = reader.machine_defaults()
     first = now = {**reader.meta("config"), **defaults}
     if (job := reader.main_job()) is not None:
         now = {**reader.jobs()[job]["config"], **defaults, "machines": reader.meta("machines")}
@@ -81,7 +81,7 @@ def unused_code(reader: Reader, overrides: Sequence[str]) -> str | None:
             ):
                 return (
                     f"{name} has changed, but `resume` keeps the run's copy of the code, so that "
-                    "its results can be compared. A new run takes today's."
+                    "its results can be compared. To take today's, set `code` again."
                 )
     return None
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import attrs
 
-from .config import dump_config, read_machines, restore_config
+from .config import dump_config, dump_machine_keys, read_machines, restore_config
 from .engine.core import Engine, create_run
 from .engine.jobs import JobSpec
 from .engine.revision import Revision
@@ -26,8 +26,8 @@ from .transport import Prompt
 def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: bool) -> RunFolder:
     """From here on the run can be resumed, whatever happens."""
     meta = {"name": config.search.name, "config": dump_config(config), "simulated": simulate}
-    source, defaults = config.source and str(config.source), config.machine_defaults
-    return create_run(path, {**meta, "source": source, "machine_defaults": defaults})
+    source, keys = config.source and str(config.source), dump_machine_keys(config)
+    return create_run(path, {**meta, "source": source, "machine_keys": keys})
 
 
 @contextlib.asynccontextmanager
@@ -85,14 +85,14 @@ async def to_the_end(engine: Engine) -> None:
 def _stored_config(engine: Engine, overrides: Sequence[str]) -> Config:
     if (stored := engine.run.reader.meta("config")) is None:
         raise ConfigError(f"Run {engine.run.id} has no trial and no search to carry on with.")
-    return restore_config(stored, overrides, engine.run.reader.meta("machine_defaults"))
+    return restore_config(stored | (engine.run.reader.meta("machine_keys") or {}), overrides)
 
 
 async def _start(engine: Engine, config: Config, stack: contextlib.ExitStack) -> None:
     for note in config.notes:
         engine.run.notice(note)
     await engine.ask_for_secrets(config.trial)
-    engine.run.journal.set_meta("machine_defaults", config.machine_defaults)
+    engine.run.journal.set_meta("machine_keys", dump_machine_keys(config))
     machines = _machines(engine, config, stack)
     await engine.open(machines)  # they connect while the code is read
     engine.search(await _with_code(engine, JobSpec.of(config), machines))

@@ -1,6 +1,6 @@
 """Turns what users write, in our keys or in NNI's, into checked settings, and back."""
 
-from .dump import dump_config, dump_machines
+from .dump import dump_config, dump_machine_keys, dump_machines
 from .experiment import read_config, restore_config
 from .idle import idle_settings
 from .json_schema import schema
@@ -11,6 +11,7 @@ from .yaml_output import to_yaml
 
 __all__ = [
     "dump_config",
+    "dump_machine_keys",
     "dump_machines",
     "idle_settings",
     "read_changes",

@@ -47,6 +47,11 @@ def dump_machines(machines: Iterable[Machine]) -> list[dict[str, Any]]:
     return [_plain(_machine(each)) for each in machines]
 
 
+def dump_machine_keys(config: Config) -> dict[str, Any]:
+    """Laid over `dump_config`, it tells the top-level defaults from each machine's own keys."""
+    return {**config.machine_defaults, "machines": dump_machines(config.listed_machines)}
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Algorithm):
         options = {} if value.seed is None else {"seed": value.seed}

@@ -46,21 +46,8 @@ def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     return attrs.evolve(config, source=file.absolute())
 
 
-def restore_config(
-    mapping: Mapping[str, Any],
-    overrides: Sequence[str] = (),
-    machine_defaults: Mapping[str, Any] | None = None,
-) -> Config:
-    """Reads what `dump_config` gave. No file or folder that it names needs to exist still.
-
-    `machine_defaults` are lifted off its machines again, so that `overrides` act as on the file.
-    """
-    if defaults := machine_defaults:
-        machines = [
-            {key: value for key, value in each.items() if (key, value) not in defaults.items()}
-            for each in mapping["machines"]
-        ]
-        mapping = {**mapping, **defaults, "machines": machines}
+def restore_config(mapping: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
+    """Reads what `dump_config` gave. No file or folder that it names needs to exist still."""
     with Report() as report:
         source = Source(report, "the run's config", stored=True)
         return _experiment(from_python(mapping, source), overrides)
@@ -93,14 +80,16 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
     trial = TrialSettings(**TRIAL.pick(values))
     environment = EnvironmentSettings(**ENVIRONMENT.pick(values))
     in_place = environment.code if nni and translation.local_platform else None
-    machines = _machines(nodes, values, in_place)
+    listed, defaults = _machines(nodes, values, in_place), DEFAULTS.pick(values)
+    machines = with_defaults(listed, defaults)
     config = Config(
         command=values.get("command", ""),
         trial=trial,
         environment=environment,
         search=search,
         machines=machines,
-        machine_defaults=DEFAULTS.pick(values),
+        listed_machines=listed,
+        machine_defaults=defaults,
         compat="nni" if nni else None,
     )
     warnings = [*idle_settings(trial, machines), *gpu_warnings(config)]
@@ -166,11 +155,9 @@ def _machines(
     nodes: Mapping[str, Node], values: Mapping[str, Any], in_place: Path | None
 ) -> tuple[Machine, ...]:
     machines = values.get("machines", (Machine(),))
-    defaults = DEFAULTS.pick(values)
-    for name in defaults:
+    for name in DEFAULTS.pick(values):
         if all(getattr(machine, name) is not None for machine in machines):
             nodes[name].note(f"`{name}` has no effect here: every machine sets its own.")
-    machines = with_defaults(machines, defaults)
     return tuple(
         attrs.evolve(machine, cwd=machine.cwd or str(in_place))
         if in_place and machine.host == LOCAL

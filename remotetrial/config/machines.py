@@ -138,11 +138,11 @@ MACHINE = Section(
 )
 
 
-def with_defaults(machines: Iterable[Machine], defaults: Mapping[str, Any]) -> list[Machine]:
-    return [
+def with_defaults(machines: Iterable[Machine], defaults: Mapping[str, Any]) -> tuple[Machine, ...]:
+    return tuple(
         attrs.evolve(each, **{k: v for k, v in defaults.items() if getattr(each, k) is None})
         for each in machines
-    ]
+    )
 
 
 def as_mappings(node: Node) -> Node:

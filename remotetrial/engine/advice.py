@@ -75,6 +75,12 @@ class Advice:
                 "they may overwrite each other's files. Write under {{output_dir}} instead.",
                 "wrote",
             )
+        if outcome.get("deleted"):
+            self._run.notice(
+                f"What a trial writes into its own copy of the code ({outcome['deleted']}) is "
+                "deleted when it ends. To keep a file, write it under {{output_dir}}.",
+                "deleted",
+            )
         if outcome.get("write_error"):
             self._run.notice(
                 f"{part.machine}: part of trial {trial.row.number}'s log could not be stored: "

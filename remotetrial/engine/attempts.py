@@ -6,6 +6,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from ..errors import MachineError, UnreachableError
@@ -319,9 +320,17 @@ class Attempts:
     async def _fetch_artifacts(self, link: Link, part: Part) -> None:
         attempt, folder = part.attempt, self._run.folder
         number, patterns = attempt.row.trial, attempt.trial.job.spec.trial.artifacts
+
+        def may_place(path: Path) -> bool:
+            if part is attempt.parts[0]:
+                attempt.first_artifacts.add(path)
+            return part is attempt.parts[0] or path not in attempt.first_artifacts
+
         try:
             with writing(folder):
-                await download(link, number, patterns, folder.trial(number) / "artifacts")
+                await download(
+                    link, number, patterns, folder.trial(number) / "artifacts", may_place
+                )
         except UnreachableError:
             return  # after the next `sync` the machine reports the end again
         except MachineError as error:

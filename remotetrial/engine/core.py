@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..config import read_changes, read_machines, with_defaults
+from ..config import dump_machines, read_changes, read_machines, with_defaults
 from ..errors import ConfigError, Error, MachineError, RunError
 from ..model.machine import Machine
 from ..model.settings import TrialSettings
@@ -248,8 +248,10 @@ class Engine:
                 "the new ones a `cwd` too, or stop the run and use `resume --set machines=...`."
             )
         if machines:
-            defaults = self.run.reader.meta("machine_defaults") or {}
+            defaults = self.run.reader.machine_defaults()
             self.trials.fleet.set_machines(with_defaults(machines, defaults))
+            keys = {**defaults, "machines": dump_machines(machines)}
+            self.run.journal.set_meta("machine_keys", keys)
         if changes and live:
             live[-1].change(**changes)
             if "trials" in changes:

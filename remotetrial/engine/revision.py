@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from ..config import dump_config, restore_config
+from ..config import dump_config, dump_machine_keys, restore_config
 from ..config.keys import ENVIRONMENT, SEARCH, TRIAL
 from ..config.overrides import key_of
 from ..errors import ConfigError
@@ -39,10 +39,11 @@ class Revision:
         self.config = config
         if overrides:
             self._refuse_idle_keys()
-            stored, defaults = dump_config(config), run.reader.meta("machine_defaults")
-            self.config = restore_config(stored, overrides, defaults)
+            stored = dump_config(config) | (run.reader.meta("machine_keys") or {})
+            self.config = restore_config(stored, overrides)
+            self._refuse_idle_folders()
             self._refuse_fixed_keys()
-            old_notes = restore_config(stored, (), defaults).notes
+            old_notes = restore_config(stored).notes
             for note in self.config.notes:
                 if note not in old_notes:
                     run.notice(note)
@@ -59,6 +60,17 @@ class Revision:
             has = "searches over a function" if spec.search else "has only submitted trials"
             raise ConfigError(f"`{key}` would have no effect, as this run {has}. Leave it out.")
 
+    def _refuse_idle_folders(self) -> None:
+        old, new = self._specs[self._main].environment, self.config.environment
+        if all(machine.cwd for machine in self.config.machines):
+            if (self.changes("code") and new.code) or (self.changes("cwd") and new.cwd):
+                raise ConfigError(
+                    "Each machine of this run has a `cwd` of its own, which comes before `code` "
+                    "and `cwd`. Change that, as in `--set machines.0.cwd=FOLDER`."
+                )
+        elif old.cwd and not (new.cwd or new.code):
+            raise ConfigError("With no `cwd`, trials would have no files. Set `code` as well.")
+
     def _refuse_fixed_keys(self) -> None:
         search = self._specs[self._main].search
         for key, field in FIXED.items() if search and self._run.reader.next_number() else ():
@@ -69,7 +81,7 @@ class Revision:
                 )
 
     def specs(self, retry_failed: bool) -> dict[int, JobSpec]:
-        """The jobs that it changes. One whose `code` has changed has no snapshot."""
+        """The jobs that it changes. They have no snapshot if the code is to be read again."""
         if not self._overrides:
             return {}
         states: list[State] = ["waiting", "running"]
@@ -82,14 +94,15 @@ class Revision:
             for number in others - {self._main}
         }
         configs[self._main] = self.config
-        return {number: _changed(self._specs[number], each) for number, each in configs.items()}
+        keep = not self.changes("code", "ignore_files", "cwd")
+        return {n: _changed(self._specs[n], config, keep) for n, config in configs.items()}
 
     def record(self) -> None:
         """The changes that belong to the run as a whole."""
         run, search = self._run, self.config.search
         if not self._overrides:
             return
-        run.journal.set_meta("machine_defaults", self.config.machine_defaults)
+        run.journal.set_meta("machine_keys", dump_machine_keys(self.config))
         if self.changes("name"):
             run.journal.set_meta("name", search.name)
         has_search = self._specs[self._main].search is not None
@@ -100,10 +113,8 @@ class Revision:
         run.journal.commit()
 
 
-def _changed(spec: JobSpec, config: Config) -> JobSpec:
-    old, new = spec.environment, config.environment
-    same_code = (old.code, old.ignore_files) == (new.code, new.ignore_files)
-    snapshot = spec.snapshot if same_code else None
+def _changed(spec: JobSpec, config: Config, keep_code: bool) -> JobSpec:
+    new, snapshot = config.environment, spec.snapshot if keep_code else None
     if spec.search and not spec.function:
         return attrs.evolve(JobSpec.of(config), snapshot=snapshot)
     search = spec.search and config.search

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 import attrs
 
@@ -53,6 +54,7 @@ class Attempt:
     tally: Tally
     booking: int | None = None
     parts: list[Part] = attrs.field(factory=list)  # rank 0's comes first
+    first_artifacts: set[Path] = attrs.field(factory=set)  # no other part's may replace these
     stopping: str | None = None
     overdue: bool = False  # its machine counts as lost, and a slot elsewhere is being sought
     unsent: bool = False  # its machines have not been told to start it yet

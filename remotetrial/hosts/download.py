@@ -3,36 +3,49 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import errno
+import functools
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..errors import MachineError, UnreachableError
-from ..runner.files import CHUNK
+from ..runner.files import CHANGED, CHUNK
 from .ignore import matcher
 from .link import Link
 
 _WINDOW = 8
+_TRIES = 3
 _DRAFT = ".remotetrial-part-"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EFBIG)
 
 
-async def download(link: Link, trial: int, patterns: Sequence[str], target: Path) -> list[Path]:
+async def download(
+    link: Link,
+    trial: int,
+    patterns: Sequence[str],
+    target: Path,
+    may_place: Callable[[Path], bool] = lambda _: True,
+) -> list[Path]:
     """Copies the matching files below `target`. Each appears whole or not at all.
 
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
-    raises `OSError`.
+    raises `OSError`. `may_place` is asked just before a copy takes its name.
     """
     is_chosen = matcher(patterns)
     copies, problems = [], []
-    for name, size, mode in await link.call("list", trial=trial):
+    for name, mode, version in await link.call("list", trial=trial):
         if not is_chosen(name.lstrip("/")):
             continue
         try:
             path = _inside(target, name)
-            await _copy(link, trial, name, size, path)
-            path.chmod(mode & 0o755 | 0o600)
+            with _draft_beside(path) as draft:
+                await _copy_one_version(link, trial, name, version, draft)
+                draft.chmod(mode & 0o755 | 0o600)
+                if may_place(path):
+                    draft.rename(path)
         except UnreachableError:
             raise
         except MachineError as error:
@@ -62,23 +75,43 @@ def _inside(target: Path, name: str) -> Path:
     return path
 
 
-async def _copy(link: Link, trial: int, name: str, size: int, path: Path) -> None:
+@contextlib.contextmanager
+def _draft_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{_DRAFT}{os.urandom(6).hex()}")
-    offsets = iter(range(0, size, CHUNK))
-    reads = collections.deque(
-        link.call("read", trial=trial, path=name, offset=offset)
-        for _, offset in zip(range(_WINDOW), offsets, strict=False)
-    )
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+async def _copy_one_version(
+    link: Link, trial: int, name: str, version: Sequence[int], draft: Path
+) -> None:
+    """A running trial may save its checkpoint again, and a mix of two would be useless."""
+    for _ in range(_TRIES):
+        try:
+            await _copy(link, trial, name, version, draft)
+            return
+        except MachineError as error:
+            if CHANGED not in str(error):
+                raise
+        listed = await link.call("list", trial=trial)
+        version = next((now for each, _, now in listed if each == name), version)
+    raise MachineError(f"{name!r}: {CHANGED}, {_TRIES} times. Fetch it when the trial has ended")
+
+
+async def _copy(link: Link, trial: int, name: str, version: Sequence[int], draft: Path) -> None:
+    offsets = iter(range(0, version[0], CHUNK))
+    read = functools.partial(link.call, "read", trial=trial, path=name, version=version)
+    reads = collections.deque(read(offset=each) for each in itertools.islice(offsets, _WINDOW))
     try:
         with draft.open("wb") as file:
             while reads:
                 file.write(await reads.popleft())
                 if (offset := next(offsets, None)) is not None:
-                    reads.append(link.call("read", trial=trial, path=name, offset=offset))
-        draft.rename(path)
+                    reads.append(read(offset=offset))
     finally:
-        draft.unlink(missing_ok=True)
-        for read in reads:
-            if not read.cancel():
-                read.exception()
+        for pending in reads:
+            if not pending.cancel():
+                pending.exception()

@@ -26,6 +26,9 @@ class _Rule:
             return False
         return bool(self.regex.search(path[len(self.base) :].removesuffix("/") + _END))
 
+    def brings_back_from(self, folder: str) -> bool:
+        return not self.ignores and (self.base + self.text.lstrip("!/")).startswith(folder)
+
 
 class Ignore:
     """The last rule that names a path decides. A folder's own ignore files apply below it."""
@@ -44,25 +47,30 @@ class Ignore:
                 rules += _read(self._root / base / name, base, name)
 
     def culprit(self, path: str, of_folder: str | None) -> str | None:
-        """The ignore file that keeps this path back. If no rule names it, that of its folder."""
+        """The ignore file that keeps this path back.
+
+        `of_folder` is the one that keeps its folder back. Only a `!` rule that spells that folder
+        out overrules it.
+        """
+        folder = path[: path.rfind("/", 0, -1) + 1]
         for rules in reversed(self._rules):
             for rule in reversed(rules):
-                if rule.names(path):
-                    return rule.base + rule.file if rule.ignores else None
+                if not rule.names(path):
+                    continue
+                if rule.ignores:
+                    return rule.base + rule.file
+                if not of_folder or rule.brings_back_from(folder):
+                    return None
         return of_folder
 
     def reaches_into(self, folder: str) -> bool:
         """Whether a `!` rule names something inside this ignored folder. Git would not look."""
-        return any(
-            not rule.ignores and (rule.base + rule.text.lstrip("!/")).startswith(folder)
-            for rules in self._rules
-            for rule in rules
-        )
+        return any(rule.brings_back_from(folder) for rules in self._rules for rule in rules)
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     """For choosing files: the last pattern that names a file, or a folder above it, decides."""
-    rules = _compile(patterns, "", "")
+    rules = _compile([re.sub(r"^(!?)\./", r"\1/", each) for each in patterns], "", "")
 
     def is_chosen(path: str) -> bool:
         line = [path, *(path[: found.end()] for found in re.finditer("/", path))]

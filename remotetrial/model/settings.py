@@ -87,13 +87,14 @@ class SearchSettings:
 
 @attrs.frozen(kw_only=True)
 class Config:
-    """One experiment. Each machine has `machine_defaults`, the top-level keys, laid under it."""
+    """One experiment. `machines` are `listed_machines` with `machine_defaults` laid under them."""
 
     command: str
     trial: TrialSettings = attrs.field(factory=TrialSettings)
     environment: EnvironmentSettings = attrs.field(factory=EnvironmentSettings)
     search: SearchSettings = attrs.field(factory=SearchSettings)
     machines: tuple[Machine, ...] = attrs.field(factory=lambda: (Machine(),))
+    listed_machines: tuple[Machine, ...] = attrs.field(default=(), eq=False)
     machine_defaults: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
     compat: Literal["nni"] | None = None
     source: Path | None = attrs.field(default=None, eq=False)

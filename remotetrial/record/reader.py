@@ -66,6 +66,11 @@ class Reader:
         rows = self._query("SELECT value FROM meta WHERE key = ?", [key])
         return json.loads(rows[0][0]) if rows else None
 
+    def machine_defaults(self) -> dict[str, Any]:
+        """The config's top-level keys that hold for every machine."""
+        keys = self.meta("machine_keys") or {}
+        return {key: value for key, value in keys.items() if key != "machines"}
+
     def state(self) -> str:
         """`running`, `finished`, `stopped`, `failed`, or `interrupted` if its dispatcher died."""
         if self.folder.is_live():

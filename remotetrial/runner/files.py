@@ -5,22 +5,28 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from .children import Failure
 from .layout import Layout, remove_tree
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    Version = Sequence[int]  # size, inode, and time of change
+
 CHUNK = 256 << 10
+CHANGED = "it changed while it was being copied"
 
 
-def listing(folder: str) -> list[tuple[str, int, int]]:
-    """The name, size and mode of each file below `folder`. A link counts as the file it names."""
+def listing(folder: str) -> list[tuple[str, int, Version]]:
+    """The name, mode and version of each file below `folder`. A link counts as what it names."""
     found = []
     for parent, _, names in os.walk(folder):
         for path in (os.path.join(parent, name) for name in sorted(names)):
             with contextlib.suppress(OSError):
                 about = os.stat(path)
                 if stat.S_ISREG(about.st_mode):
-                    found.append((os.path.relpath(path, folder), about.st_size, about.st_mode))
+                    found.append((os.path.relpath(path, folder), about.st_mode, _version(about)))
     return found
 
 
@@ -30,6 +36,18 @@ def read(path: str, offset: int, count: int = CHUNK) -> bytes:
         return os.pread(fd, count, offset)
     finally:
         os.close(fd)
+
+
+def read_version(path: str, offset: int, version: Version) -> bytes:
+    """A chunk of the file as `listing` saw it. It may have grown since, as a log does."""
+    data, now = read(path, offset), _version(os.stat(path))
+    if now != version and (now[1] != version[1] or now[0] <= version[0]):
+        raise Failure(CHANGED)
+    return data[: version[0] - offset]
+
+
+def _version(about: os.stat_result) -> Version:
+    return [about.st_size, about.st_ino, about.st_mtime_ns]
 
 
 def free_bytes(folder: str) -> int:

@@ -306,7 +306,7 @@ class Runner:
 
     def _on_read(self, message: Message, done: Done) -> None:
         path = os.path.join(self._layout.output(message["trial"]), message["path"])
-        done(files.read(path, message["offset"]), None)
+        done(files.read_version(path, message["offset"], message["version"]), None)
 
     def _on_room(self, _: Message, done: Done) -> None:
         self._create_run()

@@ -336,6 +336,9 @@ class Supervisor:
             with contextlib.suppress(OSError):
                 os.unlink(order["files"] + ".params")
         if plan["fresh_copy"]:
+            began = int(self._outcome["started"] * 1e9)
+            if self._outcome["code"] == 0 and (name := files.first_change(order["cwd"], began)):
+                self._outcome["deleted"] = name
             layout.remove_tree(order["cwd"])
         elif order["watch"]:
             self._outcome["wrote"] = files.first_change(plan["cwd"], order["watch"])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from remotetrial.config import dump_config, restore_config, to_yaml
+from remotetrial.config import dump_config, dump_machine_keys, restore_config, to_yaml
 from remotetrial.config.keys import CONFIG
 from remotetrial.config.machines import DEFAULTS, MACHINE, SLURM
 from tests.config.samples import EVERY_KEY
@@ -70,7 +70,7 @@ def test_a_record_outlives_its_files_and_takes_overrides(read, tmp_path):
     (tmp_path / "src/space.yml").write_text("a: [1, 2]")
     config = read("command: x\ncode: src\nspace: src/space.yml\nslots: 2")
     shutil.rmtree(tmp_path / "src")
-    again = restore_config(dump_config(config), ["slots=3", "trials=9"], config.machine_defaults)
+    again = restore_config(dump_config(config) | dump_machine_keys(config), ["slots=3", "trials=9"])
     assert again.environment == config.environment
     assert again.search == attrs.evolve(config.search, trials=9)
     assert again.machines[0].slots == 3

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from remotetrial.testing import simulated_hosts
 from tests.distributed.networks import ADDRESSES, two_networks
 from tests.support.relay import Relay
 from tests.support.sweeps import Project, processes_with
@@ -91,6 +92,19 @@ def test_the_signal_folder_outlives_a_machine_that_finishes_first(project, pair,
     assert run.wait(60) == 0, run.said()
     assert project.log(0, "stdout.rank1") == "early\n"
     assert not list(tmp_path.glob("shared/runs/*/signals/*"))
+
+
+def test_of_two_artifacts_with_one_name_rank_0s_stays(project):
+    command = "[ $RANK = 0 ] || python3 clocked.py gate; "
+    command += "cd {{output_dir}}; echo $RANK | tee both only$RANK"
+    with simulated_hosts(2) as machines:
+        project.config(command, machines=machines, nodes=2, artifacts=["*"])
+        run, artifacts = project.start(), project.run_dir / "trials/0/artifacts"
+        until((artifacts / "only0").exists)
+        project.open_gate()
+        assert run.wait(60) == 0, run.said()
+    assert (artifacts / "only1").exists()
+    assert (artifacts / "both").read_text() == "0\n"
 
 
 def test_resume_adopts_all_ranks_and_stop_ends_them_all(project, pair):

@@ -24,7 +24,7 @@ def stored(key):
         ({}, "machines=local", 1),
         ({}, "slots=5", 5),
         ({}, "slots=null", None),
-        ({"slots": 2}, "slots=5", 2),
+        ({"slots": 1}, "slots=5", 1),
     ],
 )
 def test_defaults_stay_under_the_machines(project, machine, change, slots):
@@ -53,6 +53,29 @@ def test_the_code_is_copied_once_a_machine_needs_it(project):
     )
     search = rt.resume(overrides=["machines=local", "trials=2"])
     assert [each.state for each in search.trials] == ["succeeded"] * 2
+
+
+def test_setting_code_takes_todays(project):
+    project.write("t.sh", "echo v=1")
+    keys = {"space": {"x": [1, 2]}, "search": "grid", "metric_pattern": "v=(.*)"}
+    rt.run(project.config("sh t.sh", gpus=0, trials=1, **keys))
+    project.write("t.sh", "echo v=2")
+    search = rt.resume(overrides=[f"code={project.code}", "trials=2"])
+    assert [each.value for each in search.trials] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("keys", "change", "fix"),
+    [
+        ({"cwd": "/"}, "cwd=null", "Set `code` as well"),
+        ({"machines": [{"host": "local", "cwd": "/"}]}, "code=.", "machines.0.cwd"),
+        ({"machines": [{"host": "local", "cwd": "/"}]}, "cwd=/tmp", "machines.0.cwd"),
+    ],
+)
+def test_a_change_of_folder_that_cannot_work_is_refused(project, keys, change, fix):
+    rt.run(project.config(gpus=0, **keys))
+    with pytest.raises(rt.ConfigError, match=fix):
+        rt.resume(overrides=[change])
 
 
 def test_a_pools_run_takes_trial_keys_for_all_its_work_and_refuses_search_keys():

@@ -73,6 +73,7 @@ def test_what_is_copied_is_what_git_would_add(code, top, inner):
         ([".env"], ["!a/b/"], {"x.py", "#c", "!d", "e "}),
         (["a/"], ["!a/b/x.py"], {"x.py"}),
         (["a/", "*.py", ".env"], ["!a/b/"], {"#c", "!d", "e "}),
+        (["!.env", "a/"], ["!a/b/x.py", "!#c"], {"x.py"}),
         (["*"], ["!a/b/**"], {".env", "x.py", "#c", "!d", "e "}),
     ],
 )
@@ -89,6 +90,7 @@ def test_a_later_file_brings_back_what_it_names_and_no_more(code, first, later, 
         (["big"], ["big/m.pt", "big/log"]),
         (["**", "!big/"], ["m.pt"]),
         (["m.pt/"], []),
+        (["./m.pt"], ["m.pt"]),
     ],
 )
 def test_choosing_files_by_themselves_or_their_folder(patterns, chosen):

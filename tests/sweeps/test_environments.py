@@ -43,6 +43,11 @@ def test_cwd_runs_in_place_and_copies_nothing(project):
     assert not (project.run_dir / "objects").exists()
 
 
+def test_a_file_that_goes_with_a_fresh_copy_is_named(project):
+    project.config("""python3 -c 'open("model.pt", "w")'""", setup="touch built", reuse=False)
+    assert "copy of the code (model.pt) is deleted" in project.run().stderr
+
+
 def test_a_later_ignore_file_brings_a_path_back(project):
     for name in ("data/big.bin", "data/small.csv", "lib/a.py", "lib/b.tmp", ".git/HEAD"):
         project.write(name, "x")
