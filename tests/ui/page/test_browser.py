@@ -119,6 +119,23 @@ def test_dragging_along_an_axis_filters(visit, expect, small):
     expect(numbers(page)).to_have_text(list("1234"))
 
 
+@pytest.mark.parametrize(
+    ("tick", "chip", "kept"), [("0.001", "lr: 0.001", "2"), ("0.9", "opt.momentum: 0.9", "0")]
+)
+def test_a_straight_drag_filters_by_the_axis_under_it(visit, expect, small, tick, chip, kept):
+    page = visit(small)
+    x, y = centre(chart(page, "#parallel").locator(".textpoint", has_text=tick))
+    drag(page, (x + 20, y - 12), (x + 20, y + 4))  # it ends on a trial's line
+    expect(page.get_by_role("button", name=chip)).to_be_visible()
+    expect(numbers(page)).to_have_text([kept])
+    expect(page.locator("#detail")).to_be_hidden()
+    x, y = centre(chart(page, "#parallel").locator(".textpoint", has_text=tick))
+    page.mouse.move(x + 20, y)
+    expect(page.locator(".hovertext")).to_contain_text(f"Trial {kept}")
+    page.mouse.click(x + 20, y)
+    expect(page.locator("#detail")).to_be_visible()
+
+
 def test_a_row_or_a_dot_opens_its_trial(visit, expect, small):
     page = visit(small)
     x, y = centre(chart(page, "#progress").locator(".point").last)

@@ -61,45 +61,38 @@ function drawParallel(node, dimensions, trials, view) {
     ),
     textfont: { color: theme("ink") },
     marker: { symbol: "line-ew", size: 6, line: { width: 1, color: theme("muted") } },
-    unselected: { marker: { opacity: 1 }, textfont: { color: theme("ink") } },
   });
-  // The dragged box has become a filter. Clearing it by an update makes plotly.js 3 warn.
-  if (node.layout?.selections?.length) Plotly.purge(node);
   const letters = Math.floor(node.clientWidth / axes.length / 7.5);
-  plot(
-    node,
-    traces,
-    {
-      margin: { l: 0, r: 0, t: 28, b: 6 },
-      dragmode: matchMedia("(pointer: coarse)").matches ? false : "select",
-      uirevision: undefined,
-      xaxis: axis({
-        range: [-0.55, axes.length - 0.55],
-        side: "top",
-        fixedrange: true,
-        showgrid: false,
-        showline: false,
-        tickangle: 0,
-        tickvals: axes.map((_, x) => x),
-        ticktext: axes.map(({ name }) => literal(clip(name, letters))),
-        tickfont: { size: 12, color: theme("ink"), weight: 600 },
-      }),
-      yaxis: { range: [-0.03, 1.03], visible: false, fixedrange: true },
-      shapes: axes.map((_, x) => ({
-        type: "line",
-        x0: x,
-        x1: x,
-        y0: -0.02,
-        y1: 1.02,
-        line: { width: 1, color: theme("muted") },
-      })),
-    },
-    { plotly_selected: (event) => event?.range && keepRange(axes, event.range) },
-  );
+  plot(node, traces, {
+    margin: { l: 0, r: 0, t: 28, b: 6 },
+    dragmode: false,
+    uirevision: undefined,
+    xaxis: axis({
+      range: [-0.55, axes.length - 0.55],
+      side: "top",
+      fixedrange: true,
+      showgrid: false,
+      showline: false,
+      tickangle: 0,
+      tickvals: axes.map((_, x) => x),
+      ticktext: axes.map(({ name }) => literal(clip(name, letters))),
+      tickfont: { size: 12, color: theme("ink"), weight: 600 },
+    }),
+    yaxis: { range: [-0.03, 1.03], visible: false, fixedrange: true },
+    shapes: axes.map((_, x) => ({
+      type: "line",
+      x0: x,
+      x1: x,
+      y0: -0.02,
+      y1: 1.02,
+      line: { width: 1, color: theme("muted") },
+    })),
+  });
+  brush(node, (x, y) => keepRange(axes, x, y));
 }
 
-function keepRange(axes, { x, y }) {
-  const nearest = Math.max(0, Math.min(axes.length - 1, Math.round((x[0] + x[1]) / 2)));
+function keepRange(axes, x, y) {
+  const nearest = Math.max(0, Math.min(axes.length - 1, Math.round(x)));
   const { key, name, values, of, place } = axes[nearest];
   const [low, high] = extent(y);
   const inside = values.filter((value) => place(value) >= low && place(value) <= high);

@@ -148,7 +148,8 @@ function plot(node, traces, layout, listeners = {}) {
   if (fresh) {
     node.on(
       "plotly_click",
-      ({ points: [{ customdata }] }) => isNumber(customdata) && actions.open(customdata),
+      ({ points: [{ customdata }] }) =>
+        !node.brushed && isNumber(customdata) && actions.open(customdata),
     );
     for (const name of Object.keys(listeners))
       node.on(name, (event) => node.listeners[name](event));
