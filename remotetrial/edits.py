@@ -12,16 +12,25 @@ from typing import Any
 
 from .config import dump_config, read_config
 from .config.overrides import key_of
-from .engine.revision import FIXED
+from .engine.revision import CODE_KEYS, FIXED
 from .errors import ConfigError, RunError
 from .hosts.objects import Objects
 from .record import Reader
 
 
-def unapplied_edits(
+def passed_over(
+    reader: Reader, overrides: Sequence[str], retry_failed: bool, spell: Callable[[list[str]], str]
+) -> Iterator[str]:
+    """Messages. `spell` writes `KEY=VALUE` texts as the caller's user would give them."""
+    if lines := list(_unapplied_edits(reader, overrides, spell)):
+        yield "\n".join(lines)
+    if not retry_failed and (message := _unused_code(reader, overrides)):
+        yield message
+
+
+def _unapplied_edits(
     reader: Reader, overrides: Sequence[str], spell: Callable[[list[str]], str]
 ) -> Iterator[str]:
-    """`spell` writes `KEY=VALUE` texts as the caller's user would give them."""
     source = reader.meta("source")
     try:
         # An older file can differ only by the `--set` that the run began with.
@@ -62,13 +71,13 @@ def _edits(reader: Reader, written: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def unused_code(reader: Reader, overrides: Sequence[str]) -> str | None:
+def _unused_code(reader: Reader, overrides: Sequence[str]) -> str | None:
     """Names a file that was edited after the run took its copy, if trials may yet start."""
     job = reader.main_job()
     if job is None or (reader.state() == "finished" and not overrides):
         return None
     spec = reader.jobs()[job]
-    if not spec["snapshot"] or {"code", "ignore_files", "cwd"} & set(map(key_of, overrides)):
+    if not spec["snapshot"] or any(key_of(each) in CODE_KEYS for each in overrides):
         return None
     code, created = Path(spec["config"]["code"]), reader.meta("created")
     config_file = os.path.realpath(reader.meta("source") or "")

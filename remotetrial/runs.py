@@ -10,7 +10,7 @@ from .config import read_config
 from .dispatcher.notebook import in_notebook, say
 from .dispatcher.search import LiveSearch
 from .dispatcher.session import Session
-from .edits import unapplied_edits, unused_code
+from .edits import passed_over
 from .errors import ConfigError
 from .model.settings import Config
 from .pool import Search
@@ -52,10 +52,8 @@ def resume(
     if (session := Session.of(folder)) is None:
         overrides = _listed(overrides)
         with Reader(folder) as reader:
-            if lines := list(unapplied_edits(reader, overrides, "overrides={!r}".format)):
-                say("\n".join(lines))
-            if not retry_failed and (line := unused_code(reader, overrides)):
-                say(line)
+            for message in passed_over(reader, overrides, retry_failed, "overrides={!r}".format):
+                say(message)
         return _drive(folder, None, overrides, retry_failed)
     if overrides or retry_failed:
         raise ConfigError(

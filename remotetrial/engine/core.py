@@ -88,11 +88,7 @@ class Engine:
         run.spawn(self._chores())
 
     async def ask_for_secrets(self, *users: Machine | TrialSettings) -> None:
-        """Raises unless each variable that their `env` names is set, or typed in now."""
-        for user in users:
-            if self._prompt:
-                await self.run.secrets.ask_for_missing(user.env, self._prompt)
-            self.run.secrets.resolve(user.env)
+        await self.run.secrets.require((user.env for user in users), self._prompt)
 
     def limit(self, concurrency: int | None) -> None:
         self.run.journal.set_meta("concurrency", concurrency)

@@ -18,6 +18,7 @@ from .searching import reopen
 
 FIXED = {"space": "space", "search": "sampler", "goal": "goal", "metric": "metric"}
 """The keys that cannot change once there is a trial, and their fields in `SearchSettings`."""
+CODE_KEYS = ("code", "ignore_files", "cwd")  # given any of these, the code is read again
 
 
 class Revision:
@@ -94,7 +95,7 @@ class Revision:
             for number in others - {self._main}
         }
         configs[self._main] = self.config
-        keep = not self.changes("code", "ignore_files", "cwd")
+        keep = not self.changes(*CODE_KEYS)
         return {n: _changed(self._specs[n], config, keep) for n, config in configs.items()}
 
     def record(self) -> None:

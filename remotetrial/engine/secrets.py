@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..errors import ConfigError
 from ..model.secrets import variable_in
@@ -15,7 +15,14 @@ class Secrets:
         self._typed: dict[str, str] = {}
         self.needed = True  # not for stopping trials
 
-    async def ask_for_missing(self, env: Mapping[str, str], prompt: Prompt) -> None:
+    async def require(self, envs: Iterable[Mapping[str, str]], prompt: Prompt | None) -> None:
+        """Raises unless each variable that they name is set, or typed in now."""
+        for env in envs:
+            if prompt:
+                await self._ask_for_missing(env, prompt)
+            self.resolve(env)
+
+    async def _ask_for_missing(self, env: Mapping[str, str], prompt: Prompt) -> None:
         for value in env.values() if self.needed else ():
             variable = variable_in(value)
             if variable and variable not in os.environ and variable not in self._typed:

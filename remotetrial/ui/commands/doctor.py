@@ -39,11 +39,11 @@ def doctor(arguments: Namespace) -> int:
 
 
 def _job(config: Config, objects: Objects) -> Job:
-    settings, snapshot = config.environment, None
-    if settings.code and not all(machine.cwd for machine in config.machines):
+    spec, settings, snapshot = JobSpec.of(config), config.environment, None
+    if settings.code and spec.lacks_code_on(config.machines):
         snapshot = Scanner(settings.code, settings.ignore_files, objects, complain).scan()
     spec = attrs.evolve(
-        JobSpec.of(config),
+        spec,
         environment=attrs.evolve(settings, reuse=True),  # or `setup` would wait for a trial
         snapshot=snapshot,
     )
@@ -54,10 +54,8 @@ async def _examine(config: Config, job: Job, objects: Objects) -> list[str]:
     """Prints each machine's findings as they come, and returns the machines that failed."""
     secrets = Secrets()
     async with Tour() as tour:
-        for env in (config.trial.env, *(machine.env for machine in config.machines)):
-            if tour.voice.prompt:
-                await secrets.ask_for_missing(env, tour.voice.prompt)
-            secrets.resolve(env)
+        envs = (config.trial.env, *(machine.env for machine in config.machines))
+        await secrets.require(envs, tour.voice.prompt)
 
         async def passes(name: str, checkup: Checkup) -> bool:
             findings = await checkup.run()

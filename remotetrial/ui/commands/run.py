@@ -15,7 +15,7 @@ import attrs
 
 from ... import experiment
 from ...config import read_config
-from ...edits import unapplied_edits, unused_code
+from ...edits import passed_over
 from ...engine.core import Engine
 from ...errors import ConfigError, MachineError
 from ...model.results import Event
@@ -46,10 +46,8 @@ def run(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     folder = find_run(arguments.run)
     with Reader(folder) as reader:
-        for line in unapplied_edits(reader, arguments.overrides, _as_options):
-            complain(line)
-        if not arguments.retry_failed and (edit := unused_code(reader, arguments.overrides)):
-            complain(edit)
+        for text in passed_over(reader, arguments.overrides, arguments.retry_failed, _as_options):
+            complain(text)
         has_finished = reader.state() == "finished"
     is_bare = not (arguments.run or arguments.overrides or arguments.retry_failed)
     if has_finished and is_bare and (other := latest_unfinished()):
