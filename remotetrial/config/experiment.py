@@ -21,6 +21,7 @@ from .nni import NNI_KEYS, Translation, match_top
 from .nodes import Node, Problem, Report, Source, fold, from_python, unknown
 from .overrides import parse_overrides
 from .searches import search_settings
+from .shell_text import note_shell_slips
 from .slips import space_warnings
 from .spaces import batch_points
 
@@ -64,6 +65,9 @@ def _experiment(root: Node, overrides: Sequence[str]) -> Config:
         nodes["code"] = root.named("code").holding(".")
 
     values = CONFIG.read(nodes)
+    for name in ("command", "setup"):
+        if name in values:
+            note_shell_slips(nodes[name])
     unread = translation.refused | (nodes.keys() - values.keys())
     nni = "compat" in values
     if nni:

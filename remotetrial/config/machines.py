@@ -14,6 +14,7 @@ from . import values
 from .files import load
 from .nodes import Node, Problem, fold, quoted
 from .sections import Key, Section
+from .shell_text import note_shell_slips
 from .values import STRING, integer, kind, one_or_more
 
 _ADDRESS = re.compile(
@@ -166,6 +167,8 @@ def _machine(node: Node) -> Machine | None:
             # Taken as left out, it would put the trials on the login node.
             item.complain("`slurm` has no value. Write `slurm: {}` for the cluster's defaults.")
     keys = MACHINE.read(nodes)
+    if "setup" in keys:
+        note_shell_slips(nodes["setup"])
     if "host" not in nodes:
         raise Problem(node, "this machine has no `host`. Add one; `local` is this machine.")
     if "host" not in keys:

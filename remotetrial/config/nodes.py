@@ -60,6 +60,15 @@ class Source:
     stored: bool = False  # the paths that it names may be gone by now
 
 
+@attrs.frozen
+class Written:
+    """The lines of a YAML text that spans several, before YAML joined or unescaped them."""
+
+    style: str  # `|`, `>`, a quote, or empty for plain text
+    first_line: int
+    lines: tuple[str, ...]
+
+
 @attrs.frozen(eq=False)
 class Node:
     """A scalar, a list of nodes, or a dict of nodes."""
@@ -69,6 +78,7 @@ class Node:
     line: int = 0
     key: str = ""  # as the user spelled it
     text: str | None = None  # an unquoted scalar as written: `1.10` is not `1.1` in a password
+    written: Written | None = None
 
     @property
     def where(self) -> str:
@@ -95,7 +105,7 @@ class Node:
         return Node(value, self.source, self.line, self.key)
 
     def named(self, key: str) -> Node:
-        return Node(self.value, self.source, self.line, key, self.text)
+        return Node(self.value, self.source, self.line, key, self.text, self.written)
 
     def items(self) -> list[Node]:
         """The list's items. A single value is a list of one."""

@@ -12,8 +12,9 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from .nodes import MAX_DEPTH, Node, Problem, Source, repeated, too_deep
+from .nodes import MAX_DEPTH, Node, Problem, Source, Written, repeated, too_deep
 from .scalars import resolve
+from .yaml_spacing import tidy
 
 MAX_ALIAS_BYTES = 4 * 2**20
 _BYTES_PER_VALUE = 16
@@ -25,18 +26,14 @@ _TAGS = {
     *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map")),
 }
 _QUOTE_IT = "If this is text, put it in single quotes."
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
-_QUOTED = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'"""
 
 
 def parse_yaml(text: str, source: Source, first_line: int = 1) -> Node:
     """With `first_line=0`, a text of one line gets no line number."""
-    text = "\n".join(line.rstrip(" \t\xa0") for line in text.split("\n"))
-    text = _to_spaces("\xa0", text)  # no-break spaces come with text copied from a web page
     try:
-        builder = _Builder(text, source, first_line)
+        builder = _Builder(tidy(text), source, first_line)
     except Problem:
-        if "\t" not in text:
+        if tidy(text) == tidy(text, 8):  # no tab is to blame
             raise
         builder = _without_tabs(text, source, first_line)
     source.report.problems.extend(builder.repeats)
@@ -48,7 +45,7 @@ def _without_tabs(text: str, source: Source, first_line: int) -> _Builder:
     readings, problems = [], []
     for width in (2, 4, 8):
         try:
-            readings.append(_Builder(_expand_tabs(text, width), source, first_line))
+            readings.append(_Builder(tidy(text, width), source, first_line))
         except Problem as problem:
             problems.append(problem)
     if not readings:
@@ -62,17 +59,6 @@ def _without_tabs(text: str, source: Source, first_line: int) -> _Builder:
             "is. Indent with spaces.",
         )
     return readings[0]
-
-
-def _expand_tabs(text: str, width: int) -> str:
-    return _to_spaces("\t", _INDENT.sub(lambda match: match[0].expandtabs(width), text))
-
-
-def _to_spaces(character: str, text: str) -> str:
-    """Replaces `character` wherever it stands outside quotes."""
-    if character not in text:
-        return text
-    return re.sub(f"({_QUOTED})|{character}", lambda match: match[1] or " ", text)
 
 
 def _outline(node: Node) -> Any:
@@ -163,14 +149,15 @@ class _Builder:
         self.size += _BYTES_PER_VALUE
         self.deepest = depth
         value: Any
-        text = None
+        text = written = None
         if isinstance(event, events.SequenceStartEvent):
             value = [self.build(item, depth + 1) for item in self.members()]
         elif isinstance(event, events.MappingStartEvent):
             value = self.entries(depth + 1)
         else:
             value, text = self.scalar(event, place)
-        node = Node(value, self.source, place.line, place.key, text)
+            written = self.written(event)
+        node = Node(value, self.source, place.line, place.key, text, written)
         if event.anchor:
             self.anchors[event.anchor] = _Anchor(node, self.size - size, self.deepest - depth)
         self.deepest = max(deepest, self.deepest)
@@ -188,6 +175,16 @@ class _Builder:
         if event.tag == _TAG + "float" and isinstance(value, int):
             value = float(str(value))
         return value, event.value
+
+    def written(self, event: Any) -> Written | None:
+        start, end = event.start_mark, event.end_mark
+        if start.line == end.line:
+            return None
+        lines = self.text[start.index : end.index].split("\n")
+        first = start.line + self.first_line
+        if event.style in ("|", ">"):  # the text starts below that sign
+            return Written(event.style, first + 1, tuple(lines[1:]))
+        return Written(event.style or "", first, tuple(lines))
 
     def expand(self, event: Any, depth: int, place: Node) -> Node:
         anchor = self.anchors.get(event.anchor)
