@@ -24,6 +24,7 @@ from .searches import search_settings
 from .shell_text import note_shell_slips
 from .slips import space_warnings
 from .spaces import batch_points
+from .wandb import refuse_sweep
 
 
 def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
@@ -43,6 +44,7 @@ def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
         root = load(file, caller)
         if root.value is None:
             raise Problem(root, "the file is empty. Start with `command: python train.py`.")
+        refuse_sweep(root)
         config = _experiment(root, overrides)
     return attrs.evolve(config, source=file.absolute())
 

@@ -190,6 +190,8 @@ def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> 
     spellings = {fold(spelling): spelling for spelling in known}
     opening = f"unknown {what} {quoted(name)}"
     meant = fold(name[:100]).replace("regexp", "regex").replace("regex", "pattern")
+    if meant in ("parameters", "params", "hyperparameters") and "space" in spellings:
+        meant = "space"
     if near := difflib.get_close_matches(meant, spellings, n=1, cutoff=0.7):
         return f"{opening}; did you mean `{spellings[near[0]]}`?"
     return f"{opening}. " + (otherwise or f"Use {listed(spellings.values(), 'or')}.")

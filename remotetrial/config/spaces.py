@@ -24,9 +24,16 @@ from . import values
 from .files import load
 from .nodes import Node, Problem, fold, listed, quoted, unknown
 from .sections import match_keys
+from .space_hints import hint_for
+from .wandb import refuse_sweep
 
 _FORMS = ("choice", "uniform", "loguniform", "int")
 DIMENSION_KEYS = (*_FORMS, "step", "_type", "_value")
+_ADVICE = (
+    "A parameter is a list such as `[32, 64]`, or a range such as `{int: [1, 9]}`, "
+    "`{uniform: [0, 1]}` or `{loguniform: [1e-5, 1e-1]}`. Parameters inside another get dotted "
+    "names, such as `model.depth`. To give every trial the same mapping, write `[{...}]`."
+)
 _NNI_ARGUMENTS = {
     "choice": (),
     "randint": ("low", "high"),
@@ -63,7 +70,10 @@ _SCHEMA = {
 
 def inline(node: Node) -> Node:
     """The space itself, where `node` names its file."""
-    return load(values.local_path(node), node) if isinstance(node.value, str) else node
+    if isinstance(node.value, str):
+        node = load(values.local_path(node), node)
+    refuse_sweep(node)
+    return node
 
 
 @values.kind(_SCHEMA)
@@ -106,9 +116,19 @@ def _dimensions(nodes: Mapping[str, Node]) -> dict[str, Dimension]:
 
 
 def _dimension_keys(node: Node) -> dict[str, Node]:
-    advice = f"Use {listed(_FORMS, 'or')}. A mapping as a value goes in a list: `[{{...}}]`."
-    keys = match_keys(node, {key: key for key in DIMENSION_KEYS}, advice)
+    names = [*DIMENSION_KEYS]
+    if len(node.entries()) == 1 and not {*map(fold, node.entries())} & {"type", "value"}:
+        names = [*_FORMS, "step"]  # alone, a key is no misspelling of one of NNI's pair
+    keys = match_keys(node, {key: key for key in names}, _ADVICE)
     return {key: item if key == "step" else item.named(node.key) for key, item in keys.items()}
+
+
+def _is_ours(node: Node) -> bool:
+    """Whether a mapping has the keys of one of our forms, or NNI's with one of its types."""
+    keys = {fold(key): item for key, item in node.entries().items() if item.value is not None}
+    if keys.keys() == {"type", "value"}:
+        return fold(str(keys["type"].value)) in _NNI_ARGUMENTS
+    return len(forms := keys.keys() - {"step"}) == 1 and forms <= {*_FORMS}
 
 
 def _dimension(node: Node) -> Dimension:
@@ -118,6 +138,12 @@ def _dimension(node: Node) -> Dimension:
         raise Problem(node, f"{quoted(node.key)} has no value. Give a list, a range, or `null`.")
     if not isinstance(node.value, dict):
         return Constant(values.json_value(node))
+    if not _is_ours(node) and (hint := hint_for(node)):
+        raise Problem(
+            node,
+            f"{quoted(node.key)} cannot be written with {listed(node.value)}. "
+            f"Write `{hint.form}` as its value. {hint.remark}".rstrip(),
+        )
     before = len(node.source.report.problems)
     keys = _dimension_keys(node)
     if len(node.source.report.problems) > before:
