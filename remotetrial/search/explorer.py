@@ -41,7 +41,7 @@ class Explorer:
         seed = zlib.crc32(label.encode()) if sampler.seed is None else sampler.seed
         self._worker = Worker()
         self._source = _source(self._worker, settings, seed, compat)
-        self._pruner = _pruner(self._worker, settings, seed)
+        self._pruner = _pruner(self._worker, settings, seed, compat)
         self._mirror: Mirror | None = None
         if settings.storage is not None:
             name = f"{settings.name}-{label}" if settings.name else label
@@ -150,13 +150,13 @@ def _source(worker: Worker, settings: SearchSettings, seed: int, compat: bool) -
     return GuidedSearch(worker, layout, sampler, goal, seed, ends=exhaustive)
 
 
-def _pruner(worker: Worker, settings: SearchSettings, seed: int) -> Pruner | None:
+def _pruner(worker: Worker, settings: SearchSettings, seed: int, compat: bool) -> Pruner | None:
     if settings.pruner is None:
         return None
     if settings.goal is None:
         raise no_goal("pruner", settings.pruner.name)
     if settings.pruner.name == "medianstop":
-        return MedianStop(settings.pruner, settings.goal)
+        return MedianStop(settings.pruner, settings.goal, compat=compat)
     return OptunaPruner(worker, settings.pruner, settings.goal, seed)
 
 

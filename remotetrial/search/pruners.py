@@ -34,12 +34,17 @@ class _Progress:
 
 
 class MedianStop(Pruner):
-    """NNI's rule: the best report so far against the median of succeeded trials' running means."""
+    """NNI's rule: the best report so far against the median of succeeded trials' running means.
 
-    def __init__(self, pruner: Algorithm, goal: Goal | None) -> None:
+    Step 0 is often measured before any training. It is judged only in an NNI config (`compat`),
+    or where `start_step` is given.
+    """
+
+    def __init__(self, pruner: Algorithm, goal: Goal | None, *, compat: bool) -> None:
         options = OptionReader("pruner", pruner)
         options.allow("start_step")
         self._start = options.whole("start_step", 0, least=0)
+        self._spares_step_0 = not compat and pruner.options.get("start_step") is None
         self._goal = goal
         self._running: defaultdict[int, _Progress] = defaultdict(_Progress)
         self._sorted_means: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
@@ -59,6 +64,8 @@ class MedianStop(Pruner):
     async def is_weak(self, index: int) -> bool:
         progress = self._running[index]
         count = len(progress.losses)
+        if self._spares_step_0 and count == 1 and 0 in progress.losses:
+            return False
         means = self._sorted_means.get(count)
         return count >= self._start and means is not None and progress.best > means[len(means) // 2]
 

@@ -51,8 +51,12 @@ def by_optuna(pruner, goal):
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        ("median", pruners.MedianPruner),
-        ({"name": "percentile", "percentile": 25}, lambda: pruners.PercentilePruner(25)),
+        ("median", lambda: pruners.MedianPruner(n_warmup_steps=1)),
+        ({"name": "median", "n_warmup_steps": 0}, pruners.MedianPruner),
+        (
+            {"name": "percentile", "percentile": 25},
+            lambda: pruners.PercentilePruner(25, n_warmup_steps=1),
+        ),
         ("hyperband", pruners.HyperbandPruner),
         ("successivehalving", pruners.SuccessiveHalvingPruner),
         ({"name": "threshold", "upper": 0.8}, lambda: pruners.ThresholdPruner(upper=0.8)),
@@ -107,6 +111,42 @@ async def test_medianstop_is_nnis_rule(
     assert (len(trial.reports) if trial.state == "pruned" else None) == stops_after
 
 
+@pytest.mark.parametrize(
+    ("pruner", "compat", "stopped_at"),
+    [
+        ("median", False, 1),
+        ({"name": "median", "n_warmup_steps": 0}, False, 0),
+        ({"name": "median", "interval_steps": 3}, False, 3),
+        ({"name": "median", "interval_steps": 3, "n_warmup_steps": 2}, False, 2),
+        ({"name": "percentile", "percentile": 25}, False, 1),
+        ("medianstop", False, 1),
+        ({"name": "medianstop", "start_step": 0}, False, 0),
+        ("medianstop", True, 0),
+        ("successivehalving", False, 1),
+        ({"name": "hyperband", "max_resource": 2}, False, 1),
+        ("wilcoxon", False, 3),
+        ({"name": "patient", "patience": 0, "wrapped_pruner": "median"}, False, 1),
+        ({"name": "threshold", "upper": 5}, False, 0),
+    ],
+)
+async def test_step_0_is_judged_only_on_request(explore, pruner, compat, stopped_at):
+    if pruner == "wilcoxon":
+        need("scipy", find_spec("scipy"), "pip install scipy")
+    search = explore(LINE, "random", pruner=pruner, compat=compat)
+    for _ in range(5):
+        await play(search, [1.0] * 6)
+    weak = await play(search, [6.0, 7.0, 8.0, 9.0, 10.0, 11.0])
+    assert (weak.state, weak.reports[-1][0]) == ("pruned", stopped_at)
+
+
+@pytest.mark.parametrize("pruner", ["median", "medianstop"])
+async def test_the_best_setting_may_start_worst(explore, pruner):
+    search = explore(LINE, "random", pruner=pruner)
+    for _ in range(5):
+        await play(search, [4.1, 3.0, 2.5])
+    assert (await play(search, [4.3, 2.0, 1.5])).state == "succeeded"
+
+
 async def test_a_trial_that_was_running_keeps_its_reports_over_a_resume(explore):
     pruner = {"name": "median", "n_startup_trials": 1}
     first, resumed = (explore(LINE, "random", pruner=pruner) for _ in range(2))
@@ -120,9 +160,9 @@ async def test_old_trials_stop_counting(explore):
     search = explore(LINE, "random", pruner="median")
     for value in [0.0] * 600 + [9.0] * 300:
         point = search.draw_now()
-        await search.should_prune(point.index, 0, value)
+        await search.should_prune(point.index, 1, value)
         search.finish(point.index, "succeeded", value)
-    assert (await play(search, [5.0])).state == "succeeded"
+    assert (await play(search, [5.0, 5.0])).state == "succeeded"
 
 
 @pytest.mark.parametrize(

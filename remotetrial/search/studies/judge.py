@@ -24,6 +24,9 @@ class Judge:
     def __init__(self, pruner: Algorithm, goal: Goal | None, seed: int, remembered: int) -> None:
         self._algorithm, self._goal, self._remembered = pruner, goal, remembered
         self._name = str(seed)  # Hyperband picks a trial's bracket by the study's name
+        # Step 0 is often measured before any training. A default `n_warmup_steps` of 1 would
+        # spare it too, but would move the checks of `interval_steps: 10` to steps 1, 11 and 21.
+        self._spares_step_0 = pruner.name != "threshold" and "n_warmup_steps" not in pruner.options
         with blamed_on("pruner", pruner):
             if pruner.options:
                 self._rehearse()
@@ -68,8 +71,10 @@ class Judge:
 
     def is_weak(self, index: int) -> bool:
         trial = self._running(index)
+        if trial is None or (self._spares_step_0 and trial.last_step == 0):
+            return False
         with blamed_on("pruner", self._algorithm):
-            return trial is not None and bool(self._study.pruner.prune(self._study, trial))
+            return bool(self._study.pruner.prune(self._study, trial))
 
     def finish(self, index: int, state: State, value: float | None) -> None:
         if not self._running(index):
