@@ -169,9 +169,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self.packing.reference(value)
 
     def reducer_override(self, value: object) -> Any:
-        """cloudpickle drops the name of a function's file, which a traceback needs."""
+        if value is os.environ:  # after `from os import environ`, a copy of ours would travel
+            return getattr, (os, "environ")
         if type(value) is not types.CodeType:
             return super().reducer_override(value)
+        # cloudpickle drops the name of a function's file, which a traceback needs.
         make, fields = self.dispatch_table[types.CodeType](value)
         return make, tuple(
             value.co_filename if isinstance(each, str) and each == "<dynamic-code>" else each

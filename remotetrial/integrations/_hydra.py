@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import logging
 import shutil
@@ -21,9 +22,12 @@ from ..dispatcher.core import desk_of
 from ..dispatcher.keys import TrialKeys
 from ..dispatcher.pickling import Invocation
 from ..dispatcher.trial import Ticket
+from ..inside import hydra_script
 from ..pool import Pool
+from ._hydra_script import TopLevel
 
 _LOG = logging.getLogger("hydra_plugins.remotetrial_launcher")  # Hydra shows its plugins' logs
+_LOG_START = 1 << 20  # how much of a job's log is searched for a warning about its start
 
 
 class Sweep:
@@ -32,6 +36,7 @@ class Sweep:
     def __init__(
         self, keys: Mapping[str, Any], context: HydraContext, task: TaskFunction, config: DictConfig
     ) -> None:
+        hydra_script.stop_at_entry()  # a job that runs the script's top level must not launch again
         self._context = context
         self._task = task
         self._config = config
@@ -47,6 +52,9 @@ class Sweep:
         if not Path.cwd().is_relative_to(self._folder):  # outputs are never a later sweep's code
             (self._folder / ".remotetrialignore").write_text("*\n")
         self._snapshot = self._desk.planner.snapshot()
+        code = None if rest.get("cwd") else rest.get("code")
+        self._top_level = TopLevel(task, Path(code or ".").expanduser(), _LOG.warning)
+        self._warned: set[str] = set()
 
     def launch(self, batch: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
         setup_globals()
@@ -65,7 +73,9 @@ class Sweep:
         config = self._context.config_loader.load_sweep_config(self._config, overrides)
         with open_dict(config):
             config.hydra.job.id = config.hydra.job.num = number
-        arguments = Singleton.get_state(), self._context, self._task, config
+        # The top level comes first: it runs as it is unpickled, before the rest imports anything.
+        top_level = self._top_level, self._top_level.anchor
+        arguments = *top_level, Singleton.get_state(), self._context, self._task, config
         invocation = Invocation(_job(), arguments, {}, wants_error=True, parts=[self._task])
         parameters = {name: value for name, _, value in (each.partition("=") for each in own)}
         work = self._desk.planner.function(invocation, parameters, self._settings, self._snapshot)
@@ -76,6 +86,7 @@ class Sweep:
         result, run = ticket.record(), ticket.session.folder
         if result.state == "failed" and not result.attempts:  # no machine can run such a job
             raise outcomes.failure(run, result)
+        self._repeat_warning(run.stream(result.number, "stderr"), config.hydra.job.num)
         outputs = run.trial(result.number) / "artifacts"
         if outputs.is_dir():
             shutil.copytree(outputs, self._folder, dirs_exist_ok=True, copy_function=shutil.move)
@@ -99,6 +110,14 @@ class Sweep:
             job.return_value, job.status = error, JobStatus.FAILED
         return job
 
+    def _repeat_warning(self, log: Path, number: int) -> None:
+        """Shows here, once, that a job could not run the script's top level."""
+        with contextlib.suppress(OSError), log.open(errors="replace") as file:
+            for line in file.read(_LOG_START).splitlines():
+                if line.startswith(hydra_script.FAILED) and line not in self._warned:
+                    self._warned.add(line)
+                    _LOG.warning(f"Job #{number}: {line}")
+
 
 def _without_hydra(config: DictConfig) -> DictConfig:
     own = copy.deepcopy(config)
@@ -110,11 +129,19 @@ def _without_hydra(config: DictConfig) -> DictConfig:
 def _job() -> Callable[..., Any]:
     """A nested function is pickled whole, so the machines need Hydra and not this module."""
 
-    def run(state: Any, context: HydraContext, task: TaskFunction, config: DictConfig) -> Any:
+    def run(
+        local_values: dict[str, Any],
+        anchor: Callable[[], None],
+        state: Any,
+        context: HydraContext,
+        task: TaskFunction,
+        config: DictConfig,
+    ) -> Any:
         import os
 
         from hydra.core.utils import run_job
 
+        hydra_script.replace_globals([anchor, task], local_values)
         Singleton.set_state(state)
         setup_globals()
         config.hydra.sweep.dir = os.environ["REMOTETRIAL_OUTPUT_DIR"]
