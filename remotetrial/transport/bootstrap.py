@@ -14,12 +14,14 @@ from ..errors import MachineError, UnreachableError
 from .base import Channel, Transport
 from .buffered import printable
 from .process import LocalTransport
+from .startup_files import ended_early, never_returned
 
 # Longer than a silent link takes to show, so that it is not blamed on a start-up file.
 DEADLINE = 45.0
 
 _NO_PYTHON = 97
 _MOST_NOISE = 2000
+_BEGAN = "-began"  # printed after the token, to show that the start-up files let our line run
 _CHECK = f"import sys;sys.hexversion<0x3080000 and sys.exit({_NO_PYTHON})"
 # The token comes back reversed, which no echo can fake. Half a program is never run.
 _LOADER = (
@@ -44,11 +46,12 @@ _proven: weakref.WeakSet[Transport] = weakref.WeakSet()
 
 
 class _EndedError(Exception):
-    """The command ended before Python answered."""
+    """The command ended before Python answered. `began`: the login shell did get to run it."""
 
-    def __init__(self, status: int | None, words: str) -> None:
+    def __init__(self, status: int | None, words: str, began: bool) -> None:
         self.status = status
         self.words = words
+        self.began = began
 
 
 async def boot(
@@ -69,7 +72,9 @@ async def boot(
         # The search starts Python twice, so only the machines that need it pay for it.
         return await _start(transport, source, wrap, _SEARCH)
     except _EndedError as ended:
-        raise _explain(ended, python) from None
+        # A `wrap` can fail before our line begins too, and `local` reads no start-up file.
+        in_login = not (ended.began or wrap or isinstance(transport, LocalTransport))
+        raise _explain(ended, python, in_login) from None
 
 
 def _script_for(python: str) -> tuple[str, str]:
@@ -94,12 +99,13 @@ async def _start(
     transport: Transport, source: bytes, wrap: Sequence[str], script: str, *arguments: str
 ) -> Channel:
     token = "rt" + os.urandom(6).hex()
+    script = f"echo $0{_BEGAN};{script}"
     line = " ".join(map(_quote, ["exec", *wrap, "sh", "-c", script, token, *arguments]))
     channel = await transport.open(line)
     try:
         # A start-up file that reads a line eats this one, and a shell that it starts runs it.
         channel.write(line.encode(errors="surrogateescape") + b"\n")
-        await _skip_to(token[::-1].encode() + b"\n", channel, wrap, transport in _proven)
+        await _await_python(token, channel, wrap, transport in _proven)
         _proven.add(transport)
         channel.write(f"{token}{len(source)}\n".encode() + source)
     except BaseException:
@@ -108,30 +114,31 @@ async def _start(
     return channel
 
 
-async def _skip_to(marker: bytes, channel: Channel, wrap: Sequence[str], proven: bool) -> None:
-    noise = b""
+async def _await_python(token: str, channel: Channel, wrap: Sequence[str], proven: bool) -> None:
+    """Reads past whatever is printed before Python's answer."""
+    answer, beginning = f"{token[::-1]}\n".encode(), f"{token}{_BEGAN}\n".encode()
+    noise, began = b"", False
     try:
         async with asyncio.timeout(DEADLINE):
             while data := await channel.read():
                 noise = noise[-_MOST_NOISE:] + data
-                if marker in noise:
+                if answer in noise:
                     return
+                began |= beginning in noise
+                noise = noise.replace(beginning, b"")
     except TimeoutError:
         await channel.aclose()
         _, stderr = await channel.ending()
         late = f"Python did not start within {DEADLINE:g} s"
-        said = _quoted(_words(noise, stderr))
+        words = _words(noise, stderr)
+        said = _quoted(words)
         if wrap:
             raise UnreachableError(f"{late} under {wrap[0]}.{said}") from None
-        if proven:
+        if proven or began:
             raise UnreachableError(f"{late}. The machine may be overloaded.{said}") from None
-        raise MachineError(
-            f"logged in, but {late}. A start-up file (.bashrc, .zshenv, .cshrc, config.fish) "
-            "probably waits for input or starts another shell: make it do so only when the "
-            f"shell is interactive.{said}"
-        ) from None
+        raise MachineError(f"logged in, but {late}. {never_returned(words)}{said}") from None
     status, stderr = await channel.ending()
-    raise _EndedError(status, _words(noise, stderr))
+    raise _EndedError(status, _words(noise, stderr), began)
 
 
 def _words(noise: bytes, stderr: str) -> str:
@@ -142,7 +149,7 @@ def _quoted(words: str) -> str:
     return " It printed:\n" + textwrap.indent(words, "  ") if words else ""
 
 
-def _explain(ended: _EndedError, python: str | None) -> MachineError:
+def _explain(ended: _EndedError, python: str | None, in_login: bool) -> MachineError:
     status, said = ended.status, _quoted(ended.words)
     if _WINDOWS.search(ended.words):
         return MachineError(
@@ -150,6 +157,9 @@ def _explain(ended: _EndedError, python: str | None) -> MachineError:
         )
     if status is None or status < 0:
         return UnreachableError(f"the command was killed before Python started.{said}")
+    opening = f"the command ended with status {status} before Python started."
+    if in_login:
+        return MachineError(f"{opening} {ended_early(ended.words)}{said}")
     if python and status in (_NO_PYTHON, 126, 127):
         problem = "is older than 3.8" if status == _NO_PYTHON else "cannot be run there"
         return MachineError(
@@ -161,7 +171,4 @@ def _explain(ended: _EndedError, python: str | None) -> MachineError:
             "`python:`. A command over SSH reads no profile, so its PATH may be shorter than yours."
         )
     suspect = f"`python: {python}` and " if python else ""
-    return MachineError(
-        f"the command ended with status {status} before Python started. Check {suspect}that "
-        f"this account may run commands.{said}"
-    )
+    return MachineError(f"{opening} Check {suspect}that this account may run commands.{said}")

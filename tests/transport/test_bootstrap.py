@@ -101,6 +101,47 @@ async def test_a_startup_file_may_read_a_line_or_start_another_shell(client, log
     assert await client.reaches(machine)
 
 
+@pytest.mark.parametrize(("line", "cause"), [("exec tmux", "starts tmux"), ("exec true", "`exec`")])
+async def test_a_startup_file_that_ends_the_shell_is_named(client, login_shell, line, cause):
+    need("shells", shutil.which("tmux", path=SYSTEM_PATH), "install tmux")
+    machine, write_startup_file = login_shell
+    file = write_startup_file(f"{line}\n")
+    for each in (machine, attrs.evolve(machine, python="python3")):
+        message = await client.failure(each)
+        assert file.name in message and cause in message and "`python:" not in message
+    in_other_shells = {
+        ".cshrc": ("if ($?prompt)", f"if ($?prompt) {line}"),
+        "config.fish": ("if status is-interactive", f"if status is-interactive; {line}; end"),
+    }
+    advice, mended = in_other_shells.get(file.name, ("case $- in *i*) ", None))
+    assert advice in message
+    write_startup_file((mended or f"{advice}{line} ;; esac") + "\n")
+    assert await client.reaches(machine)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("exit", "probably runs `exit`"),
+        ("echo Must be connected to a terminal.; exit 1", "starts screen"),
+        ("echo '/u/.bashrc: line 9: exec: zsh: not found' >&2; exit 127", "file /u/.bashrc "),
+    ],
+)
+async def test_a_startup_file_is_blamed_before_the_named_python(
+    client, logs_in_with, script, words
+):
+    assert words in await client.failure(attrs.evolve(logs_in_with(script), python="python3"))
+
+
+async def test_no_startup_file_is_blamed_for_a_barred_account_or_a_broken_python(
+    client, logs_in_with
+):
+    barred = logs_in_with("echo This account is currently not available.; exit 1")
+    assert "start-up" not in await client.failure(barred)
+    message = await client.failure(attrs.evolve(logs_in_with(), python="/bin/false"))
+    assert message.endswith("Check `python: /bin/false` and that this account may run commands.")
+
+
 async def test_words_stay_words_in_every_login_shell(client, login_shell):
     machine, write_startup_file = login_shell
     write_startup_file("")
