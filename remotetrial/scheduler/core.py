@@ -120,7 +120,7 @@ class Scheduler:
         return self._explain(demand).text
 
     def blocked(self, demand: int) -> bool:
-        """Whether anything but this run's own trials and `concurrency` keeps slots from it."""
+        """Whether anything but this run's own trials and settings keeps slots from it."""
         return self._explain(demand).blocked
 
     def gpu_obstacle(self, machine: str, uuid: str) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import attrs
 
 from ..model.gpus import Gpu
-from .books import fewest_gpus
+from .books import Booking, fewest_gpus
 from .capacity import could_hold
 from .demands import Demand
 from .fit import Verdict
@@ -24,7 +24,7 @@ _MACHINES_SHOWN = 3
 @attrs.frozen
 class Explanation:
     text: str
-    blocked: bool  # by something other than this run's own trials and `concurrency`
+    blocked: bool  # by something other than this run's own trials and settings
 
 
 class _Causes:
@@ -32,9 +32,16 @@ class _Causes:
 
     def __init__(self, verdicts: Iterable[Verdict]) -> None:
         self.places: dict[Obstacle, dict[str, list[Gpu]]] = {}
+        self._trials: dict[Obstacle, set[Booking]] = {}  # ours, on all the GPUs of an obstacle
         for verdict in sorted(verdicts, key=lambda verdict: verdict.host.ordinal):
             for gpu, obstacle in verdict.obstacles():
                 self.add(verdict.host.name, obstacle, gpu)
+                if gpu and obstacle.rule:
+                    self._trials.setdefault(obstacle, set()).update(verdict.host.on_gpu[gpu.uuid])
+
+    @property
+    def are_routine(self) -> bool:
+        return all(obstacle.is_routine for obstacle in self.places)
 
     def add(self, machine: str, obstacle: Obstacle, gpu: Gpu | None = None) -> None:
         gpus = self.places.setdefault(obstacle, {}).setdefault(machine, [])
@@ -45,7 +52,7 @@ class _Causes:
         # What a person can do something about comes before this run's own trials.
         obstacles = sorted(self.places, key=lambda each: (not each.watch, -each.wait))
         shown, hidden = obstacles[:most], obstacles[most:]
-        sentences = [f"{_where(self.places[each])}: {each.text}" for each in shown]
+        sentences = [f"{_where(self.places[each])}: {self._text(each)}" for each in shown]
         if hidden:
             machines = {name for each in hidden for name in self.places[each]}
             sentences.append(
@@ -53,8 +60,19 @@ class _Causes:
             )
         fixes = dict.fromkeys([*(each.fix for each in obstacles if each.fix), *more_fixes])
         if fixes:
-            sentences.append(f"To change that, {' or '.join(fixes)}")
+            aim = "For more at once" if self.places and self.are_routine else "To change that"
+            sentences.append(f"{aim}, {' or '.join(fixes)}")
         return sentences
+
+    def _text(self, obstacle: Obstacle) -> str:
+        """An obstacle's own text is about one GPU or machine. This is about all its places."""
+        if obstacle.rule:
+            trials = count(len(self._trials[obstacle]), "trial")
+            whose = "" if self.are_routine else " of this run"
+            return f"running {trials}{whose}, and {obstacle.rule}"
+        if len(self.places[obstacle]) > 1 and obstacle.text.startswith("it runs "):
+            return "each" + obstacle.text.removeprefix("it")
+        return obstacle.text
 
 
 def _where(places: dict[str, list[Gpu]]) -> str:
@@ -98,8 +116,10 @@ def why(fleet: Fleet, demand: Demand, keep: Keep | None) -> Explanation:
         sentences.insert(0, f"It needs {request.nodes} machines at once, and has {ready}")
     elif fewest_gpus(request) > 1:
         sentences.insert(0, f"It needs {fewest_gpus(request)} GPUs on one machine")
-    blocked = any(obstacle.wait > Wait.OUR_TRIALS for obstacle in causes.places)
-    return Explanation(_paragraph(sentences or ["No machine can take it yet"]), blocked)
+    if causes.places and causes.are_routine and (ahead := fleet.running[None]):
+        sentences.insert(0, f"Queued behind this run's {count(ahead, 'running trial')}")
+    text = _paragraph(sentences or ["No machine can take it yet"])
+    return Explanation(text, blocked=not causes.are_routine)
 
 
 def misfit(verdict: Verdict) -> str | None:

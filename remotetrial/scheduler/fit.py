@@ -178,7 +178,7 @@ def _left_free(host: Host, free: list[Gpu], need: int, kept: Kept | None) -> dic
 def _leave(host: Host) -> Obstacle:
     text = f"`leave_free` keeps {count(host.settings.leave_free, 'idle GPU')} for other people"
     others = any(gpu.busy or gpu.holders for gpu in host.gpus or ())
-    return Obstacle(Wait.OUTSIDE, text, "lower `leave_free`", watch=others)
+    return Obstacle(Wait.OUTSIDE, text, "lower `leave_free`", watch=others, chosen=not others)
 
 
 def _choose(

@@ -28,6 +28,13 @@ class Obstacle:
     text: str
     fix: str | None = None
     watch: bool = False  # a new reading could remove it
+    rule: str | None = None  # where only this run's trials hold a GPU: why it takes no more
+    chosen: bool = False  # the user's own setting keeps the GPU idle, and nobody else is there
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether a healthy run meets it whenever it has more trials than room."""
+        return self.wait <= Wait.OUR_TRIALS or self.chosen
 
 
 @attrs.frozen(cache_hash=True)
@@ -180,7 +187,7 @@ def _at_cap(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
             return _taken(host, gpu, "it is in exclusive mode")
         if request.alone:
             return _taken(host, gpu, "the trial needs a GPU to itself")
-        return _taken(host, gpu, f"the cap is {own}", "raise `trials_per_gpu`")
+        return _taken(host, gpu, f"the cap is {own} per GPU", "raise `trials_per_gpu`")
     if lowest is not None and trials >= lowest:
         return _taken(host, gpu, f"a trial there has a cap of {lowest}")
     return None
@@ -215,4 +222,4 @@ def _taken(
     text = f"held by {', '.join(who) or 'a trial that just ended'}, and {rule}"
     if gpu.holders:
         return Obstacle(Wait.OTHER_RUNS, text, fix, watch=True)
-    return Obstacle(Wait.OUR_TRIALS, text, fix, watch)
+    return Obstacle(Wait.OUR_TRIALS, text, fix, watch, rule if ours else None)

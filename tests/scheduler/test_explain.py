@@ -22,8 +22,8 @@ def test_why_names_machine_gpu_holder_and_key(rig):
     rig.want(1, 2)
     assert rig.why(1) == (
         "a GPU 1: in use by bob's process 4242 (python). "
-        "a GPU 2: held by al's trial (process 77), and the cap is 1. "
-        "a GPU 0: held by 1 trial of this run, and the cap is 1. "
+        "a GPU 2: held by al's trial (process 77), and the cap is 1 per GPU. "
+        "a GPU 0: running 1 trial of this run, and the cap is 1 per GPU. "
         "To change that, set `use_active_gpu: true` or raise `trials_per_gpu`."
     )
     assert rig.blocked(1)
@@ -41,7 +41,28 @@ def test_equal_reasons_are_told_once(rig):
     for name in "abcde":
         rig.machine(name, 2)
     rig.want(1, 99)
-    assert rig.why(1).startswith("a GPUs 0-1, b GPUs 0-1, c GPUs 0-1 and 2 more machines: held")
+    assert "a GPUs 0-1, b GPUs 0-1, c GPUs 0-1 and 2 more machines: running 10 trials" in rig.why(1)
+    assert not rig.blocked(1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "asked", "running", "words"),
+    [
+        ({}, {}, 8, "a GPUs 0-3, b GPUs 0-3: running 8 trials, and the cap is 1 per GPU."),
+        ({}, {"gpus": 2}, 4, "running 4 trials, and the cap is 1 per GPU."),
+        ({}, {"gpus": 4, "nodes": 2}, 1, "running 1 trial, and"),
+        ({"trials_per_gpu": 3}, {}, 24, "running 24 trials, and the cap is 3 per GPU."),
+        ({"slots": 2}, {}, 4, "a, b: each runs 2 trials, and `slots` is 2."),
+        ({"leave_free": 1}, {}, 6, "a GPUs 0-2, b GPUs 0-2: running 6 trials"),
+    ],
+)
+def test_a_full_queue_reads_as_normal_with_true_counts(rig, settings, asked, running, words):
+    for name in "ab":
+        rig.machine(name, 4, **settings)
+    rig.want(1, 99, **asked)
+    assert rig.why(1).startswith(f"Queued behind this run's {running} running trial")
+    assert words in rig.why(1)
+    assert "For more at once, " in rig.why(1)
     assert not rig.blocked(1)
 
 
@@ -50,8 +71,8 @@ def test_equal_reasons_are_told_once(rig):
     [
         ([{}, {"busy": BOB}], {}, [Limited(0, 1)], "`concurrency` is 1", False, False),
         ([{}, {"busy": BOB}], {"slots": 1}, [], "`slots` is 1", False, False),
-        (2, {"gpu_indices": [0]}, [], "a GPU 0: held by 1 trial", False, False),
-        (2, {"leave_free": 1}, [], "a GPU 1: `leave_free` keeps 1 idle GPU", True, False),
+        (2, {"gpu_indices": [0]}, [], "a GPU 0: running 1 trial", False, False),
+        (2, {"leave_free": 1}, [], "a GPU 1: `leave_free` keeps 1 idle GPU", False, False),
         ([{}, {"busy": BOB}], {"leave_free": 1}, [], "a GPU 0: `leave_free`", True, True),
         ([{}, {"fault": "it needs a reset"}], {}, [], "a GPU 1: it needs a reset", True, False),
         (1, {}, [MachineDown("a", "no route")], "a: no route", True, False),
