@@ -11,6 +11,7 @@ import hashlib
 import os
 import pwd
 import re
+import shlex
 import shutil
 import socket
 from collections import defaultdict
@@ -214,6 +215,8 @@ def _ask_asyncssh(config: str | None, alias: str, user: str | None, port: int | 
     for key in _WITHOUT_SSH.split():
         if (value := parsed.get(key)) is not None:
             settings[key.lower()] = list(map(str, value if isinstance(value, list) else [value]))
+    if len(words := settings.get("proxycommand", [])) > 1:  # asyncssh 2.25 splits the command
+        settings["proxycommand"] = [shlex.join(words)]
     # asyncssh skips this setting, so any block that asks for it has to count for all hosts.
     path = Path(config or _home() / ".ssh/config")
     if path.is_file() and re.search(rb"(?im)^\s*StrictHostKeyChecking[\s=]+yes", path.read_bytes()):
