@@ -19,6 +19,7 @@ from .model.machine import Machine
 from .model.results import Event
 from .model.settings import Config, EnvironmentSettings
 from .record import RunFolder
+from .revaluing import revalue
 from .simulation import simulated
 from .transport import Prompt
 
@@ -136,10 +137,13 @@ async def _resume(
     revision = Revision(run, specs, main, config, overrides)
     config = revision.config
     machines = _machines(engine, config, stack)
-    for number, spec in revision.specs(retry_failed).items():
+    revised = revision.specs(retry_failed)
+    for number, spec in revised.items():
         specs[number] = await _with_code(engine, spec, machines)
     # First, because a refusal must leave the run as it was.
     await engine.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
+    if keys := {job: given for job in revised if (given := revision.reading_keys(job))}:
+        await revalue(engine, specs, keys, machines)
     revision.record()
     if retry_failed:
         await _reopen_failed(engine, specs)

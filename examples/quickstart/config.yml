@@ -9,7 +9,7 @@ space:
 search: {name: tpe, seed: 0}
 trials: 20
 concurrency: 4
-metric_pattern: 'epoch=(?P<step>\d+) .*accuracy=([-+.0-9eE]+)'
+metric_pattern: 'epoch={{step}} .*accuracy={{accuracy}}'
 goal: maximize
 # To use your own machines, name them as you do for ssh:
 # machines: [gpu1, me@gpu2]

@@ -9,7 +9,7 @@ space:
   hidden: [4, 8, 16]
   momentum: {uniform: [0, 0.9]}
 trials: 20
-metric_pattern: 'epoch=(?P<step>\d+) .*accuracy=([-+.0-9eE]+)'
+metric_pattern: 'epoch={{step}} .*accuracy={{accuracy}}'
 goal: maximize
 machines:
   - host: login                 # an ssh alias, or `local` when you are on the login node

@@ -10,7 +10,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from itertools import dropwhile, groupby
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -53,6 +53,9 @@ class Template:
     program: str | None
     """The first program that the command runs, where that can be told."""
 
+    ending: Literal["tee", "other"] | None
+    """How a command of several parts ends, if one part's failure could go unseen."""
+
     def __init__(self, command: str, literal: bool = False) -> None:
         if not command.strip():
             raise ConfigError("command: it is empty. Give what a trial runs: `python train.py`.")
@@ -64,6 +67,7 @@ class Template:
         self._pieces = _pieces(command, scanner)
         self._words = _plain_words(scanner)
         self.program = _program(scanner.commands)
+        self.ending = _ending(command, scanner.commands)
 
     def check(self, names: Iterable[str]) -> None:
         """Raises ConfigError unless parameters with these names can fill the command."""
@@ -201,6 +205,12 @@ def _program(commands: list[list[Word]]) -> str | None:
             return None if moved and name and "/" in name else name
         moved |= first is not None and first.source == "cd"
     return None
+
+
+def _ending(command: str, commands: list[list[Word]]) -> Literal["tee", "other"] | None:
+    if len(commands) < 2 or not re.search(r"[;|\n]", command.strip()):
+        return None
+    return "tee" if commands[-1][0].source.rpartition("/")[2] == "tee" else "other"
 
 
 def _fill(slot: Slot, parameters: Mapping[str, Any]) -> list[str]:

@@ -38,7 +38,9 @@ def dump_config(config: Config) -> dict[str, Any]:
         keys["storage"] = "${REMOTETRIAL_STORAGE}"
     if environment.cwd:
         del keys["ignore_files"]
-    for name in ("env", "artifacts", "preload"):
+    if len(trial.metric_pattern) == 1:
+        keys["metric_pattern"] = trial.metric_pattern[0]
+    for name in ("env", "artifacts", "preload", "metric_pattern"):
         keys[name] = keys[name] or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}
 

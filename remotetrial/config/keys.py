@@ -17,8 +17,16 @@ TRIAL = Section(
     Key("timeout", duration, "The time after which a trial has failed.", ("maxTrialDuration",)),
     Key("retries", integer(0), "Further attempts after a trial's own failure."),
     Key("env", values.variables, "Extra variables. `${VARIABLE}` is read here and never stored."),
-    Key("metric_pattern", values.pattern, "A regular expression. Each match is a report."),
-    Key("metric_file", values.output_path, "A JSON or CSV file of reports, in the output folder."),
+    Key(
+        "metric_pattern",
+        several(values.pattern),
+        "Text to find in the output, with `{{name}}` for each number. Each match is a report.",
+    ),
+    Key(
+        "metric_file",
+        values.output_path,
+        "JSON, CSV or TensorBoard files of reports, in the output folder. It may hold `*`.",
+    ),
     Key("summary", one_of("last", "best"), "Which report is the value when none is final."),
     Key("artifacts", several(values.output_path), "Patterns of output files to bring back."),
 )
@@ -43,7 +51,7 @@ SEARCH = Section(
     SPACE,
     Key("search", algorithms.sampler, "The sampler: a name, or `{name, seed, option...}`."),
     Key("goal", one_of("maximize", "minimize"), "Whether higher or lower values are better."),
-    Key("metric", values.word, "Which key of a dict report counts."),
+    Key("metric", values.word, "Which of the reported numbers counts."),
     Key("pruner", algorithms.pruner, "Stops poor trials early: a name, or `{name, option...}`."),
     Key("trials", integer(1), "Start no more after this many.", ("maxTrialNumber", "maxTrialNum")),
     Key(

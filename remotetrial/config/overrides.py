@@ -12,8 +12,10 @@ from .keys import CONFIG
 from .nodes import MAX_DEPTH, Node, Problem, Report, Source, fold, quoted, too_deep
 
 # Commands and patterns are full of signs that mean something else to YAML.
-_TAKEN_AS_TYPED = ("command", "metric_pattern", "name")
-_QUOTED_OR_NULL = re.compile(r""""(?:[^"\\]|\\.)*+"|(?:'[^']*+')++|null|""")
+_TAKEN_AS_TYPED = ("command", "metric_pattern", "metric_file", "name")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|(?:'[^']*+')++)"""
+_QUOTED_OR_NULL = re.compile(rf"{_QUOTED}|null|")
+_PATTERN_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
 
 
 @attrs.frozen
@@ -95,7 +97,9 @@ def parse_overrides(texts: Sequence[str], report: Report, option: str = "--set")
                 raise Problem(place, "write KEY=VALUE, such as `trials=20` or `search.seed=1`.")
             if len(rest) > MAX_DEPTH:
                 raise too_deep(place)
-            if CONFIG.find(key) in _TAKEN_AS_TYPED and not _QUOTED_OR_NULL.fullmatch(value):
+            name = CONFIG.find(key)
+            is_list = name == "metric_pattern" and _PATTERN_LIST.fullmatch(value)
+            if name in _TAKEN_AS_TYPED and not (is_list or _QUOTED_OR_NULL.fullmatch(value)):
                 node = place.holding(value)
             else:
                 node = parse_yaml(value, place.source, first_line=0)

@@ -48,6 +48,12 @@ def _not_passed(space: Space, command: str) -> Iterator[str]:
         )
 
 
+def unpassed(space: Space, command: Template) -> list[str]:
+    """The parameters that vary, and that no placeholder passes."""
+    varies = _varies(space)
+    return [name for name in command.unused(varies) if varies[name]]
+
+
 def _varies(space: Space) -> dict[str, bool]:
     """For each parameter, whether it has more than one value."""
     if isinstance(space, Points):

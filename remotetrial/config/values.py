@@ -259,21 +259,26 @@ def machine_folder(node: Node) -> str:
 
 @kind(STRING)
 def output_path(node: Node) -> str:
-    path = text(node).strip().removeprefix("{{output_dir}}/")
+    path = re.sub(r"\A\{\{output_dir\}\}(/|\Z)", "", text(node).strip()) or "."
     if path.startswith(("/", "~/")) or ".." in PurePosixPath(path).parts:
         raise node.must_be("a path inside the trial's output folder, such as `results.json`")
     return path
 
 
-@kind({"type": "string", "format": "regex"})
+@kind({"type": "string", "examples": ["accuracy={{accuracy}}"]})
 def pattern(node: Node) -> str:
-    expression = text(node)
+    from ..runner.metrics.patterns import Pattern
+
+    expression = text(node).rstrip("\n")  # a YAML block ends in one, and no line holds one
     try:
         with warnings.catch_warnings(action="ignore"):
-            re.compile(expression)
+            Pattern(expression)
     except (re.error, OverflowError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
         raise Problem(
-            node, f"{quoted(node.key)} is not a regular expression: {error}. Use Python's syntax."
+            node,
+            f"{quoted(node.key)} is not a regular expression: {cause}. Use Python's syntax, in "
+            "which a plain bracket is written with a backslash before it.",
         ) from None
     return expression
 

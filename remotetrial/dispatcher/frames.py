@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas
 
 _OUTCOME = ("value", "state")
-_LAST = ("machine", "gpus", "started", "ended", "exit_code", "attempts", "reason")
+_LAST = ("machine", "gpus", "started", "ended", "exit_code", "attempts", "reason", "warnings")
 
 
 def to_dataframe(results: Iterable[Result]) -> pandas.DataFrame:

@@ -33,7 +33,7 @@ class TrialKeys(TypedDict, total=False):
     timeout: float | str | None
     retries: int | None
     env: Mapping[str, str | float] | None
-    metric_pattern: str | None
+    metric_pattern: str | Sequence[str] | None
     metric_file: str | None
     summary: Literal["last", "best"] | None
     artifacts: Sequence[str] | None

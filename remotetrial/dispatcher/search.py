@@ -158,6 +158,7 @@ class BaseSearch:
             "trials": markup.counted(counts),
             "best value": best and f"{markup.spell(best.value)} (trial {best.number})",
             "best parameters": best and best.parameters,
+            "its warnings": best and " ".join(best.warnings),
             "first failure": failed and f"trial {failed.number}: {failed.reason}",
             "error": searching and searching.error,
             "waiting": "" if running else self.why(),

@@ -131,6 +131,7 @@ class BaseTrial:
             "machine": row.machine,
             "GPUs": ", ".join(map(str, row.gpus or ())),
             "why": self.why() or row.reason,
+            "warnings": " ".join(row.warning_texts),
         }
         if reports and row.state == "running":
             facts[f"step {reports[-1].step}"] = reports[-1].metrics or reports[-1].value

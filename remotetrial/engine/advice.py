@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ..errors import MachineError
+from ..hosts.left_out import bring_back
 from ..hosts.link import Link, Message
+from .clues import clues, likeliest_name
 from .host import Host
-from .jobs import Job
+from .jobs import Job, JobSpec
 from .run import Run
+from .tally import Tally
 from .trial import Attempt, Trial
 
 _MOSTLY_EMPTY = 0.4
@@ -45,6 +50,7 @@ class Advice:
     def __init__(self, run: Run, hosts: dict[str, Host]) -> None:
         self._run = run
         self._hosts = hosts
+        self.missing_metric: dict[int, str] = {}  # by job: how to find the metric that it lacks
         self._peaks: dict[int, tuple[int, int]] = {}  # the highest peak, and the smallest GPU
         self._lengths: dict[int, list[float]] = {}  # by job, of its first trials that succeeded
 
@@ -56,15 +62,15 @@ class Advice:
             )
 
     def on_begin(self, attempt: Attempt) -> None:
-        settings, place = attempt.trial.job.spec.trial, attempt.row.places[0]
-        if settings.gpus is None and place["uuids"]:
-            self._run.notice("`gpus` is not set, so each trial gets 1 GPU where there are any.")
-        elif settings.gpus is None:
-            text = (
-                "`gpus` is not set, so trials run without a GPU on every machine where none is "
-                f"found, such as {place['machine']}."
+        """Says so if trials run on the CPU here, while other machines have GPUs."""
+        place = attempt.row.places[0]
+        is_by_default = attempt.trial.job.spec.trial.gpus is None and not place["uuids"]
+        if is_by_default and any(host.gpus for host in self._hosts.values()):
+            self._run.notice(
+                f"{place['machine']} has no GPU, so its trials run without one. Set `gpus: 1` to "
+                "keep trials off such machines.",
+                "no GPU",
             )
-            self._run.notice(text, "no GPU")
 
     def on_end(self, attempt: Attempt) -> None:
         trial, part = attempt.trial, attempt.parts[0]
@@ -133,21 +139,19 @@ class Advice:
         if text := preload_advice(seconds, usual):
             self._run.notice(text, "preload")
 
-    def on_no_value(self, job: Job, names: list[str]) -> None:
-        search = job.spec.search
-        if not (search and search.goal):
+    def on_no_value(
+        self, job: int, spec: JobSpec, trial: int, reason: str, tally: Tally, files: Sequence[str]
+    ) -> None:
+        run = self._run
+        if job in self.missing_metric:
             return
-        if names:
-            wanted = f"no number named `{search.metric}`" if search.metric else "several numbers"
-            text = f"Trials report {wanted}. Set `metric` to one of: {', '.join(names[:20])}."
-        elif job.spec.function:
-            text = "A trial ended with no value. Return a number, or call `remotetrial.report`."
+        if tally.names:
+            name = shlex.quote(f"metric={likeliest_name(tally.names, spec.metric)}")
+            fix = f"For example, with no new training: remotetrial resume {run.id} --set {name}"
         else:
-            text = (
-                "A trial ended with no value, so the search learns nothing from it. Check "
-                "`metric_pattern` against its log, or call `remotetrial.report(value)`."
-            )
-        self._run.notice(text, ("no value", job.number))
+            fix = clues(run.folder, run.id, trial, spec, files)
+        self.missing_metric[job] = fix
+        run.notice(f"Trial {trial} ended with no value: {reason}.\n{fix}")
 
     def on_search_end(self, job: Job) -> None:
         peak, total = self._peaks.get(job.number, (0, 0))
@@ -176,15 +180,19 @@ class Advice:
     def _ignored(self, job: Job, log: str) -> str | None:
         if not job.spec.snapshot:
             return None
-        missing = r"No such file|not found|No module named|does not exist|cannot (?:open|access)"
+        missing = r"No such file|not found|does not exist|cannot (?:open|access)"
+        modules = re.findall(r"No module named '([\w.]+)'", log)
+        modules += (f"{b}.{a}" for a, b in re.findall(r"import name '(\w+)' from '([\w.]+)'", log))
         lines = "\n".join(re.findall(rf"(?im)^.*(?:{missing}).*$", log))
-        for path, ignore_file in job.spec.snapshot.kept_back.items() if lines else ():
-            module = path.removesuffix(".py").replace("/", ".")
-            if f"named '{module}'" in lines or re.search(
+        for path, ignore_file in job.spec.snapshot.kept_back.items() if lines or modules else ():
+            # A package may lie in a folder such as src, and be a compiled `name.abi3.so`.
+            dotted = "." + re.sub(r"(/__init__)?\.(py|[^/]*so)$", "", path).replace("/", ".")
+            if any(dotted.endswith(f".{module}") for module in modules) or re.search(
                 rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", lines
             ):
                 last = job.spec.environment.ignore_files[-1]
+                rule = bring_back(job.spec.environment.code or Path(), path)
                 hint = f"{path} was not copied, because {ignore_file} names it"
-                self._run.notice(f"{hint}. To copy it, add the line `!{path}` to {last}.")
+                self._run.notice(f"{hint}. To copy it, add the line `{rule}` to {last}.")
                 return hint
         return None

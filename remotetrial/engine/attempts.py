@@ -18,6 +18,7 @@ from ..runner.shipping import WINDOW
 from ..scheduler import Began, Place, Promoted, Released, SendAhead, Start
 from .host import Host
 from .launch import launch
+from .rereading import reread
 from .run import Run
 from .streams import Streams
 from .tally import Tally
@@ -122,9 +123,7 @@ class Attempts:
         }
 
     def _open(self, trial: Trial, row: AttemptRow) -> Attempt:
-        spec = trial.job.spec
-        tally = Tally(spec.search.goal if spec.search else None, spec.trial.summary)
-        attempt = trial.attempt = Attempt(trial, row, tally)
+        attempt = trial.attempt = Attempt(trial, row, Tally.of(trial.job.spec))
         for place in row.places:
             attempt.parts.append(part := Part(attempt, place["machine"]))
             self._parts[part.machine][attempt.key] = part
@@ -312,8 +311,29 @@ class Attempts:
         if part.complete:
             return
         runs_again = part.outcome.get("stopped") == "interrupted"
-        if part.attempt.trial.job.spec.trial.artifacts and host.link and not runs_again:
-            self._run.spawn(self._fetch_artifacts(host.link, part))
+        has_work = part.attempt.trial.job.spec.trial.artifacts or part.attempt.row.changed_keys
+        if has_work and host.link and not runs_again:
+            self._run.spawn(self._collect(host.link, part))
+        else:
+            self._completed(part)
+
+    async def _collect(self, link: Link, part: Part) -> None:
+        attempt, outcome = part.attempt, part.outcome or {}
+        spec = attempt.trial.job.spec
+        if attempt.row.changed_keys and part is attempt.parts[0] and self._run.commit():
+            attempt.reread = await reread(
+                self._run,
+                spec,
+                attempt.row,
+                outcome.get("warnings", ()),
+                keys=attempt.row.changed_keys,
+                link=link,
+                has_succeeded=outcome["code"] == 0 and "stopped" not in outcome,
+            )
+        if link.broken:
+            return  # after the next `sync` the machine reports the end again
+        if spec.trial.artifacts:
+            await self._fetch_artifacts(link, part)
         else:
             self._completed(part)
 

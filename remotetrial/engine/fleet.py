@@ -56,8 +56,8 @@ class Fleet:
         self.is_busy = listener.is_busy
         self._run = run
         self._listener = listener
-        self._connector = Connector(run.notice, prompt)
-        self._clusters = Clusters(run, self, self._connector)
+        self.connector = Connector(run.notice, prompt)
+        self._clusters = Clusters(run, self, self.connector)
         self._idle: dict[int, float] = {}  # since when, by job
         self._emptied: set[Host] = set()
         self._generation = (run.reader.meta("generation") or 0) + 1
@@ -99,13 +99,13 @@ class Fleet:
         return self._generation, next(self._connections)
 
     def add(self, name: str, machine: Machine) -> Host:
-        run, transport = self._run, self._connector.transport(machine)
+        run, transport = self._run, self.connector.transport(machine)
 
         async def connect() -> Link:
             nonlocal machine, transport
             await transport.aclose()  # a connection that fell silent may still look open
             if host.machine != machine:
-                machine, transport = host.machine, self._connector.transport(host.machine)
+                machine, transport = host.machine, self.connector.transport(host.machine)
             call = runner_call(run.id, name, machine, self.epoch())
             return await attach(transport, machine, call)
 
@@ -217,4 +217,4 @@ class Fleet:
                 await task
         finally:
             await self._run.cancel_tasks()
-            await self._connector.aclose()
+            await self.connector.aclose()

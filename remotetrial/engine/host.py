@@ -16,6 +16,7 @@ from ..hosts.upload import Uploader
 from ..model.gpus import Gpu
 from ..model.machine import Machine
 from ..model.results import Event
+from ..runner.wire import PROTOCOL
 from ..scheduler import GpusRead, MachineDown, MachineUp, Prepared, Unprepared
 from .jobs import Job
 from .run import Run
@@ -24,7 +25,6 @@ _LONGEST_PAUSE = 15.0
 _FIRST_TRIES = 3  # after these, a machine that never answered is not waited for
 _FIRST_PATIENCE = 10.0
 _STEADY = 2.0  # a link that lasted this long is tried again at once
-_CLOCK_TOLERANCE = 2.0
 _GOODBYE = 15.0
 # A machine that has just booted may refuse logins for a while. So few tries lock no account.
 _SECOND_CHANCES = (60.0, 1000.0)
@@ -85,6 +85,11 @@ class Host:
             self.link.tolerate(seconds)
 
     @property
+    def is_outdated(self) -> bool:
+        """Its runner is an earlier release's, in a Slurm job. It can only finish its trials."""
+        return bool(self.link and self.link.hello.get("protocol") != PROTOCOL)
+
+    @property
     def is_getting_ready(self) -> bool:
         awaits_reading = self._probing and self.reading is None
         return self.state == "connecting" or None in self.ready.values() or awaits_reading
@@ -125,8 +130,7 @@ class Host:
         run = self._run
         link.may_send = run.commit
         self.link, self.uploader = link, Uploader(link, run.objects)
-        skew = time.time() - link.hello["time"]
-        self.clock = skew if abs(skew) > _CLOCK_TOLERANCE else 0.0
+        self.clock = link.clock
         run.log.debug("connected", machine=self.name, runner=link.hello["pid"])
         self._notice_alias(link.hello)
         try:
@@ -161,7 +165,8 @@ class Host:
         self._run.log.debug("down", machine=self.name, reason=reason)
         if state != self.state:
             then = "Trying again." if state == "unreachable" else "It is left out."
-            self._announce(f"{self.name}: {reason} {then}")
+            gap = "\n" if "\n" in reason else " "  # its last line may be quoted output
+            self._announce(f"{self.name}: {reason}{gap}{then}")
         self.state, self.reason, self.hopeless = state, reason, hopeless
         self._run.tell(MachineDown(self.name, reason, hopeless))
 
@@ -192,7 +197,7 @@ class Host:
             self.send({"op": "probe"})
 
     def prepare(self, job: Job) -> None:
-        is_wanted = not (self.draining or self._run.paused)
+        is_wanted = not (self.draining or self._run.paused or self.is_outdated)
         if self.link and self.uploader and job.number not in self.ready and is_wanted:
             self.ready[job.number] = None
             if job.request.gpus != 0:
@@ -231,6 +236,8 @@ class Host:
                 "cannot be loaded there. Activate the same version in `setup`, or put the "
                 'function in a module under `code` and pass it as "module:function".'
             )
+        for text in found.get("warnings", ()):
+            self._run.warn(self.name, text)
         if job.spec.environment.preload:
             cold = found.get("cold")
             if not job.spec.environment.reuse and definition["environment"]["setup"]:

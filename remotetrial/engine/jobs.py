@@ -14,6 +14,7 @@ import attrs
 
 from ..command import Template
 from ..config import dump_config, restore_config
+from ..config.slips import unpassed
 from ..errors import ConfigError
 from ..hosts.link import Message
 from ..hosts.objects import library_manifest
@@ -61,6 +62,16 @@ class JobSpec:
             search=config.search,
             call={"command": config.command},
         )
+
+    @property
+    def metric(self) -> str | None:
+        return self.search.metric if self.search else None
+
+    @property
+    def needs_value(self) -> bool:
+        """Whether its user expects each trial to give one."""
+        has_goal = self.search and self.search.goal
+        return bool(has_goal or self.trial.metric_pattern or self.trial.metric_file)
 
     def identity(self) -> Hashable:
         """The same for submitted trials that can share a job."""
@@ -159,6 +170,7 @@ class Job:
         env, hidden = secrets.resolve(written)
         environment = self._environment(machine, written if spec.search else machine.env, secrets)
         own_python = environment["local"] and not (environment["setup"] or machine.path)
+        command = (spec.call or {}).get("command")
         is_python = spec.function or re.search(r"(^|/)python[0-9.]*$", spec.program or "")
         return {
             "job": self.number,
@@ -176,6 +188,13 @@ class Job:
                 "timeout": trial.timeout,
                 "metric_pattern": trial.metric_pattern,
                 "metric_file": trial.metric_file,
+                "metric": spec.metric,
+                "summary": trial.summary,
+                "needs_value": spec.needs_value,
+                "command": command,
+                "unpassed": unpassed(spec.search.space, template(command, spec.compat))
+                if spec.search and command
+                else [],
                 "function": spec.function,
                 "python": sys.executable if own_python else None,
                 "compat": spec.compat,
@@ -197,15 +216,19 @@ class Job:
         }
         name = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:12]
         resolved, hidden = secrets.resolve(env)
-        return {**environment, "id": name, "env": resolved, "secrets": hidden}
+        origin = str(settings.code) if environment["local"] else None
+        return {**environment, "id": name, "env": resolved, "secrets": hidden, "origin": origin}
 
     def order(self, call: Call, parameters: Mapping[str, Any]) -> Message:
         """What to run for one trial."""
         order: Message = {"job": self.number, "params": json.dumps(parameters)}
         _check_size(order["params"])
         if "command" in call:
-            rendered = template(call["command"], self.spec.compat).render(parameters)
+            command = template(call["command"], self.spec.compat)
+            rendered = command.render(parameters)
             _check_size(rendered.script)
-            return {**order, "script": rendered.script, "argv": rendered.argv}
+            what = {"script": rendered.script, "argv": rendered.argv, "ending": command.ending}
+            return {**order, **what}
         words = ["python3", "-m", "remotetrial.inside.call", call["function"]]
-        return {**order, "script": " ".join(words), "argv": [[word] for word in words]}
+        argv = [[word] for word in words]
+        return {**order, "script": " ".join(words), "argv": argv, "ending": None}

@@ -12,11 +12,12 @@ from ..config.overrides import key_of
 from ..errors import ConfigError
 from ..model.results import State
 from ..model.settings import Config
+from . import rereading
 from .jobs import JobSpec
 from .run import Run
 from .searching import reopen
 
-FIXED = {"space": "space", "search": "sampler", "goal": "goal", "metric": "metric"}
+FIXED = {"space": "space", "search": "sampler", "goal": "goal"}
 """The keys that cannot change once there is a trial, and their fields in `SearchSettings`."""
 CODE_KEYS = ("code", "ignore_files", "cwd")  # given any of these, the code is read again
 
@@ -97,6 +98,11 @@ class Revision:
         configs[self._main] = self.config
         keep = not self.changes(*CODE_KEYS)
         return {n: _changed(self._specs[n], config, keep) for n, config in configs.items()}
+
+    def reading_keys(self, job: int) -> list[str]:
+        """The given keys that say how a job's values are read."""
+        given = [key for key in rereading.KEYS if self.changes(key)]
+        return given if job == self._main else [key for key in given if key in TRIAL.keys]
 
     def record(self) -> None:
         """The changes that belong to the run as a whole."""

@@ -10,6 +10,7 @@ from ..hosts.objects import Objects
 from ..log import get_logger
 from ..model.results import Event
 from ..record import Journal, Reader, RunFolder
+from ..record.rows import gist
 from ..scheduler import Event as SchedulerEvent
 from ..scheduler import Scheduler
 from .secrets import Secrets
@@ -96,6 +97,10 @@ class Run:
             self._said.add(topic)
             self.log.debug("notice", text=text)
             self.emit(Event(kind="notice", message=text))
+
+    def warn(self, who: str, text: str) -> None:
+        """Tells of a reason to doubt results. Those that differ only in details are told once."""
+        self.notice(f"{who}: {text}", ("warning", gist(text)))
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
         task = self._loop.create_task(work)

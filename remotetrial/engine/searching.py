@@ -20,7 +20,7 @@ from .run import Run
 from .trial import Trial
 from .trials import Trials
 
-SAME_FAILURES = 10  # with no success, this many end the search
+SAME_FAILURES = 10  # with no success, or with no value, this many end the search
 _ENDLESS = 10**12
 _LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
 
@@ -37,7 +37,7 @@ class Searching:
         self.counts: collections.Counter[str] = collections.Counter()  # of ended trials
         self.best: TrialRow | None = None
         self.error: Error | None = None
-        self.gave_up: str | None = None  # the failure that every trial had
+        self.gave_up: str | None = None  # why it stopped early, and what to do
         self.done = asyncio.Event()
         self._run = run
         self._trials = trials
@@ -52,6 +52,8 @@ class Searching:
         self._pause: NoPoint | None = None
         self._spare: Point | None = None
         self._failures: collections.Counter[str] | None = collections.Counter()
+        self._without_metric = 0  # trials, since this process began
+        self._has_metric = False
         self._wanted = 0
         stored = run.reader.meta(_key(job.number)) or {}
         self._stopped: bool = stored.get("stopped", False)
@@ -244,7 +246,7 @@ class Searching:
     def ended(self, trial: Trial) -> None:
         del self._open[trial.row.number]
         self._count(trial.row)
-        self._watch_failures(trial.row)
+        self._watch_failures(trial)
         if self._telling:
             self._tell(trial, None)
         else:
@@ -280,19 +282,40 @@ class Searching:
 
     def _count(self, row: TrialRow) -> None:
         self.counts[row.state] += 1
+        self._has_metric |= row.value is not None
         if row.state == "succeeded" and row.value is not None and self.settings.goal:
             sign = 1 if self.settings.goal == "maximize" else -1
             best = self.best  # on a tie the earliest, as in `Reader.best`
             if not best or (sign * row.value, -row.number) > (sign * best.value, -best.number):
                 self.best = row
 
-    def _watch_failures(self, row: TrialRow) -> None:
+    def _watch_failures(self, trial: Trial) -> None:
+        """Gives up on a search that cannot work. A later trial may still show that it can."""
+        row, run, had_given_up = trial.row, self._run.id, self.gave_up
+        self._without_metric += trial.lacks_metric
+        self._has_metric |= row.state == "succeeded" and not trial.lacks_metric
+        self.gave_up = why = None
         if self.counts["succeeded"] or self.counts["pruned"]:
-            self._failures = self.gave_up = None
-        elif row.state == "failed" and self._failures is not None and not self.gave_up:
+            self._failures = None
+            if (
+                self.settings.goal
+                and not self._has_metric
+                and self._without_metric >= SAME_FAILURES
+            ):
+                fix = self._trials.advice.missing_metric[self.job.number]
+                why = f"none of {self.counts['succeeded']} trials gave a value.\n{fix}"
+        elif row.state == "failed" and self._failures is not None:
             self._failures[likeness(row.reason)] += 1
             if len(self._failures) == 1 and self._failures.total() >= SAME_FAILURES:
-                self.gave_up = row.reason if self._left() else None
+                why = (
+                    f"all {self.counts['failed']} trials failed the same way: {row.reason}\n"
+                    f"Fix it, then `remotetrial resume {run} --retry-failed`."
+                )
+            why = why or had_given_up
+        else:
+            why = had_given_up
+        if why and (had_given_up or self._left()):
+            self.gave_up = why
 
     # Ending
 
@@ -316,10 +339,7 @@ class Searching:
         if self._checking and (self.settings.sampler.options or self.settings.pruner):
             await self._checking  # a wrong option is an error, however quick the trials were
         if self.gave_up:
-            self._run.notice(
-                f"Stopped early, because all {self.counts['failed']} trials failed the same way: "
-                f"{self.gave_up}\nFix it, then `remotetrial resume {self._run.id} --retry-failed`."
-            )
+            self._run.notice(f"Stopped early, because {self.gave_up}")
         self._trials.advice.on_search_end(self.job)
         self._trials.fleet.let_go(self.job)
         await self.aclose()

@@ -13,6 +13,7 @@ from ..transport import Prompt
 class Secrets:
     def __init__(self) -> None:
         self._typed: dict[str, str] = {}
+        self.hidden: set[str] = set()  # each value that `resolve` has given so far
         self.needed = True  # not for stopping trials
 
     async def require(self, envs: Iterable[Mapping[str, str]], prompt: Prompt | None) -> None:
@@ -41,4 +42,5 @@ class Secrets:
                     )
                 resolved[name] = secret
                 hidden.append(secret)
+        self.hidden.update(hidden)
         return resolved, hidden

@@ -11,9 +11,8 @@ from typing import Any
 
 from ..model.results import Event
 from ..record.journal import writing
-from ..record.rows import ReportRow
 from .run import Run
-from .tally import finite, is_number, pick
+from .tally import Tally
 from .trial import Attempt
 
 _STREAM = re.compile(r"result|std(out|err)(\.rank[0-9]{1,6})?")
@@ -76,10 +75,12 @@ class Streams:
             self.write(attempt, "reports", reports[here:])
 
     def restore(self, attempt: Attempt) -> None:
-        search = attempt.trial.job.spec.search
-        for report in self._run.reader.reports(attempt.row.trial, attempt.row.number):
-            attempt.tally.restore(report, search.metric if search else None)
+        attempt.tally = self._stored_tally(attempt)
         attempt.reports_offset = attempt.tally.position
+
+    def _stored_tally(self, attempt: Attempt) -> Tally:
+        rows = self._run.reader.reports(attempt.row.trial, attempt.row.number)
+        return Tally.of(attempt.trial.job.spec, rows)
 
     def write(self, attempt: Attempt, stream: str, data: bytes) -> None:
         if stream == "reports":
@@ -108,32 +109,26 @@ class Streams:
             if trial.on_ask:
                 trial.on_ask(attempt, record)
         elif "problem" in record:
-            topic = "report", trial.job.number, re.sub(r"'.*'|\d+", "", record["problem"])
-            self._run.notice(f"Trial {trial.row.number}: {record['problem']}", topic)
+            self._run.warn(f"Trial {trial.row.number}", record["problem"])
+        elif "restart" in record:
+            self._run.journal.drop_reports(attempt.row.trial, attempt.row.number, record["restart"])
+            if self._run.commit():
+                attempt.tally = self._stored_tally(attempt)
         else:
             self._report(attempt, record)
 
     def _report(self, attempt: Attempt, record: dict[str, Any]) -> None:
-        run, trial, sent = self._run, attempt.trial, record["value"]
-        search = trial.job.spec.search
-        number = pick(sent, search.metric if search else None)
-        row = ReportRow(
-            trial=attempt.row.trial,
-            attempt=attempt.row.number,
-            position=attempt.reports_offset,
-            step=record.get("step", attempt.tally.steps),
-            value=finite(number),
-            metrics=None if is_number(sent) else finite(sent),
-            final=record.get("final", False),
+        run, trial = self._run, attempt.trial
+        row, counted = attempt.tally.add(
+            record, attempt.row.trial, attempt.row.number, attempt.reports_offset
         )
-        oddity = str(number) if number is not None and row.value is None else None
-        if oddity:
-            text = f"Trial {row.trial} reported {oddity}, which counts as no value."
+        if counted and row.value is None:
+            text = f"Trial {row.trial} reported {counted.number}, which counts as no value."
             run.notice(text, ("not finite", trial.job.number))
-        attempt.tally.add(row, oddity)
         run.journal.add_report(row)
         run.wake()
         if run.listeners and not row.final:
             run.emit(Event(kind="report", trial=row.trial, report=row.to_report()))
-        if trial.on_report and not row.final:
+        # With `changed_keys` its machine still reads in the old way, which must not prune it.
+        if trial.on_report and counted and not (row.final or attempt.row.changed_keys):
             trial.on_report(trial, row)

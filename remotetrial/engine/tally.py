@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import attrs
+
 from ..record.rows import ReportRow
+from ..runner.metrics.reports import is_number, may_count
+from .jobs import JobSpec
 
-
-def is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
-def pick(value: Any, metric: str | None) -> float | None:
-    """The number that counts in a report, if it has one."""
-    if isinstance(value, dict):
-        numbers = [each for each in value.values() if is_number(each)]
-        if metric is not None:
-            value = value.get(metric)
-        else:
-            value = value.get("default", numbers[0] if len(numbers) == 1 else None)
-    return value if is_number(value) else None
+FILE_SOURCES = ("file", "events")
+_DEFAULT = "default"  # also the name of a bare number
+_MOST_NAMES = 1000
 
 
 def finite(value: Any) -> Any:
@@ -33,42 +27,166 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+@attrs.frozen
+class Reading:
+    """One number as it was sent, and the metrics of its step."""
+
+    number: float
+    step: int
+    beside: Mapping[str, Any]
+
+
+@attrs.define
+class _Series:
+    last: Reading
+    best: Reading | None = None
+
+
 class Tally:
-    def __init__(self, goal: str | None, summary: str) -> None:
-        self.steps = 0  # reports that were not final
+    """A final report outranks `metric_file`, and that outranks the other reports.
+
+    With no `metric`, the number that counts is `default`, or the only one that is ever reported.
+    """
+
+    def __init__(self, goal: str | None, summary: str, metric: str | None = None) -> None:
         self.position = 0
-        self.last: ReportRow | None = None  # the latest with a value, or with NaN for one
-        self.oddity: str | None = None  # how that value was spelt, if it was not finite
         self._sign = -1 if goal == "minimize" else 1
         self._wants_best = summary == "best"
-        self._best: ReportRow | None = None
-        self._final: ReportRow | None = None
+        self._metric = metric
+        self._steps: Counter[str | None] = Counter()  # reports that were not final, by source
+        self._of_files: dict[str, _Series] = {}
+        self._of_others: dict[str, _Series] = {}
+        self._final: Reading | None = None
+        self._guess: str | None = None  # the name in the trial's latest call with only one number
+        self._is_guessed = False
         self._metrics: dict[str, Any] = {}
+        self._at_step: tuple[int, dict[str, Any]] = (0, {})
+        self.names: dict[str, None] = {}  # of all the numbers so far
 
-    def add(self, row: ReportRow, oddity: str | None = None) -> None:
+    @classmethod
+    def of(cls, spec: JobSpec, rows: Iterable[ReportRow] = ()) -> Tally:
+        """`rows` are from the journal, where None stands for a number that was not finite."""
+        search = spec.search
+        tally = cls(search.goal if search else None, spec.trial.summary, spec.metric)
+        for row in rows:
+            sent = {k: math.nan if v is None else v for k, v in (row.metrics or {}).items()}
+            tally._add(row, sent or (math.nan if row.value is None else row.value))
+        return tally
+
+    def add(
+        self, record: Mapping[str, Any], trial: int, attempt: int, position: int
+    ) -> tuple[ReportRow, Reading | None]:
+        """Takes a report as a machine sent it. Gives its row, and its number that counts."""
+        sent, source = record["value"], record.get("source")
+        row = ReportRow(
+            trial=trial,
+            attempt=attempt,
+            position=position,
+            step=record.get("step", self._steps[source]),
+            value=finite(sent) if is_number(sent) else None,
+            metrics=None if is_number(sent) else finite(sent),
+            final=record.get("final", False),
+            source=source,
+        )
+        return row, self._add(row, sent)
+
+    def _add(self, row: ReportRow, sent: Any) -> Reading | None:
+        """Sets the row's `value` to the number that counts in it."""
         self.position = row.position
-        self.steps += not row.final
+        self._steps[row.source] += not row.final
         self._metrics.update(row.metrics or {})
-        if row.value is None and oddity is None and row.metrics is not None:
-            return  # it is about other metrics
-        self.last, self.oddity = row, oddity
-        if row.final:
-            self._final = row
-        best = self._best
-        if row.value is not None and (not best or (row.value - best.value) * self._sign > 0):
-            self._best = row
-
-    def restore(self, row: ReportRow, metric: str | None) -> None:
-        """Adds a report from the journal, where None stands for a number that was not finite."""
-        sent = {
-            key: math.nan if item is None else item for key, item in (row.metrics or {}).items()
+        named = sent if isinstance(sent, dict) else {}
+        if self._at_step[0] != row.step or not self._at_step[1].keys().isdisjoint(named):
+            self._at_step = row.step, {}
+        self._at_step[1].update(row.metrics or {})
+        numbers = {name: each for name, each in named.items() if is_number(each)}
+        if len(self.names) < _MOST_NAMES:
+            self.names.update(dict.fromkeys(numbers))
+        readings = {
+            name: Reading(number, row.step, self._at_step[1])
+            for name, number in (numbers if named else {_DEFAULT: sent}).items()
+            if may_count(name if named else None, self._metric)
         }
-        is_odd = row.value is None and pick(sent, metric) is not None
-        self.add(row, "no finite number" if is_odd else None)
+        guess = _lone_name(named, readings) if row.source in (None, "call", "rank") else None
+        counted = self._add_final(readings, guess) if row.final else None
+        if counted is None:
+            counted = self._add_to_series(readings, guess, row.source in FILE_SOURCES)
+        if named:
+            row.value = counted and finite(counted.number)
+        return counted
+
+    def _add_final(self, readings: dict[str, Reading], guess: str | None) -> Reading | None:
+        if name := self._sure_name(readings) or (guess if self._metric is None else None):
+            self._final, self._is_guessed = readings[name], name != self._sure_name(readings)
+            self._guess = name
+            return self._final
+        return None
+
+    def _add_to_series(
+        self, readings: dict[str, Reading], guess: str | None, is_of_file: bool
+    ) -> Reading | None:
+        series = self._of_files if is_of_file else self._of_others
+        for name, reading in readings.items():
+            if name in series or len(series) < _MOST_NAMES:
+                each = series.setdefault(name, _Series(reading))
+                each.last = reading
+                is_better = not each.best or (reading.number - each.best.number) * self._sign > 0
+                if is_better and math.isfinite(reading.number):
+                    each.best = reading
+        if guess in series and not self._final:
+            self._guess = guess
+        latest = self.latest
+        return latest if any(latest is each for each in readings.values()) else None
+
+    def _sure_name(self, names: Mapping[str, object]) -> str | None:
+        if self._metric is None:
+            return _DEFAULT if _DEFAULT in names else next(iter(names)) if len(names) == 1 else None
+        if self._metric in names:
+            return self._metric
+        alike = [name for name in names if may_count(name, self._metric)]
+        return alike[0] if len(alike) == 1 else _DEFAULT if _DEFAULT in names else None
+
+    def _series(self) -> _Series | None:
+        files, others = self._of_files, self._of_others
+        name = self._sure_name(files)
+        if name and (self._metric in (None, name) or self._metric not in others):
+            return files[name]
+        name = self._guess if self._metric is None and self._guess else self._sure_name(others)
+        return others.get(name or "")
+
+    @property
+    def latest(self) -> Reading | None:
+        series = self._series()
+        return series.last if series else self._final
+
+    def chosen(self) -> Reading | None:
+        """The report that gives the trial its value. Its number may not be finite."""
+        if self._final or (series := self._series()) is None:
+            return self._final
+        return series.best or series.last if self._wants_best else series.last
 
     def outcome(self) -> tuple[float | None, Mapping[str, Any] | None]:
-        """The trial's value, and each metric as that report or else the latest one gave it."""
-        chosen = self._final or (self._best if self._wants_best else self.last)
-        if chosen is None:
+        """The trial's value, and each metric as that step or else the latest one gave it."""
+        if (chosen := self.chosen()) is None:
             return None, self._metrics or None
-        return chosen.value, {**self._metrics, **(chosen.metrics or {})} or None
+        return finite(chosen.number), {**self._metrics, **chosen.beside} or None
+
+    def doubt(self) -> str | None:
+        """A script that reports several names itself gets the one that it last reported alone."""
+        is_guessed = self._is_guessed
+        if not self._final and self._metric is None and self._guess not in (None, _DEFAULT):
+            others = self._of_others
+            is_guessed = len(others) > 1 and self._series() is others.get(self._guess or "")
+        if not is_guessed:
+            return None
+        return (
+            f"it reports several numbers ({', '.join(list(self.names)[:8])}), and "
+            f"`{self._guess}` was taken for its value. Set `metric` to the one that counts."
+        )
+
+
+def _lone_name(named: Mapping[str, Any], readings: Mapping[str, Reading]) -> str | None:
+    """`default`, or a report's only name apart from those of nested numbers."""
+    nests = tuple(f"{name}." for name, item in named.items() if isinstance(item, dict))
+    names = [name for name in readings if not name.startswith(nests)]
+    return _DEFAULT if _DEFAULT in names else names[0] if len(names) == 1 else None

@@ -11,6 +11,7 @@ from ..hosts.link import Message
 from ..record.rows import AttemptRow, ReportRow, TrialRow
 from ..scheduler import Place, Request
 from .jobs import Call, Job
+from .rereading import Reread
 from .tally import Tally
 
 
@@ -20,6 +21,7 @@ class Trial:
     job: Job
     attempt: Attempt | None = None
     queued: bool = False  # the scheduler is looking for a slot for it
+    lacks_metric: bool = False  # it succeeded, and gave no number that counts, not even NaN
     on_end: list[Callable[[], object]] = attrs.field(factory=list)  # once the journal has it
     on_report: Callable[[Trial, ReportRow], None] | None = None
     on_ask: Callable[[Attempt, Message], None] | None = None  # leads to `Attempts.answer`
@@ -63,6 +65,7 @@ class Attempt:
     reports_offset: int = 0
     answer: bytes | None = None
     note: str | None = None
+    reread: Reread | None = None  # once it has ended, if its row has `changed_keys`
 
     @property
     def key(self) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..command.doubts import command_doubts
 from ..errors import ConfigError
 from ..hosts.link import Message
 from ..model.results import Event, State
@@ -22,6 +23,7 @@ from .health import Health
 from .host import Host
 from .jobs import Job
 from .pacing import Pacing
+from .results import RUN, fill_in, why_no_value
 from .run import Run
 from .trial import Attempt, Trial
 from .verdict import Verdict, judge
@@ -29,6 +31,10 @@ from .verdict import Verdict, judge
 MOST_LOSSES = 20  # a trial may itself be what brings its machines down
 _TROUBLE_PAUSE = 5.0
 _WORTH_AN_FSYNC = 1.0  # seconds of work
+_STRAYED = (
+    "it was seen on GPU {} of {}, which was not given to it. The script probably sets "
+    "CUDA_VISIBLE_DEVICES itself: take that line out."
+)
 
 
 class Trials:
@@ -160,7 +166,7 @@ class Trials:
         row, place = attempt.trial.row, attempt.row.places[0]
         row.state, row.attempts, row.started = "running", attempt.row.number, attempt.row.started
         row.machine, row.gpus, row.gpu_model = place["machine"], place["gpus"], place["model"]
-        row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = None
+        row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = row.warnings = None
         row.reason = row.reason if row.stop else None
         self._run.journal.save_trial(row)
         self._run.wake()
@@ -199,7 +205,9 @@ class Trials:
         self.advice.on_end(attempt)
         if "started" in outcome and (host := self.fleet.hosts.get(attempt.parts[0].machine)):
             attempt.row.started = outcome["started"]
-            self.pacing.note(host, attempt.trial.job, outcome["ended"] - outcome["started"])
+            search = attempt.trial.job.spec.search
+            if attempt.tally.chosen() or not (search and search.goal):  # else it may soon give up
+                self.pacing.note(host, attempt.trial.job, outcome["ended"] - outcome["started"])
         if verdict.kind == "succeeded":
             self.health.succeeded(attempt)
         elif verdict.kind == "failed" and not (verdict.out_of_memory or self.paused):
@@ -242,25 +250,42 @@ class Trials:
             self._again(trial, attempt, reason)
             self.queue(trial, urgent=True)
             return
-        row.value, row.metrics = attempt.tally.outcome()
+        self._read_value(attempt)
         row.started, row.ended = attempt.row.started, attempt.row.ended
         row.exit_code, row.rank = verdict.code, verdict.rank
         peaks = [(part.outcome or {}).get("peak_mib") or 0 for part in attempt.parts]
         row.peak_mib = max(peaks) or None
         if kind == "succeeded":
-            reason = attempt.note or self._without_value(attempt)
+            reason = self._without_value(attempt) or attempt.note
         elif row.stop:
             reason = row.reason or reason
         self.finish(trial, "failed" if kind in ("lost", "interrupted") else kind, reason)
 
+    def _read_value(self, attempt: Attempt) -> None:
+        row, call = attempt.trial.row, attempt.trial.call
+        warnings = [(RUN, text) for text in command_doubts(call.get("command", ""))]
+        for part in attempt.parts:
+            outcome = part.outcome or {}
+            if attempt.reread and part is attempt.parts[0]:
+                attempt.reread.store(self._run, attempt.row)
+                attempt.tally = attempt.reread.tally
+                outcome.update(warnings=attempt.reread.warnings, files=attempt.reread.files)
+            warnings += outcome.get("warnings", ())
+            if gpus := outcome.get("strayed_to"):
+                warnings.append((RUN, _STRAYED.format(", ".join(map(str, gpus)), part.machine)))
+        fill_in(row, attempt.tally, warnings)
+        for text in row.warning_texts:
+            self._run.warn(f"Trial {row.number}", text)
+
     def _without_value(self, attempt: Attempt) -> str | None:
-        row = attempt.trial.row
-        if row.value is not None:
-            return None
-        if attempt.tally.last:
-            return f"it reported {attempt.tally.oddity or 'no finite number'}"
-        self.advice.on_no_value(attempt.trial.job, list(row.metrics or ()))
-        return None
+        trial, tally = attempt.trial, attempt.tally
+        reason = why_no_value(trial.job.spec, tally)
+        if reason and not tally.chosen():
+            trial.lacks_metric = True
+            files = (attempt.parts[0].outcome or {}).get("files", ())
+            job = trial.job
+            self.advice.on_no_value(job.number, job.spec, trial.row.number, reason, tally, files)
+        return reason
 
     def _explain(self, attempt: Attempt, verdict: Verdict) -> str:
         """The cause, with the last thing that the trial said about it."""

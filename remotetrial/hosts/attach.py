@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from ..model.machine import Machine
+from ..model.machine import LOCAL, Machine
 from ..transport import Transport, boot
 from . import bundle
 from .link import Link, Message
@@ -22,6 +22,7 @@ def runner_call(run: str, name: str, machine: Machine, epoch: Sequence[int]) -> 
         "run": run,
         "place": place,
         "work_dir": machine.work_dir,
+        "is_remote": machine.host != LOCAL,
         "epoch": list(epoch),
         "linger": _LINGER,
     }

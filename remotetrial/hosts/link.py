@@ -18,6 +18,7 @@ Handler: TypeAlias = Callable[[Message, bytes], None]
 SILENCE = 24.0  # a link that stays quiet for this long is dead
 _BEATS = 6  # counted rather than timed, so that a pause of this process is not taken for silence
 _HELLO_PATIENCE = 45.0
+_CLOCK_TOLERANCE = 2.0
 
 
 class Link:
@@ -25,6 +26,7 @@ class Link:
 
     def __init__(self, channel: Channel) -> None:
         self.hello: Message = {}
+        self.clock = 0.0  # add it to the machine's times to get ours
         self.round_trip = 0.0
         self.may_send: Callable[[], bool] = lambda: True
         self.broken: str | None = None
@@ -52,6 +54,8 @@ class Link:
         self.hello = self._early.pop(0)[0]
         if "error" in self.hello:
             raise MachineError(self.hello["error"])
+        skew = time.time() - self.hello["time"]
+        self.clock = skew if abs(skew) > _CLOCK_TOLERANCE else 0.0
 
     async def serve(self, handle: Handler, silence: float = SILENCE) -> str:
         """Hands over each message until the link ends, and returns why it did."""

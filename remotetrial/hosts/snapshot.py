@@ -14,6 +14,7 @@ import attrs
 from ..errors import ConfigError
 from ..model.run_files import JOURNAL, OWN_NAMES
 from .ignore import Ignore
+from .left_out import data_notice
 from .objects import Entry, Objects, manifest_of
 
 LARGE = 100 << 20  # from here on the largest files are named
@@ -71,6 +72,8 @@ class Scanner:
                 raise ConfigError(
                     f"`code`: cannot read {error.filename}: {error.strerror}. {self._how_to_skip()}"
                 ) from None
+            if notice := data_notice(self._root, kept_back, self._ignore_files):
+                self._notify(notice)
             snapshot = Snapshot(self._objects.add(manifest_of(entries)), kept_back)
             self._watch(snapshot, found, ignore, began)
             return snapshot

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 PROTOCOL = 5
 PYTHON = "{} {}.{}".format(sys.implementation.name, *sys.version_info[:2])
 _MOST_METRICS = 1000  # a longer dict is data
+_MOST_NESTED, _DEEPEST = 30, 2  # and so is one inside it that is longer, or lies deeper
 
 
 def main(digest: str) -> int:
@@ -116,11 +117,24 @@ def _is_number(value: Any) -> bool:
 
 def _report(value: Any) -> None:
     if isinstance(value, dict) and len(value) <= _MOST_METRICS:
-        numbers = {k: v for k, v in value.items() if isinstance(k, str) and _is_number(v)}
+        numbers = _numbers(value, _DEEPEST)
         if numbers:
             report(numbers, final=True)
     elif _is_number(value) and not (isinstance(value, int) and value.bit_length() > 1000):
         report(value, final=True)
+
+
+def _numbers(mapping: dict[Any, Any], depth: int) -> dict[str, Any]:
+    """The numbers in a dict, and in the short dicts inside it."""
+    found = {}
+    for name, item in mapping.items():
+        if isinstance(item, dict) and depth and len(item) <= _MOST_NESTED:
+            item = _numbers(item, depth - 1) or None
+        elif not _is_number(item):
+            item = None
+        if isinstance(name, str) and item is not None:
+            found[name] = item
+    return found
 
 
 def _pickled(value: object) -> tuple[str | None, bytes]:

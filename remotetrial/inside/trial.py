@@ -7,17 +7,25 @@ module earlier. Imports wait for the call too, so that importing costs nothing.
 from __future__ import annotations
 
 import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK")
+_RANKS: dict[int, int] = {}  # by process id, for reports after `destroy_process_group`
+
 
 def params() -> dict[str, Any]:
     """This trial's parameters. Outside a trial, an empty dict."""
+    import contextlib
     import json
 
+    if os.environ.pop("REMOTETRIAL_NOTE_PARAMS", None):  # the command passes only some, or none
+        with contextlib.suppress(OSError):
+            _append(os.environ["REMOTETRIAL_METRICS"], b'{"remotetrial_params": true}\n')
     text = os.environ.get("REMOTETRIAL_PARAMS")
     path = os.environ.get("REMOTETRIAL_PARAMS_FILE")
     if path and not text:
@@ -57,7 +65,19 @@ def report(
         line["step"] = _plain(step)
     if final:
         line["final"] = True
+    rank = _rank()
+    if rank is not None:
+        line["remotetrial_rank"] = rank
     _append(path, json.dumps(line).encode() + b"\n")
+
+
+def _rank() -> int | None:
+    """This process's rank, where the script has started several. The lowest one's reports count."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and getattr(distributed, "is_initialized", bool)():
+        _RANKS[os.getpid()] = distributed.get_rank()
+    texts = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return _RANKS.get(os.getpid(), next((int(text) for text in texts if text.isdecimal()), None))
 
 
 def _plain(value: Any) -> Any:

@@ -43,6 +43,7 @@ class Result:
     exit_code: int | None = None
     attempts: int = 0
     reason: str | None = None
+    warnings: list[str] = attrs.field(factory=list)  # each a reason to doubt this result
 
 
 @attrs.frozen(kw_only=True)

@@ -29,7 +29,7 @@ class TrialSettings:
     timeout: float | None = None
     retries: int = 0
     env: Mapping[str, str] = attrs.field(factory=dict)  # `${VARIABLE}` is kept as written
-    metric_pattern: str | None = None
+    metric_pattern: tuple[str, ...] = ()
     metric_file: str | None = None
     summary: Literal["last", "best"] = "last"
     artifacts: tuple[str, ...] = ()

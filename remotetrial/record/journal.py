@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import RunError
 from .folder import RunFolder
 from .rows import AttemptRow, ReportRow, TrialRow
-from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, check_format, encode
+from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, encode, migrate, read_format
 
 _SET_META = "REPLACE INTO meta VALUES (?, ?)"
 
@@ -29,7 +29,7 @@ class Journal:
         with writing(folder):
             self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
             try:
-                check_format(self._db, folder.journal)
+                migrate(self._db, read_format(self._db, folder.journal))
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
             except BaseException:
@@ -69,6 +69,18 @@ class Journal:
 
     def add_report(self, row: ReportRow) -> None:
         self._reports.append(row)
+
+    def drop_reports(self, trial: int, attempt: int, source: str | None = None) -> None:
+        """An attempt's reports so far: all, or those of one source."""
+        self._reports = [
+            row
+            for row in self._reports
+            if (row.trial, row.attempt) != (trial, attempt) or source not in (None, row.source)
+        ]
+        sql = (
+            "DELETE FROM reports WHERE trial = ?1 AND attempt = ?2 AND (?3 IS NULL OR source = ?3)"
+        )
+        self._statements.append((sql, (trial, attempt, source)))
 
     def commit(self) -> None:
         if not (self._statements or self._trials or self._attempts or self._reports):

@@ -12,7 +12,7 @@ from ..errors import ConfigError, RunError
 from ..model.results import Report, Result, State
 from .folder import RunFolder
 from .rows import AttemptRow, ReportRow, TrialRow
-from .schema import ATTEMPTS, REPORTS, TRIALS, check_format
+from .schema import ATTEMPTS, REPORTS, TRIALS, read_format
 
 _PAGE = 1000
 
@@ -39,10 +39,14 @@ class Reader:
         db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
         try:
             db.execute(pragma)
-            check_format(db, self.folder.journal)
+            stored_format = read_format(db, self.folder.journal)
         except BaseException:
             db.close()
             raise
+        self._has_warnings = stored_format > 1
+        self._trials, self._attempts, self._reports = (
+            table.select(stored_format) for table in (TRIALS, ATTEMPTS, REPORTS)
+        )
         return db
 
     def __enter__(self) -> Self:
@@ -108,7 +112,7 @@ class Reader:
 
     def trials(self, job: int | None = None, state: State | None = None) -> Iterator[TrialRow]:
         sql = (
-            f"{TRIALS.select} WHERE number > ?1 AND (?2 IS NULL OR job = ?2) "
+            f"{self._trials} WHERE number > ?1 AND (?2 IS NULL OR job = ?2) "
             f"AND (?3 IS NULL OR state = ?3) ORDER BY number LIMIT {_PAGE}"
         )
         last = -1
@@ -117,7 +121,7 @@ class Reader:
             last = page[-1][0]
 
     def trial(self, number: int) -> TrialRow:
-        sql = f"{TRIALS.select} WHERE number = ?"
+        sql = f"{self._trials} WHERE number = ?"
         rows = self._query(sql, [number]) if 0 <= number < 2**63 else []
         if not rows:
             count = self.next_number()
@@ -125,12 +129,18 @@ class Reader:
             raise ConfigError(f"Run {self.meta('id')} has no trial {number}. {known}")
         return TRIALS.load(rows[0])
 
-    def attempts(self, *, open_only: bool = False) -> list[AttemptRow]:
-        where = "WHERE outcome IS NULL" if open_only else ""
-        return [ATTEMPTS.load(row) for row in self._query(f"{ATTEMPTS.select} {where}")]
+    def attempts(self, trial: int | None = None, *, open_only: bool = False) -> list[AttemptRow]:
+        where = "outcome IS NULL" if open_only else "1"
+        where += "" if trial is None else f" AND trial = {trial:d}"
+        return [ATTEMPTS.load(row) for row in self._query(f"{self._attempts} WHERE {where}")]
+
+    def doubted(self) -> list[TrialRow]:
+        """The trials that have warnings."""
+        sql = f"{self._trials} WHERE warnings IS NOT NULL"
+        return list(map(TRIALS.load, self._query(sql))) if self._has_warnings else []
 
     def reports(self, trial: int, attempt: int) -> list[ReportRow]:
-        sql = f"{REPORTS.select} WHERE trial = ? AND attempt = ? ORDER BY position"
+        sql = f"{self._reports} WHERE trial = ? AND attempt = ? ORDER BY position"
         return [REPORTS.load(row) for row in self._query(sql, [trial, attempt])]
 
     def intermediate(self, row: TrialRow) -> list[Report]:

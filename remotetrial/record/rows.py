@@ -19,6 +19,11 @@ def likeness(reason: str | None) -> str:
     return re.sub(r"(?<!exit status )\b\d[\d.]*(e[-+]?\d+)?", "0", reason or "")
 
 
+def gist(warning: str) -> str:
+    """The same for two warnings that differ only in their numbers and in what they quote."""
+    return re.sub(r"'.*'|\".*\"|\S*tfevents\S*|[-+]?\d[\d.,]*(e[-+]?\d+)?", "", warning)
+
+
 @attrs.define(eq=False)
 class TrialRow:
     number: int
@@ -44,6 +49,11 @@ class TrialRow:
     losses: int = 0  # the attempts that vanished with their machine's processes
     alone: bool = False  # it ran out of memory on a shared GPU
     stop: str | None = None  # `pruned` or `cancelled`, once that was asked for
+    warnings: list[list[str]] | None = attrs.field(default=None, metadata=JSON)  # source and text
+
+    @property
+    def warning_texts(self) -> list[str]:
+        return [text for _, text in self.warnings or ()]
 
     def to_result(self, intermediate: Iterable[Report]) -> Result:
         return Result(
@@ -63,6 +73,7 @@ class TrialRow:
             exit_code=self.exit_code,
             attempts=self.attempts,
             reason=self.reason,
+            warnings=self.warning_texts,
         )
 
 
@@ -79,6 +90,8 @@ class AttemptRow:
     started: float | None = None
     ended: float | None = None
     outcome: str | None = None  # a trial's state, `lost` or `interrupted`; None while it is open
+    # The keys for reading values that `resume` has changed since it began.
+    changed_keys: list[str] | None = attrs.field(default=None, metadata=JSON)
 
 
 @attrs.define(eq=False)
@@ -90,6 +103,7 @@ class ReportRow:
     value: Any = attrs.field(metadata=JSON)
     metrics: Mapping[str, Any] | None = attrs.field(metadata=JSON)
     final: bool = False
+    source: str | None = None  # `call`, `rank`, `log`, `file` or `events`; None in format 1
 
     def to_report(self) -> Report:
         return Report(self.step, self.value, self.metrics or {})

@@ -17,7 +17,10 @@ import attrs
 from ..errors import RunError
 from .rows import AttemptRow, ReportRow, TrialRow
 
-FORMAT = 1
+FORMAT = 2
+
+# The columns that each format added, as a table and a name. In older rows they are null.
+_ADDED = {2: [("trials", "warnings"), ("attempts", "changed_keys"), ("reports", "source")]}
 
 CREATE = f"""
 BEGIN;
@@ -28,15 +31,15 @@ CREATE TABLE trials (
     memo TEXT, call TEXT, state TEXT NOT NULL, value TEXT, metrics TEXT, machine TEXT, gpus TEXT,
     gpu_model TEXT, peak_mib INTEGER, started REAL, ended REAL, exit_code INTEGER, reason TEXT,
     rank INTEGER NOT NULL, attempts INTEGER NOT NULL, failures INTEGER NOT NULL,
-    losses INTEGER NOT NULL, alone INTEGER NOT NULL, stop TEXT
+    losses INTEGER NOT NULL, alone INTEGER NOT NULL, stop TEXT, warnings TEXT
 );
 CREATE TABLE attempts (
     trial INTEGER, number INTEGER, places TEXT NOT NULL, started REAL, ended REAL, outcome TEXT,
-    PRIMARY KEY (trial, number)
+    changed_keys TEXT, PRIMARY KEY (trial, number)
 ) WITHOUT ROWID;
 CREATE TABLE reports (
     trial INTEGER, attempt INTEGER, position INTEGER, step INTEGER NOT NULL, value TEXT,
-    metrics TEXT, final INTEGER NOT NULL,
+    metrics TEXT, final INTEGER NOT NULL, source TEXT,
     PRIMARY KEY (trial, attempt, position)
 ) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
@@ -54,10 +57,16 @@ class Table(Generic[Row]):
         self._kind: type[Row] = kind
         self._values = operator.attrgetter(*names)
         self._json = [at for at, field in enumerate(fields) if field.metadata.get("json")]
-        self.select = f"SELECT {', '.join(names)} FROM {name}"
+        self._name, self._columns = name, names
         self.replace = (
             f"REPLACE INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         )
+
+    def select(self, stored_format: int) -> str:
+        """An older journal is read as it is: its disk may be read-only, or its run still live."""
+        absent = [column for table, column in _added_since(stored_format) if table == self._name]
+        columns = ("NULL" if name in absent else name for name in self._columns)
+        return f"SELECT {', '.join(columns)} FROM {self._name}"
 
     def dump(self, row: Row) -> list[Any]:
         values = list(self._values(row))
@@ -79,8 +88,20 @@ ATTEMPTS = Table("attempts", AttemptRow)
 REPORTS = Table("reports", ReportRow)
 
 
-def check_format(connection: sqlite3.Connection, path: Path) -> None:
-    (found,) = connection.execute("PRAGMA user_version").fetchone()
+def _added_since(stored_format: int) -> list[tuple[str, str]]:
+    return [each for number in range(stored_format + 1, FORMAT + 1) for each in _ADDED[number]]
+
+
+def migrate(connection: sqlite3.Connection, stored_format: int) -> None:
+    """Brings a journal to today's format, in one transaction."""
+    if stored_format < FORMAT:
+        added = _added_since(stored_format)
+        steps = "".join(f"ALTER TABLE {table} ADD COLUMN {name} TEXT; " for table, name in added)
+        connection.executescript(f"BEGIN; {steps}PRAGMA user_version = {FORMAT}; COMMIT;")
+
+
+def read_format(connection: sqlite3.Connection, path: Path) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if found > FORMAT:
         raise RunError(
             f"The run in {path.parent} was written by a newer remotetrial (format {found}; "
@@ -88,3 +109,4 @@ def check_format(connection: sqlite3.Connection, path: Path) -> None:
         )
     if found < 1:
         raise RunError(f"{path} is not a run's journal.")
+    return found

@@ -54,7 +54,10 @@ def _join(call: Message) -> None:
     if sock is None:
         return
     with sock, contextlib.suppress(ConnectionError):
-        send_fds(sock, json.dumps([wire.PROTOCOL, call["epoch"]]).encode(), [0, 1])
+        # A runner gives way to one of another protocol. A Slurm job would end with its runner, so
+        # a step names the first protocol, whose messages are enough to collect running trials.
+        protocol = 1 if call["role"] == "step" else wire.PROTOCOL
+        send_fds(sock, json.dumps([protocol, call["epoch"]]).encode(), [0, 1])
         if sock.recv(1):
             os.dup2(sock.fileno(), 0)
             with contextlib.suppress(OSError):

@@ -381,7 +381,7 @@ class Attempts:
         state, outcome = attempt.state, attempt.state["outcome"]
         streams = dict(outcome["sizes"])
         if outcome.get("lost"):
-            streams.update(metrics=0, result=0, params=0)
+            streams.update(metrics=0, result=0, params=0, failed=0)
             remove_tree(attempt.files + ".code")
         if "result" in streams:
             streams["answer"] = 0

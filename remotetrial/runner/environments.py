@@ -15,6 +15,7 @@ from .children import Failure
 from .keepers import Handle, Keepers
 from .layout import Layout, on_machine
 from .loop import Loop
+from .redaction import Redactor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,8 +33,13 @@ class Environment:
     def __init__(self, spec: Message, cwd: str) -> None:
         self.spec = spec
         self.cwd = cwd
-        self.variables = {**os.environ, **spec["env"]}
-        self.setup: list[str] | None = None  # what each trial still has to run
+        self.setup: str | None = None  # what each trial still has to run
+        self.inherited: Message = {  # by trials, as `Setup.result` gives it
+            "variables": {**os.environ, **spec["env"]},
+            "extended": {},
+            "limits": {},
+            "warnings": [],
+        }
         self.ready_ns: int | None = None  # a later change in the copy is a trial's
         self.keeper: Handle | None = None  # of what its `setup` left running
         self.trials = 0
@@ -113,7 +119,7 @@ class Environments:
         def build() -> None:
             store.build(layout.objects, spec["library"], self._library(spec))
             if spec["code"]:
-                store.build(layout.objects, spec["code"], environment.cwd)
+                store.build(layout.objects, spec["code"], environment.cwd, spec["origin"])
             os.makedirs(environment.cwd, exist_ok=True)
             os.makedirs(layout.attempts, exist_ok=True)
 
@@ -127,10 +133,7 @@ class Environments:
 
     def _set_up(self, environment: Environment) -> None:
         spec = environment.spec
-        if spec["setup"]:
-            environment.setup = shell.setup_argv(
-                self._shell, spec["setup"], login=not spec["local"]
-            )
+        environment.setup = spec["setup"]
         if not (spec["setup"] and spec["reuse"]):
             self._settle(environment, None)
             return
@@ -139,7 +142,7 @@ class Environments:
 
         def heard(message: Message) -> None:
             if message["op"] == "exported":
-                environment.variables, environment.setup = message["variables"], None
+                environment.inherited, environment.setup = message["result"], None
                 self._settle(environment, None)
             elif message["op"] != "grew":
                 self.setups.discard(keeper)
@@ -150,7 +153,9 @@ class Environments:
         keeper.listener = heard
         self.setups.add(keeper)
         order = {"files": log, "signal": os.urandom(8).hex()}
-        keeper.run(self._base_plan(environment, {"secrets": spec["secrets"]}), order)
+        keeper.run(
+            self._base_plan(environment, {"secrets": spec["secrets"], "env": spec["env"]}), order
+        )
 
     def _settle(self, environment: Environment, error: str | None) -> None:
         if error:
@@ -170,13 +175,15 @@ class Environments:
         return {
             "ranks": 1,
             "function": False,
-            "metric_pattern": None,
-            "metric_file": None,
+            "metric": None,
+            "needs_value": False,
+            "unread": [],
             **settings,
+            **environment.inherited,
+            "code": spec["code"],
             "cwd": environment.cwd,
             "fresh_copy": not spec["reuse"] and spec["cwd"] is None,
             "setup": environment.setup,
-            "variables": environment.variables,
             "path": ":".join(on_machine(folder, self._home) for folder in folders),
             "library": self._library(spec),
             "objects": self._layout.objects,
@@ -189,24 +196,27 @@ class Environments:
         plan = self.plans[job["job"]] = self._base_plan(environment, job["settings"])
         self._jobs[job["job"]] = environment, None
         if environment.setup:  # each trial has a `setup` of its own, so nothing is known yet
-            plan["variables"] = {**environment.variables, **plan["env"]}
+            plan["variables"] = {**plan["variables"], **plan["env"]}
             done({}, None)
             return
-        found = plan["variables"] = variables.shared(environment.variables, plan)
+        found = plan["variables"] = variables.shared(plan["variables"], plan)
         program = shell.which(job["program"], found, plan["cwd"]) if job["program"] else None
         if plan["function"]:
             program = plan["python"] = plan["python"] or shell.default_python(found, plan["cwd"])
             if program is None:
                 raise Failure("no python3 is on the trials' PATH. Activate one in `setup`")
-        facts = {"program": program}
+        facts: Message = {"program": program}
 
         def warmed(cold: str | None, error: str | None) -> None:
             if program and not (cold or error):
                 self._jobs[job["job"]] = environment, environment.warm[program]
             done({**facts, "cold": cold}, error)
 
-        def versioned(version: str | None, error: str | None) -> None:
-            facts["version"] = version
+        def examined(answer: Message, error: str | None) -> None:
+            if not error:
+                plan.update(unread=answer["unread"], warnings=plan["warnings"] + answer["warnings"])
+                hide = Redactor(plan["secrets"]).excerpt
+                facts.update(version=answer["version"], warnings=list(map(hide, plan["warnings"])))
             if error or not (program and job["fork"]):
                 done(facts, error)
                 return
@@ -217,10 +227,14 @@ class Environments:
                 environment.warm[program] = Warm(self._loop, self._keepers, program, modules, plan)
             environment.warm[program].when_ready(warmed)
 
-        if program and plan["function"]:
-            children.offload(self._loop, lambda: _version(program, found), versioned)
-        else:
-            versioned(None, None)
+        def examine() -> Message:
+            from . import project
+
+            version = _version(program, found) if program and plan["function"] else None
+            return {**project.check(plan, found, plan["cwd"]), "version": version}
+
+        children.offload(self._loop, examine, examined)
+        _load_readers(plan)
 
     def keeper_for(self, job: int) -> Handle:
         warm = self._jobs[job][1]
@@ -241,6 +255,14 @@ class Environments:
             self._end(environment)
 
 
+def _load_readers(plan: Message) -> None:
+    """Keepers are forks of the runner, so they need not each compile these."""
+    if plan["metric_pattern"]:
+        from .metrics import printed  # noqa: F401
+    if plan["metric_file"]:
+        from .metrics import following  # noqa: F401
+
+
 def _version(python: str, env: dict[str, str]) -> str:
     import subprocess
 
@@ -257,5 +279,6 @@ def _setup_failure(log: str, outcome: Message) -> str:
         if stream in outcome.get("sizes", ())
     )
     lines = said.decode(errors="replace").strip().splitlines()[-15:]
-    cause = outcome.get("error") or f"exit status {outcome.get('code')}"
-    return "\n  ".join([f"`setup` failed ({cause})" + ":" * bool(lines), *lines])
+    status = f" (exit status {outcome['code']})" if outcome.get("code") else ""
+    cause = f": {outcome['error']}" if outcome.get("error") else ":" * bool(lines)
+    return "\n  ".join([f"`setup` failed{status}{cause}", *lines])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -21,8 +22,8 @@ CHANGED = "it changed while it was being copied"
 def listing(folder: str) -> list[tuple[str, int, Version]]:
     """The name, mode and version of each file below `folder`. A link counts as what it names."""
     found = []
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in sorted(names)):
+    for parent, _, inside in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in sorted(inside)):
             with contextlib.suppress(OSError):
                 about = os.stat(path)
                 if stat.S_ISREG(about.st_mode):
@@ -58,13 +59,22 @@ def free_bytes(folder: str) -> int:
 
 def first_change(folder: str, since_ns: int, limit: int = 20_000) -> str | None:
     """A file that was written below `folder`, among the first `limit` names."""
-    for count, entry in enumerate(_entries(folder, skip="__pycache__")):
+    for count, entry in enumerate(entries(folder, skip="__pycache__")):
         if count == limit:
             break
         with contextlib.suppress(OSError):
             if entry.is_file(follow_symlinks=False) and entry.stat().st_mtime_ns > since_ns:
                 return os.path.relpath(entry.path, folder)
     return None
+
+
+def likely_metric_files(folder: str) -> list[str]:
+    """A few files in a trial's output folder that may hold its metrics."""
+    found = []
+    for entry in itertools.islice(entries(folder, skip=""), 2000):
+        if entry.name.endswith((".json", ".jsonl", ".csv", ".tsv")) or "tfevents" in entry.name:
+            found.append(os.path.relpath(entry.path, folder))
+    return sorted(found)[:50]
 
 
 def survey(layout: Layout) -> dict[str, dict[str, int]]:
@@ -74,7 +84,7 @@ def survey(layout: Layout) -> dict[str, dict[str, int]]:
             "bytes": _size(f"{layout.runs}/{run}"),
             "outputs": _size(f"{layout.runs}/{run}/trials") + _written(f"{layout.runs}/{run}"),
         }
-        for run in _names(layout.runs)
+        for run in names(layout.runs)
     }
 
 
@@ -86,7 +96,7 @@ def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
     """
     doomed = []
     oldest = float("inf")
-    for run in _names(layout.runs):
+    for run in names(layout.runs):
         folder = f"{layout.runs}/{run}"
         if run in whole:
             doomed.append(folder)
@@ -100,7 +110,7 @@ def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
             except OSError:
                 oldest = 0
     for store in (layout.objects, layout.libraries):
-        for path in (f"{store}/{name}" for name in _names(store)):
+        for path in (f"{store}/{name}" for name in names(store)):
             with contextlib.suppress(FileNotFoundError):
                 if os.lstat(path).st_mtime < oldest:
                     doomed.append(path)
@@ -123,7 +133,7 @@ def _remove(path: str) -> int:
 
 def _copies(run: str) -> Iterator[tuple[str, int]]:
     """Each copy of the code, with the time after which a change in it was a trial's."""
-    for name in _names(f"{run}/code"):
+    for name in names(f"{run}/code"):
         if name.endswith(".ready"):
             marker = f"{run}/code/{name}"
             with contextlib.suppress(FileNotFoundError):
@@ -136,7 +146,7 @@ def _written(run: str) -> int:
 
 def _size(folder: str, since_ns: int = -1) -> int:
     total = 0
-    for entry in _entries(folder, skip="__pycache__" if since_ns >= 0 else ""):
+    for entry in entries(folder, skip="__pycache__" if since_ns >= 0 else ""):
         with contextlib.suppress(OSError):
             about = entry.stat(follow_symlinks=False)
             # Not the modification time, which `cp -p`, `mv` and `tar` carry over.
@@ -145,17 +155,18 @@ def _size(folder: str, since_ns: int = -1) -> int:
     return total
 
 
-def _entries(folder: str, skip: str) -> Iterator[os.DirEntry[str]]:
+def entries(folder: str, skip: str) -> Iterator[os.DirEntry[str]]:
+    """All that is below `folder`, the nearest first. Folders named `skip` are not entered."""
     queue = [folder]
     for parent in queue:
-        with contextlib.suppress(OSError), os.scandir(parent) as entries:
-            for entry in entries:
+        with contextlib.suppress(OSError), os.scandir(parent) as listed:
+            for entry in listed:
                 if entry.is_dir(follow_symlinks=False) and entry.name != skip:
                     queue.append(entry.path)
                 yield entry
 
 
-def _names(folder: str) -> list[str]:
+def names(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):

@@ -3,163 +3,118 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import re
 import time
-from collections.abc import Iterable
 
 from . import files
-from .metrics import LineReader, PatternReader, read_metric_file
-from .thinning import Thinner
+from .crashes import Tracebacks
+from .metrics.calls import CallReader
+from .metrics.intake import Intake
+from .redaction import Redactor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .metrics.following import Follower
+    from .metrics.printed import PrintedReader
     from .wire import Message
 
-SHORTEST_SECRET = 6  # hiding a shorter value, such as "1", would shred the log
-MOST_REPORTS, MOST_REPORT_BYTES = 100_000, 4 << 20  # further ones are thinned
 _THIN_EVERY = 0.1
 _TAIL = 16 << 10
 _MOST_UNWRITTEN = 1 << 20
-_THINNED = (
-    "it reports very often, so from now on only each metric's latest, lowest and highest report "
-    "is kept, ten times a second."
-)
-
-
-class Redactor:
-    """Replaces secrets in a stream, also when one is split between two reads."""
-
-    def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {
-            os.fsencode(spelling)
-            for secret in secrets
-            if len(secret) >= SHORTEST_SECRET
-            for spelling in (secret, json.dumps(secret)[1:-1])
-        }
-        self._secrets = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets))) if spellings else None
-        self._held = b""
-
-    def feed(self, data: bytes) -> bytes:
-        if self._pattern is None:
-            return data
-        data = self._held + data
-        cut = next(
-            at
-            for at in range(max(0, len(data) - len(self._secrets[0]) + 1), len(data) + 1)
-            if any(secret.startswith(data[at:]) for secret in self._secrets)
-        )
-        for match in self._pattern.finditer(data):
-            if match.start() < cut < match.end():
-                cut = match.start()
-        self._held = data[cut:]
-        return self.whole(data[:cut])
-
-    def whole(self, data: bytes) -> bytes:
-        return self._pattern.sub(b"***", data) if self._pattern else data
-
-    def close(self) -> bytes:
-        held, self._held = self._held, b""
-        return self.whole(held)
 
 
 class Output:
     """One attempt's streams. A file is made with its first byte, so a silent trial costs none."""
 
-    def __init__(self, attempt: str, secrets: list[str], pattern: str | None) -> None:
+    def __init__(self, attempt: str, secrets: list[str], metric: str | None) -> None:
         self._attempt = attempt
         self._secrets = secrets
-        self._pattern = pattern
         self._fds: dict[str, int] = {}
-        self._logs: dict[str, tuple[Redactor, PatternReader | None]] = {}
-        self._lines: LineReader | None = None
-        self._metrics_read = 0
-        self._reports = self._steps = 0
-        self._thinner: Thinner | None = None
+        self._redactors: dict[str, Redactor] = {}
+        self._calls_read = 0  # bytes
         self._thinned_at = 0.0
+        self.calls = CallReader()
+        self.printed: PrintedReader | None = None
+        self.follower: Follower | None = None
+        self.intake = Intake(secrets, metric)
+        self.tracebacks = Tracebacks()
         self.sizes: dict[str, int] = {}
         self.tails: dict[str, bytes] = {}
         self.unwritten = b""  # reports that a full disk has refused so far
         self.write_error: str | None = None
 
-    def log(self, stream: str, data: bytes, *, has_metrics: bool) -> None:
-        if stream not in self._logs:
-            reader = PatternReader(self._pattern) if self._pattern and has_metrics else None
-            self._logs[stream] = Redactor(self._secrets), reader
-        redactor, reader = self._logs[stream]
-        if reader:
-            self._report(reader.feed(data))
-        self._log(stream, redactor.feed(data))
+    def log(self, stream: str, data: bytes) -> None:
+        if stream not in self._redactors:
+            self._redactors[stream] = Redactor(self._secrets)
+        self._log(stream, self._redactors[stream].feed(data))
+
+    def log_and_search(self, chunks: dict[str, bytes], first: str | None) -> None:
+        """For the two streams in which `metric_pattern` is sought. See `PrintedReader.feed`."""
+        assert self.printed is not None
+        self._report(self.printed.feed(chunks, first), "log")
+        for stream, data in chunks.items():
+            self.log(stream, data)
 
     def _log(self, stream: str, data: bytes) -> None:
-        self.tails[stream] = (self.tails.get(stream, b"") + data[-_TAIL:])[-_TAIL:]
+        if not data:
+            return
+        before = self.tails.get(stream, b"")
+        if self.tracebacks.feed(stream, before, data):
+            self._read_calls()
+            self.tracebacks.reports_before = self.intake.counted
+        self.tails[stream] = (before + data[-_TAIL:])[-_TAIL:]
         self._write(stream, data)
 
     def read_metrics(self) -> bool:
-        """Takes in a piece of what the trial appended. Says whether there was any."""
-        if self._thinner and time.monotonic() - self._thinned_at >= _THIN_EVERY:
+        """Takes in a piece of what the trial wrote to files. Says whether there may be more."""
+        if time.monotonic() - self._thinned_at >= _THIN_EVERY:
             self._thinned_at = time.monotonic()
-            self._store(self._thinner.take())
+            self._store(self.intake.thinned())
+        reports, has_more = self.follower.poll() if self.follower else ([], False)
+        self._report(reports, "file")
+        return self._read_calls() or has_more
+
+    def _read_calls(self) -> bool:
         try:
-            data = files.read(self._attempt + ".metrics", self._metrics_read)
+            data = files.read(self._attempt + ".metrics", self._calls_read)
         except OSError:
             return False
-        self._lines = self._lines or LineReader()
-        self._metrics_read += len(data)
-        self._report(self._lines.feed(data))
+        self._calls_read += len(data)
+        self._report(self.calls.feed(data), "call")
         return bool(data)
 
-    def close(self, metric_file: str | None, *, durable: bool) -> None:
-        for stream, (redactor, reader) in self._logs.items():
+    def close_logs(self) -> None:
+        """Reads the rest of what the trial printed and reported."""
+        for stream, redactor in self._redactors.items():
             self._log(stream, redactor.close())
-            if reader:
-                self._report(reader.close())
-        while self.read_metrics():
+        while self._read_calls():
             pass
-        if self._lines:
-            self._report(self._lines.close())
+        if self._calls_read:
+            self._report(self.calls.close(), "call")
             with contextlib.suppress(OSError):
                 os.unlink(self._attempt + ".metrics")
-        if metric_file:
-            for report in read_metric_file(metric_file):
-                self._report([report])
-        if self._thinner:
-            self._store(self._thinner.take())
+
+    def close(self, *, durable: bool, was_cut_short: bool) -> None:
+        if self.printed:
+            self._report(self.printed.close(), "log")
+        if self.follower:
+            self._report(self.follower.close(was_cut_short=was_cut_short), "file")
+        self._store(self.intake.thinned())
         for fd in self._fds.values():
             with contextlib.suppress(OSError):
                 if durable:
                     os.fsync(fd)
                 os.close(fd)
 
-    def _report(self, reports: list[Message]) -> None:
-        kept = []
-        for report in reports:
-            if "ask" in report:
-                kept.append(report)
-            elif "problem" in report:
-                kept.append({"problem": _hide_beginnings(report["problem"], self._secrets)})
-            elif self._thinner:
-                self._thinner.add(report)
-            elif self._reports < MOST_REPORTS and self.sizes.get("reports", 0) < MOST_REPORT_BYTES:
-                self._reports += 1
-                self._steps += "final" not in report
-                kept.append(report)
-            else:
-                self._thinner = Thinner(self._steps)
-                self._thinner.add(report)
-                kept.append({"problem": _THINNED})
-        self._store(kept)
+    def _report(self, records: Iterable[Message], source: str) -> None:
+        self._store(self.intake.add(records, source))
 
-    def _store(self, reports: list[Message]) -> None:
-        if reports:
-            lines = "".join(json.dumps(each) + "\n" for each in reports).encode()
-            if len(self.unwritten) > _MOST_UNWRITTEN:
-                lines = b""
-            elif self._secrets:
-                lines = _hide_in_texts(lines, Redactor(self._secrets))
-            self.unwritten = self._write("reports", self.unwritten + lines)
+    def _store(self, lines: bytes) -> None:
+        if lines:
+            kept = b"" if len(self.unwritten) > _MOST_UNWRITTEN else lines
+            self.unwritten = self._write("reports", self.unwritten + kept)
 
     def _write(self, stream: str, data: bytes) -> bytes:
         """Returns what the disk refused."""
@@ -174,16 +129,3 @@ class Output:
         except OSError as error:
             self.write_error = error.strerror
         return data
-
-
-def _hide_beginnings(text: str, secrets: list[str]) -> str:
-    """An excerpt can cut a secret short, so the text ends where one begins."""
-    for secret in secrets:
-        if len(secret) >= SHORTEST_SECRET and secret[:SHORTEST_SECRET] in text:
-            text = text.partition(secret[:SHORTEST_SECRET])[0] + "***"
-    return text
-
-
-def _hide_in_texts(lines: bytes, redactor: Redactor) -> bytes:
-    """Only inside JSON strings: a secret of digits must not break a number that contains it."""
-    return re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"', lambda text: redactor.whole(text[0]), lines)

@@ -20,8 +20,8 @@ from .forked import ForkLauncher, Origin
 from .keeper import Keeper
 from .keepers import Keepers
 from .loop import Loop, Timer
-from .output import Redactor
 from .peer import receive_fds, send_fds
+from .redaction import Redactor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -63,6 +63,7 @@ class Runner:
             claimant=call["run"],
             environ=os.environ,
             cwd=home,
+            reads_profile=call["is_remote"] and not self._in_slurm_job,
             on_reading=lambda reading: self._send({"op": "gpus", **reading}),
             need_nvml=lambda: self._send({"op": "need_nvml"}),
         )
@@ -137,8 +138,8 @@ class Runner:
             relay.settimeout(5)
             data, fds = receive_fds(relay)
             protocol, epoch = json.loads(data)
-            if protocol != wire.PROTOCOL:  # its own runner will adopt our keepers
-                self._close()
+            if protocol != wire.PROTOCOL and not self._in_slurm_job:
+                self._close()  # that version's own runner will adopt our keepers
                 raise ValueError
             relay.send(b"+")
             if epoch <= self._epoch:
@@ -155,6 +156,7 @@ class Runner:
         self._send(
             {
                 "op": "hello",
+                "protocol": wire.PROTOCOL,
                 "pid": os.getpid(),
                 "time": time.time(),
                 "cores": session.cores(self._in_slurm_job),
@@ -307,6 +309,13 @@ class Runner:
     def _on_read(self, message: Message, done: Done) -> None:
         path = os.path.join(self._layout.output(message["trial"]), message["path"])
         done(files.read_version(path, message["offset"], message["version"]), None)
+
+    def _on_reread(self, message: Message, done: Done) -> None:
+        from .metrics.following import read_again
+
+        names = "wanted", "metric", "secrets", "since", "was_cut_short"
+        folder, asked = self._layout.output(message["trial"]), {n: message[n] for n in names}
+        self._offload(lambda: read_again(folder, **asked), done)
 
     def _on_room(self, _: Message, done: Done) -> None:
         self._create_run()

@@ -70,8 +70,12 @@ def _copy(source: str, target: str) -> None:
             copy.write(chunk)
 
 
-def build(objects: str, manifest: str, target: str) -> None:
-    """Makes the folder that a manifest describes, and publishes it by rename."""
+def build(objects: str, manifest: str, target: str, origin: str | None = None) -> None:
+    """Makes the folder that a manifest describes, and publishes it by rename.
+
+    `origin` is the folder that was copied, if it is on this machine. A link that leads out of it
+    then leads to the same place from the copy.
+    """
     with open(f"{objects}/{manifest}") as listing:
         entries = json.load(listing)
     if touch(target):
@@ -88,7 +92,9 @@ def build(objects: str, manifest: str, target: str) -> None:
         for name, kind, mode, content in entries:  # a folder comes before what it holds
             path = os.path.join(draft, name)
             if kind == "link":
-                os.symlink(content, path)
+                beside = os.path.join(os.path.dirname(name), content)
+                leads_out = origin and os.path.normpath(beside).split("/")[0] == ".."
+                os.symlink(os.path.join(origin or "", beside) if leads_out else content, path)
                 continue
             if kind == "folder":
                 os.mkdir(path)

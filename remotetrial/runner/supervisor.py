@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from . import children, files, layout, session, shell, tree, variables
+from . import children, crashes, files, layout, session, shell, tree, variables
 from .gpu.oom import ran_out_of_memory
 from .loop import Loop, Timer
 from .output import Output
+from .pipes import Pipes
+from .setup import NOTES_FD, Setup, limited
 from .spares import Spares
 
 TYPE_CHECKING = False
@@ -74,14 +77,16 @@ class Supervisor:
         self._spares = spares
         self._tell = tell
         self.only_setup = "script" not in order
-        self._output = Output(order["files"], plan["secrets"], plan["metric_pattern"])
+        self._output = Output(order["files"], plan["secrets"], plan["metric"])
         self._announced: dict[str, int] = {}
-        self._pipes: dict[int, Callable[[bytes], object]] = {}
+        self._pipes = Pipes(loop)
         self._timers: dict[str, Timer] = {}
         self._ranks: dict[int, int] = {}  # by process id; -1 is the setup
         self._groups: list[int] = []
         self._doomed: set[int] | None = None  # who was sent TERM
-        self._exports = bytearray()
+        self._setup: Setup | None = None
+        self._of_setup: set[int] = set()  # the processes that a trial's own `setup` left running
+        self._warnings: list[str] = []
         self._outcome: Message = {"code": 0, "started": time.time()}
         self._began = time.monotonic()
 
@@ -108,15 +113,26 @@ class Supervisor:
             shutil.copytree(plan["cwd"], order["cwd"], symlinks=True)
         os.chdir(order["cwd"])
         if plan["setup"] is None:
-            self._launch(plan["variables"])
+            self._launch()
             return
-        env = shell.setup_variables(plan["variables"], plan["path"], order["cwd"])
-        env["REMOTETRIAL_SIGNAL_ID"] = order["signal"]
-        self._start(-1, plan["setup"], plan["setup"][0], env)
+        self._setup = setup = Setup(plan, order["cwd"])
+        env = {**setup.variables(), "REMOTETRIAL_SIGNAL_ID": order["signal"]}
+        self._start(-1, setup.argv(), plan["shell"], env)
         self._arm_timeout()
 
-    def _launch(self, common: Mapping[str, str]) -> None:
-        plan, order = self._plan, self._order
+    def _after_setup(self, result: Message) -> None:
+        """For a trial that has a `setup` of its own. Its plan is now as a shared one's would be."""
+        from . import project
+
+        plan = {**self._plan, **result}
+        plan["variables"] = variables.shared(result["variables"], plan)
+        found = project.check(plan, plan["variables"], self._order["cwd"])
+        self._plan = {**plan, **found, "warnings": result["warnings"] + found["warnings"]}
+        self._of_setup = self._members()
+        self._launch()
+
+    def _launch(self) -> None:
+        plan, order, common = self._plan, self._order, self._plan["variables"]
         # Ranks on other machines may be making the same folders on a shared disk.
         make = self._spares.make if plan["nodes"] == 1 else layout.make_folder
         make(order["output"])
@@ -133,6 +149,12 @@ class Supervisor:
         if plan["function"]:
             argv[0] = plan["python"] or shell.default_python(common, ".") or argv[0]
         path = shell.which(argv[0], common) if argv else None
+        script = order["script"]
+        if order["ending"] and os.path.basename(plan["shell"]) == "bash":
+            log = order["files"] + ".failed"
+            script = crashes.watched(script, log, ends_in_tee=order["ending"] == "tee")
+        if not order.get("node"):
+            self._watch_metrics()
         self._outcome["started"] = time.time()
         for local in range(plan["ranks"]):
             env = variables.for_rank(common, plan, order, local)
@@ -143,8 +165,24 @@ class Supervisor:
                 ):  # the shell runs a script with no `#!`, or says why not
                     self._start(rank, argv, path, env)
                     continue
-            self._start(rank, [plan["shell"], "-c", order["script"]], plan["shell"], env)
+            self._start(rank, [plan["shell"], "-c", script], plan["shell"], env)
         self._arm_timeout()
+
+    def _watch_metrics(self) -> None:
+        """The readers load here, so that a runner whose trials have no use for them stays small."""
+        plan, order = self._plan, self._order
+        if plan["metric_pattern"]:
+            from .metrics.printed import PrintedReader
+
+            patterns = plan["metric_pattern"]
+            self._output.printed = PrintedReader(patterns, plan["metric"], plan["summary"])
+        if plan["metric_file"]:
+            from .metrics.following import Follower
+
+            since = None if order["key"].endswith(".1") else math.inf
+            self._output.follower = Follower(
+                order["output"], plan["metric_file"], plan["metric"], since
+            )
 
     def _arm_timeout(self) -> None:
         """A trial's own `setup` has the time limit too, and the command then gets all of it."""
@@ -156,48 +194,23 @@ class Supervisor:
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
         first = max(rank, self._order.get("node", 0) * self._plan["ranks"])
         suffix = f".rank{first}" if first else ""
-        log = self._output.log
-        fds = {
-            1: self._pipe(lambda data: log("stdout" + suffix, data, has_metrics=rank == 0)),
-            2: self._pipe(lambda data: log("stderr" + suffix, data, has_metrics=rank == 0)),
-        }
-        if rank < 0:
-            fds[shell.EXPORTS_FD] = self._pipe(self._exports.extend)
+        output, pipes = self._output, self._pipes
+        if rank == 0 and output.printed:
+            fds = dict(zip((1, 2), pipes.open_pair(output.log_and_search)))
+        else:
+            fds = {
+                1: pipes.open(lambda data: output.log("stdout" + suffix, data)),
+                2: pipes.open(lambda data: output.log("stderr" + suffix, data)),
+            }
+        if rank < 0 and self._setup:
+            fds[NOTES_FD] = pipes.open(self._setup.notes.extend)
         try:
-            pid = self._launcher.start(path, argv, env, fds)
+            with limited(self._plan["limits"]):
+                pid = self._launcher.start(path, argv, env, fds)
         finally:
             children.close_fds(fds.values())
         self._ranks[pid] = rank
         self._groups.append(pid)
-
-    def _pipe(self, sink: Callable[[bytes], object]) -> int:
-        reader, writer = os.pipe()
-        os.set_blocking(reader, False)
-        self._pipes[reader] = sink
-        self._loop.on_readable(reader, lambda: self._read(reader))
-        return writer
-
-    def _read(self, fd: int) -> bool:
-        try:
-            data = os.read(fd, 1 << 16)
-        except BlockingIOError:
-            return False
-        if data:
-            self._pipes[fd](data)
-        else:
-            self._close_pipe(fd)
-        return bool(data)
-
-    def _close_pipe(self, fd: int) -> None:
-        self._loop.on_readable(fd, None)
-        del self._pipes[fd]
-        os.close(fd)
-
-    def _drain(self) -> None:
-        for fd in list(self._pipes):
-            for _ in range(64):  # more than a pipe holds; some other writer may never stop
-                if not self._read(fd):
-                    break
 
     def _later(self, name: str, delay: float, callback: Callable[[], object]) -> None:
         self._timers[name] = self._loop.call_later(delay, callback)
@@ -252,25 +265,36 @@ class Supervisor:
                 self._exited(self._ranks.pop(pid), code)
 
     def _exited(self, rank: int, code: int) -> None:
-        outcome = self._outcome
+        outcome, setup = self._outcome, self._setup if rank < 0 else None
+        if setup:
+            self._pipes.drain()
+            tails = (tail for name, tail in self._output.tails.items() if "stderr" in name)
+            errors = next(tails, b"").decode(errors="replace")
+            code = 0 if setup.has_passed(code) else code
+            if self._doomed is None and (error := setup.error(code, errors)):
+                outcome["error"] = error
         if code and outcome["code"] == 0:
             outcome.update(code=code, rank=rank, failed_at=time.time())
             if "stopped" not in outcome and (code in _DEADLY or self._plan["in_slurm_job"]):
                 self._later("suspense", _SUSPENSE, self._end_suspense)
             if self._ranks:
                 self._terminate()
-        elif rank < 0 and self._doomed is None:
-            self._drain()
-            exported = shell.parse_exports(bytes(self._exports))
-            if not exported:
-                outcome.update(code=None, error="`setup` replaced its shell or its EXIT trap")
+        elif setup and self._doomed is None:
+            if "error" in outcome:
+                outcome["code"] = None
             elif self.only_setup:  # what it started lives as long as the environment
-                self._tell({"op": "exported", "variables": exported})
+                self._tell({"op": "exported", "result": setup.result(errors)})
                 return
             else:
-                self._guarded(lambda: self._launch(variables.shared(exported, self._plan)))
+                self._guarded(lambda: self._after_setup(setup.result(errors)))
         if not self._ranks and "ended" not in outcome:
-            self._later("stragglers", _STRAGGLERS, self._terminate)
+            self._later("stragglers", _STRAGGLERS, self._end_stragglers)
+
+    def _end_stragglers(self) -> None:
+        if self._doomed is None and self._outcome["code"] == 0:
+            warning = crashes.left_running(self._members() - self._of_setup)
+            self._warnings += filter(None, [warning])
+        self._terminate()
 
     def _end_suspense(self) -> None:
         del self._timers["suspense"]
@@ -297,13 +321,18 @@ class Supervisor:
         children.close_fds(self._leases)
         for timer in self._timers.values():
             timer.cancel()
-        self._drain()
-        for fd in list(self._pipes):
-            self._close_pipe(fd)
+        self._pipes.close()
+        output.close_logs()
+        is_success = outcome["code"] == 0 and "stopped" not in outcome
+        if not self.only_setup:
+            self._look_for_doubts(is_success)
         durable = time.monotonic() - self._began > _DURABLE_AFTER
-        has_metrics = plan["metric_file"] and not self.only_setup and not order.get("node")
-        metric_file = os.path.join(order["output"], plan["metric_file"]) if has_metrics else None
-        output.close(metric_file, durable=durable)
+        output.close(durable=durable, was_cut_short=not is_success)
+        doubts = [("run", output.intake.redactor.excerpt(text)) for text in self._warnings]
+        if doubts := doubts + output.intake.warnings:
+            outcome["warnings"] = doubts
+        if is_success and plan["needs_value"] and not output.intake.counted:
+            outcome["files"] = files.likely_metric_files(order["output"])
         outcome["sizes"] = output.sizes
         if plan["function"]:
             with contextlib.suppress(OSError):
@@ -317,6 +346,24 @@ class Supervisor:
             with contextlib.suppress(OSError):  # on a full disk the runner's memory has it
                 layout.append_state(order["files"], {"outcome": outcome}, durable=durable)
         self._tell({"op": "ended", "outcome": outcome})
+
+    def _look_for_doubts(self, is_success: bool) -> None:
+        plan, order, output = self._plan, self._order, self._output
+        hidden = crashes.failed_steps(order["files"] + ".failed") if order["ending"] else []
+        self._warnings += plan["warnings"]
+        if not is_success:
+            return
+        program = str(order["argv"][0][0]) if order["argv"] else ""
+        has_shell = not os.path.basename(program).startswith("python")
+        traceback = output.tracebacks.warning(has_shell=has_shell, reports=output.intake.counted)
+        signs = [traceback, *crashes.killed_programs(output.tails if has_shell else {}), *hidden]
+        self._warnings += [*filter(None, signs)][:1]
+        if plan["unread"] and not (output.calls.has_read_parameters or order.get("node")):
+            name, names = plan["unread"][0], ", ".join(f"`{each}`" for each in plan["unread"][:5])
+            self._warnings.append(
+                f"the search varies {names}, but `command` does not pass that on, and the script "
+                f"was not seen to read its parameters. Add {{{{{name}}}}} or {{{{flags}}}} to it."
+            )
 
     def _explain_failure(self) -> None:
         outcome = self._outcome

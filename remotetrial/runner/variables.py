@@ -20,7 +20,7 @@ def shared(exported: Mapping[str, str], plan: Message) -> dict[str, str]:
     """What all trials of a plan have in common."""
     variables = dict(exported)
     for name, value in plan["env"].items():
-        if value not in variables.get(name, "").split(":")[1:]:  # `setup` extended that list
+        if plan["extended"].get(name) != value:  # else `setup` has built on it
             variables[name] = value
     path = variables.get("PATH", os.defpath)
     if plan["path"] and not path.startswith(plan["path"] + ":"):
@@ -55,6 +55,8 @@ def for_rank(
         variables["REMOTETRIAL_PARAMS"] = order["params"]
     else:
         variables["REMOTETRIAL_PARAMS_FILE"] = attempt + ".params"
+    if plan["unread"]:
+        variables["REMOTETRIAL_NOTE_PARAMS"] = "1"
     if plan["function"]:
         variables["REMOTETRIAL_OBJECTS"] = plan["objects"]
         variables["REMOTETRIAL_RESULT"] = os.devnull if rank else attempt + ".result"

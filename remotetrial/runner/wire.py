@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     Message: TypeAlias = dict[str, Any]
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_FRAME = 64 << 20
 
 _LENGTHS = struct.Struct("!II")

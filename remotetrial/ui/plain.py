@@ -6,7 +6,7 @@ import time
 
 from ..engine.core import Engine
 from ..model.results import Event, Result
-from .text import parameters_text, value_text
+from .text import count_text, parameters_text, value_text
 from .voice import Voice
 
 _BURST = 200  # lines of successes; after these, one a second
@@ -44,6 +44,8 @@ class Plain:
             line += f" on {result.machine}"
         if result.value is not None:
             line += f", value {value_text(result.value)}"
+        if result.warnings:
+            line += f", with {count_text(len(result.warnings), 'warning')}"
         if result.parameters:
             line += f" ({parameters_text(result.parameters)})"
         if result.reason:

@@ -6,9 +6,10 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..model.results import Result
 from ..record import Reader
-from ..record.rows import TrialRow, likeness
-from .text import count_text, counts_text, duration_text, parameters_text, value_text
+from ..record.rows import TrialRow, gist, likeness
+from .text import best_lines, count_text, counts_text, duration_text, parameters_text
 
 _MOST_CAUSES = 3
 _LOG_LINES = 10
@@ -16,6 +17,8 @@ _LOG_LINES = 10
 
 def exit_status(reader: Reader) -> int:
     counts = reader.counts()
+    if reader.meta("state") == "failed":
+        return 1
     if not counts["failed"]:
         return 0
     is_over = reader.meta("state") != "stopped"
@@ -26,7 +29,7 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     """`seconds` is None if there was nothing to do."""
     run, state, counts = reader.meta("id"), reader.meta("state"), reader.counts()
     if seconds is None:
-        ending = "had ended already, so there is nothing to do"
+        ending = "had ended already, so no trial is left to run"
     elif state == "stopped":
         counts["waiting"] += reader.undrawn()
         ending = f"stopped after {duration_text(seconds)}"
@@ -34,9 +37,8 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
         ending = f"ended after {duration_text(seconds)}"
     yield f"Run {run} {ending}: {counts_text(counts)}."
     if best := reader.best():
-        yield f"Best: trial {best.number}, value {value_text(best.value)}"
-        if best.parameters:
-            yield f"  {parameters_text(best.parameters)}"
+        yield from best_lines(best)
+    yield from other_warnings(reader, best)
     machines = (reader.meta("live") or {}).get("machines", ())
     if names := [each["name"] for each in machines if each["state"] in ("failed", "unreachable")]:
         yield f"Left out: {', '.join(names)}. `remotetrial doctor` names the fix."
@@ -56,21 +58,29 @@ def _lacks_a_goal(reader: Reader) -> bool:
     return any(row.value is not None for row in reader.trials(job, "succeeded"))
 
 
+def other_warnings(reader: Reader, best: Result | None) -> Iterator[str]:
+    """Those that the best trial does not share. A doubtful trial may be the one that is best."""
+    shown = set(map(gist, best.warnings if best else ()))
+    kinds: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+    for row in reader.doubted():
+        for text in row.warning_texts:
+            if gist(text) not in shown:
+                kinds[gist(text)].append((row.number, text))
+    for (number, text), *others in list(kinds.values())[:_MOST_CAUSES]:
+        yield f"Warning for trial {number}{f' and {len(others)} more' if others else ''}: {text}"
+    if len(kinds) > _MOST_CAUSES:
+        yield "There are more warnings. `remotetrial export` has each trial's."
+
+
 def _without_value(reader: Reader, succeeded: int) -> Iterator[str]:
-    """Only where the config expects values."""
+    """Such a trial has a `reason` only where the config expects values."""
     job = reader.main_job()
-    keys = {} if job is None else reader.jobs()[job]["config"]
-    if not keys.keys() & {"goal", "metric_pattern", "metric_file"}:
-        return
-    empty = [row for row in reader.trials(job, "succeeded") if row.value is None]
-    if not empty or (empty[0].metrics and "goal" not in keys):
-        return
-    source = next((key for key in ("metric_pattern", "metric_file") if key in keys), None)
-    key = "metric" if empty[0].metrics else source
-    fix = f"Check `{key}` against" if key else "Call `remotetrial.report(value)`. See"
-    some = f"{count_text(len(empty), 'trial')} succeeded with no"
-    who = "No trial has a" if len(empty) == succeeded else some
-    yield f"{who} value. {fix}: remotetrial logs {reader.meta('id')} {empty[0].number}"
+    rows = () if job is None else reader.trials(job, "succeeded")
+    if empty := [row for row in rows if row.value is None and row.reason]:
+        some = f"{count_text(len(empty), 'trial')} succeeded with no"
+        who, first = "No trial has a" if len(empty) == succeeded else some, empty[0]
+        yield f"{who} value. Trial {first.number}: {first.reason}."
+        yield f"  Its log: remotetrial logs {reader.meta('id')} {first.number}"
 
 
 def failures(reader: Reader) -> Iterator[str]:

@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..model.results import Result
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -47,6 +49,13 @@ def parameters_text(parameters: Mapping[str, Any], digits: int = 6) -> str:
     """One line. A name is quoted as a value would be."""
     pairs = parameters.items()
     return " ".join(f"{value_text(name)}={value_text(value, digits)}" for name, value in pairs)
+
+
+def best_lines(best: Result) -> list[str]:
+    """The best trial, with each reason to doubt it."""
+    lines = [f"Best: trial {best.number}, value {value_text(best.value)}"]
+    lines += [f"  {parameters_text(best.parameters)}"] if best.parameters else []
+    return lines + [f"  Warning: {text}" for text in best.warnings]
 
 
 def counts_text(counts: Mapping[str, int]) -> str:

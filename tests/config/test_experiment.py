@@ -32,7 +32,7 @@ def test_a_whole_file(read, tmp_path):
     """)
     assert config == Config(
         command="python train.py --lr {{lr}} --batch {{batch}}",
-        trial=TrialSettings(gpus=1, metric_pattern="accuracy=([-+.0-9eE]+)"),
+        trial=TrialSettings(gpus=1, metric_pattern=("accuracy=([-+.0-9eE]+)",)),
         environment=EnvironmentSettings(code=tmp_path, setup="conda activate ml"),
         search=SearchSettings(
             space=Product({"lr": FloatRange(1e-5, 0.1, True), "batch": Choice((32, 64, 128))}),

@@ -61,7 +61,7 @@ def test_nni_s_blocks_can_be_changed(read):
 )
 def test_commands_and_patterns_are_taken_as_typed(read, text):
     config = read(BASE, f"command={text}", f"metric_pattern={text}")
-    assert config.command == config.trial.metric_pattern == text
+    assert (config.command,) == config.trial.metric_pattern == (text,)
 
 
 def test_changes_in_both_vocabularies_add_up(read):

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remotetrial.engine.tally import Tally, finite, is_number, pick
-from remotetrial.record.rows import ReportRow
-from remotetrial.runner.thinning import Thinner
+from remotetrial.engine.jobs import JobSpec
+from remotetrial.engine.tally import Tally
+from remotetrial.model.settings import EnvironmentSettings, SearchSettings, TrialSettings
+from remotetrial.runner.metrics.thinning import Thinner
 
 numbers = st.integers(-5, 5) | st.sampled_from([math.nan, math.inf])
 values = numbers | st.dictionaries(st.sampled_from(["loss", "other"]), numbers, min_size=1)
@@ -14,14 +15,16 @@ reports = st.lists(st.fixed_dictionaries({"value": values}, optional={"final": s
 summaries = st.sampled_from([("minimize", "best"), ("maximize", "best"), (None, "last")])
 
 
-def tallied(sent, goal=None, summary="last"):
-    tally, rows = Tally(goal, summary), []
-    for at, report in enumerate(sent):
-        value, number = report["value"], pick(report["value"], "loss")
-        metrics = None if is_number(value) else finite(value)
-        rows.append(ReportRow(0, 1, at, at, finite(number), metrics, "final" in report))
-        tally.add(rows[-1], "odd" if number is not None and finite(number) is None else None)
-    return tally, rows
+def spec_of(goal=None, summary="last", metric="loss"):
+    search = SearchSettings(goal=goal, metric=metric)
+    return JobSpec(
+        trial=TrialSettings(summary=summary), environment=EnvironmentSettings(), search=search
+    )
+
+
+def tallied(sent, *settings, **keys):
+    tally = Tally.of(spec_of(*settings, **keys))
+    return tally, [tally.add({"step": at, **each}, 0, 1, at)[0] for at, each in enumerate(sent)]
 
 
 @pytest.mark.parametrize(
@@ -41,20 +44,50 @@ def test_last_and_best(sent, last, lowest):
 
 
 @pytest.mark.parametrize(
-    ("value", "metric", "number"),
-    [({"a": 1}, None, 1), ({"a": 1, "b": 2}, None, None), ({"default": 3, "b": 2}, None, 3)],
+    ("sent", "source", "metric", "value", "is_doubted"),
+    [
+        ([{"a": 1}], "call", None, 1, False),
+        ([{"a": 1, "b": 2}], "call", None, None, False),
+        ([{"default": 3, "b": 2}], "call", None, 3, False),
+        ([{"loss": 1}, {"acc": 2}], "log", None, None, False),
+        ([{"loss": 1}, {"acc": 2}], "events", None, None, False),
+        ([{"loss": 1}, {"acc": 2}], "call", None, 2, True),
+        ([{"loss": 1}, 5], "call", None, 5, False),
+        ([5, {"loss": 1}], "log", None, 5, False),
+        ([{"seed": 42, "test": {"f1": 1}, "test.f1": 1}], "file", None, None, False),
+        ([{"seed": 42, "test": {"f1": 1}, "test.f1": 1}], "call", None, 42, True),
+        ([{"ACC": 1}], "file", "acc", 1, False),
+        ([{"acc": 2}, {"ACC": 1}], "file", "acc", 2, False),
+        ([{"Acc": 2, "ACC": 1}], "file", "acc", None, False),
+        ([{"acc": 2}, 5], "log", "acc", 2, False),
+        ([5], "log", "acc", 5, False),
+    ],
 )
-def test_the_number_that_counts(value, metric, number):
-    assert pick(value, metric) == number
+def test_the_number_that_counts(sent, source, metric, value, is_doubted):
+    tally, _ = tallied([{"value": each, "source": source} for each in sent], metric=metric)
+    assert (tally.outcome()[0], bool(tally.doubt())) == (value, is_doubted)
+
+
+def test_a_final_report_needs_no_metric_to_outrank_other_names():
+    tally, _ = tallied([{"value": {"loss": 1}}, {"value": {"acc": 2}, "final": True}], metric=None)
+    assert (tally.outcome()[0], tally.doubt()) == (2, None)
+
+
+def test_the_file_outranks_the_log_whichever_was_read_last():
+    sent = [{"value": {"loss": 0.123}, "source": "file"}, {"value": {"loss": 0.1}, "source": "log"}]
+    assert tallied(sent)[0].outcome()[0] == tallied(sent[::-1])[0].outcome()[0] == 0.123
+
+
+def test_the_best_step_brings_its_other_metrics_from_reports_of_their_own():
+    pairs = [(1, "acc", 5), (1, "loss", 1), (1, "f1", 6), (2, "acc", 7), (2, "loss", 2)]
+    sent = [{"value": {name: number}, "step": step} for step, name, number in pairs]
+    assert tallied(sent, "minimize", "best")[0].outcome() == (1, {"acc": 5, "loss": 1, "f1": 6})
 
 
 @given(reports, summaries)
 def test_a_resumed_run_reaches_the_same_value(sent, summary):
     live, rows = tallied(sent, *summary)
-    resumed = Tally(*summary)
-    for row in rows:
-        resumed.restore(row, "loss")
-    assert resumed.outcome() == live.outcome()
+    assert Tally.of(spec_of(*summary), rows).outcome() == live.outcome()
 
 
 @given(reports, summaries, st.integers(1, 20))

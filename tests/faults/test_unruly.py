@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from remotetrial.runner.output import MOST_REPORTS
+from remotetrial.runner.metrics.intake import MOST_REPORTS
 from remotetrial.runner.shipping import HEAD, TAIL
 from tests.faults.lab import ends, grid, ran_apart, results, started, states
 from tests.support.waiting import until

@@ -53,6 +53,21 @@ def test_what_a_function_returned_still_loads(project, version):
     assert values == [{"text": "kept", "sizes": [1, 2]}, 4]
 
 
+@every_format
+def test_its_values_can_be_read_in_another_way(project, version):
+    restore(project, version, "sweep")
+    project.call("resume", project.run_dir, "--set", "metric=loss", expect=3)
+    assert [row["value"] for row in project.export()] == [0.5, None, 0.5, 0.5, 0.5]
+
+
+@every_format
+def test_looking_at_it_changes_nothing(project, version):
+    restore(project, version, "sweep")
+    before = (project.run_dir / "journal.sqlite").read_bytes()
+    assert project.status() and project.export()
+    assert (project.run_dir / "journal.sqlite").read_bytes() == before
+
+
 @pytest.mark.parametrize("command", ["status", "export", "resume"])
 def test_a_newer_format_is_refused_and_left_as_it_was(project, command):
     restore(project, FORMAT, "sweep")

@@ -6,7 +6,7 @@ import sys
 from ruamel.yaml import YAML
 
 from remotetrial.command import Template
-from remotetrial.runner.metrics import PatternReader
+from tests.support.metrics import Printed
 from tests.support.needs import ROOT, need
 from tests.support.trials import BARE_PYTHON, Bench
 
@@ -24,9 +24,9 @@ def test_quickstart(tmp_path):
         printed = Bench(tmp_path / str(lr)).run(
             *BARE_PYTHON, EXAMPLES / "quickstart" / script, *options
         )
-        reports = PatternReader(config["metric_pattern"]).feed(printed.encode())
+        reports = Printed(config["metric_pattern"]).feed(printed.encode())
         assert [report["step"] for report in reports] == list(range(15))
-        return reports[-1]["value"]
+        return reports[-1]["value"]["accuracy"]
 
     assert accuracy(0.001) < 0.8 and accuracy(0.05) > 0.9
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import remotetrial as rt
-from remotetrial.runner.metrics import LineReader
+from remotetrial.runner.metrics.calls import CallReader
 from tests.support.needs import need
 
 
@@ -22,7 +22,7 @@ def outside(monkeypatch, tmp_path):
 def reports(monkeypatch, tmp_path):
     path = tmp_path / "metrics"
     monkeypatch.setenv("REMOTETRIAL_METRICS", str(path))
-    return lambda: LineReader().feed(path.read_bytes())
+    return lambda: CallReader().feed(path.read_bytes())
 
 
 def test_outside_a_trial_the_calls_are_harmless(tmp_path):

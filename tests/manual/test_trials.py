@@ -25,7 +25,7 @@ def steps(bench):
     return [(each.get("step"), each.get("final")) for each in bench.reports()]
 
 
-@runs("docs/trials.md", "rt.output_dir()")
+@runs("docs/metrics.md", "rt.output_dir()")
 def test_reporting_from_python(tmp_path, block):
     bench = Bench(tmp_path)
     bench.run(sys.executable, "-c", STAND_INS + block)
@@ -33,7 +33,7 @@ def test_reporting_from_python(tmp_path, block):
     assert (bench.output / "model.pt").exists()
 
 
-@runs("docs/trials.md", '>> "$REMOTETRIAL_METRICS"')
+@runs("docs/metrics.md", '>> "$REMOTETRIAL_METRICS"')
 def test_reporting_from_any_language(tmp_path, block):
     bench = Bench(tmp_path)
     bench.run("sh", "-ec", block)

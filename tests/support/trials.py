@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from remotetrial.hosts.library import library_files
-from remotetrial.runner.metrics import LineReader
+from remotetrial.runner.metrics.calls import CallReader
 
 BARE_PYTHON = (sys.executable, "-S")  # sees no installed package
 
@@ -38,4 +38,4 @@ class Bench:
         return done.stdout
 
     def reports(self):
-        return LineReader().feed(Path(self.environ["REMOTETRIAL_METRICS"]).read_bytes())
+        return CallReader().feed(Path(self.environ["REMOTETRIAL_METRICS"]).read_bytes())

@@ -65,7 +65,7 @@ def test_reuse_does_not_change_how_many_run_at_once(project, reuse, keys):
 def test_trials_spread_over_idle_gpus_before_doubling_up(project):
     with hosts("asyncssh", gpus=3) as machines:
         project.config("python3 clocked.py 3", machines=machines, space=points(3), trials_per_gpu=4)
-        assert "1 GPU" in project.run().said
+        project.run()
     assert project.most_at_once(lambda note: note["gpus"]) == {"0": 1, "1": 1, "2": 1}
 
 

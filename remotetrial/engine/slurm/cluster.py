@@ -161,7 +161,8 @@ class Cluster:
         for allocation in self.allocations:
             if allocation in wanted.needed or self._is_busy(allocation):
                 allocation.needed_at = now
-            if now - allocation.needed_at >= IDLE or allocation is wanted.make_room:
+            is_outdated = any(node.is_outdated for node in allocation.nodes)
+            if now - allocation.needed_at >= IDLE or allocation is wanted.make_room or is_outdated:
                 self._give_back(allocation)
         self.offer()
         self._awake.set()

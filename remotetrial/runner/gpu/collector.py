@@ -7,10 +7,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from ..loop import Loop, Timer
+from . import board
 from .devices import Device, ProbeError
 from .judge import Judge
 from .leases import CLAIM_LIFE, Grant, Leases, Refused
+from .preset import Preset
 from .prober import Prober
+from .processes import lineage
 from .visibility import indices_mislead, within_preset
 
 __all__ = ["Collector", "Grant", "Refused"]
@@ -39,10 +42,11 @@ class Collector:
         on_reading: Callable[[dict[str, object]], None],
         need_nvml: Callable[[], None],
         claimant: str | None = None,
+        reads_profile: bool = False,
     ) -> None:
         self._loop = loop
         self._on_reading = on_reading
-        self._preset = environ.get("CUDA_VISIBLE_DEVICES")
+        self._preset = Preset(loop, environ, cwd, reads_profile=reads_profile)
         # Slurm renumbers a job's GPUs, but a container daemon outside the job does not.
         self._renumbered = "SLURM_JOB_ID" in environ
         self._indices_mislead = False
@@ -65,8 +69,11 @@ class Collector:
         self._timer_due = math.inf
 
     def start(self) -> None:
-        self._active = True
-        self._tick()
+        def begin() -> None:
+            self._active = True
+            self._tick()
+
+        self._preset.when_known(begin)
 
     def pace(self, pace: str) -> None:
         """Sets how closely to watch: a key of `PACES`."""
@@ -135,6 +142,7 @@ class Collector:
         self.claim([], None)
         for grant in self._leases.grants:
             grant.close_fds()
+        self._preset.close()
         self._prober.close()
 
     def _release(self, grant: Grant) -> None:
@@ -186,7 +194,9 @@ class Collector:
         return self._probed_at + interval - time.monotonic()
 
     def _probed(self, result: list[Device] | ProbeError) -> None:
-        if self._preset == "":  # As in a Slurm job that was granted none, where nvidia-smi fails.
+        if (
+            self._preset.value == ""
+        ):  # As in a Slurm job that was granted none, where nvidia-smi fails.
             result = []
         self._probing = False
         self._probed_at = time.monotonic()
@@ -198,9 +208,10 @@ class Collector:
             self._error = None
             self._has_worked = True
             self._indices_mislead = indices_mislead(result)
-            self._judge.see_devices(within_preset(result, self._preset))
+            self._judge.see_devices(within_preset(result, self._preset.value))
             self._note_leases()
             self._note_peaks()
+            self._note_strays(result)
         self._wake(self._until_probe())
         self._publish()
 
@@ -230,6 +241,16 @@ class Collector:
                 verdicts[each.gpu].memory_of(each) for each in grant.leases if each.gpu in verdicts
             ]
             grant.peak_mib = max([grant.peak_mib or 0, *used]) or None
+
+    def _note_strays(self, devices: Sequence[Device]) -> None:
+        """A script may set CUDA_VISIBLE_DEVICES itself. MIG instances count as their whole GPU."""
+        index_of = {board.key(each.uuid): each.index for each in devices}
+        grants = {grant.leases[0].keeper: grant for grant in self._leases.grants}
+        for device in devices if grants else ():
+            for pid, _, _ in device.processes:
+                for grant in filter(None, map(grants.get, lineage(pid)[1])):
+                    if all(index_of.get(lease.gpu) != device.index for lease in grant.leases):
+                        grant.strayed_to.add(device.index)
 
     def _publish(self) -> None:
         if not self._has_worked and self._error is None:

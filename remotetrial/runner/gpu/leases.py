@@ -32,6 +32,7 @@ class Grant:
         self.nvidia_devices: list[str] = []
         self.peak_mib: int | None = None
         self.shared = False
+        self.strayed_to: set[int] = set()  # GPUs that are not its own, on which it was seen
         self._sockets = sockets
         self._on_release = on_release
 
@@ -45,11 +46,12 @@ class Grant:
             each.close()
         self._sockets = []
 
-    def release(self) -> dict[str, int | bool | None]:
+    def release(self) -> dict[str, object]:
         """To be called when the trial's processes are gone."""
         self.close_fds()
         self._on_release(self)
-        return {"peak_mib": self.peak_mib, "shared": self.shared}
+        strayed = {"strayed_to": sorted(self.strayed_to)} if self.strayed_to else {}
+        return {"peak_mib": self.peak_mib, "shared": self.shared, **strayed}
 
 
 class Leases:

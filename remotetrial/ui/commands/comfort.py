@@ -22,8 +22,8 @@ space:
   batch: [32, 64, 128]
 trials: 20
 
-# How to find a trial's result in what it prints, and which way is better.
-metric_pattern: 'accuracy=([-+.0-9eE]+)'
+# What the script prints, with {{name}} for the number, and which way is better.
+metric_pattern: 'accuracy={{accuracy}}'
 goal: maximize
 
 machines:

@@ -22,6 +22,8 @@ from ..text import complain, count_text, say
 from ..tools.checkup import Checkup, Finding
 from ..tools.visiting import Tour
 
+_ALL_IS_WELL = "All is well with the machines"
+
 
 def doctor(arguments: Namespace) -> int:
     config = read_config(arguments.config, arguments.overrides)
@@ -29,12 +31,15 @@ def doctor(arguments: Namespace) -> int:
         complain(note)
     with tempfile.TemporaryDirectory(prefix="remotetrial-") as folder:
         objects = Objects(Path(folder) / "objects")
-        failed = asyncio.run(_examine(config, _job(config, objects), objects))
+        verdicts = asyncio.run(_examine(config, _job(config, objects), objects))
+    failed = [name for name, found in verdicts.items() if "FAIL" in found]
     machines = count_text(len(config.machines), "machine")
     if failed:
         say(f"{len(failed)} of {machines} failed: {', '.join(failed)}.")
     else:
-        say("All is well with the machines. `run --try` tests the script itself, and its imports.")
+        has_doubts = any("warn" in found for found in verdicts.values())
+        state = "The machines work, but see the warnings" if has_doubts else _ALL_IS_WELL
+        say(f"{state}. `run --try` tests the script itself, and its imports.")
     return 1 if failed else 0
 
 
@@ -50,21 +55,21 @@ def _job(config: Config, objects: Objects) -> Job:
     return Job(1, spec)
 
 
-async def _examine(config: Config, job: Job, objects: Objects) -> list[str]:
-    """Prints each machine's findings as they come, and returns the machines that failed."""
+async def _examine(config: Config, job: Job, objects: Objects) -> dict[str, set[str]]:
+    """Prints each machine's findings as they come, and returns their verdicts."""
     secrets = Secrets()
     async with Tour() as tour:
         envs = (config.trial.env, *(machine.env for machine in config.machines))
         await secrets.require(envs, tour.voice.prompt)
 
-        async def passes(name: str, checkup: Checkup) -> bool:
+        async def examine(name: str, checkup: Checkup) -> set[str]:
             findings = await checkup.run()
             tour.voice.say("\n".join([name, *_lines(findings)]))
-            return all(each.verdict != "FAIL" for each in findings)
+            return {each.verdict for each in findings}
 
         checkups = {m.name: Checkup(tour, m, job, objects, secrets) for m in config.machines}
-        answers = await tour.each({name: passes(name, each) for name, each in checkups.items()})
-    return [name for name, ok in answers.items() if isinstance(ok, MachineError) or not ok]
+        answers = await tour.each({name: examine(name, each) for name, each in checkups.items()})
+    return {name: {"FAIL"} if isinstance(it, MachineError) else it for name, it in answers.items()}
 
 
 def _lines(findings: list[Finding]) -> Iterator[str]:

@@ -45,6 +45,7 @@ def _write_csv(reader: Reader) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow([*plain, *(f"{field}.{key}" for field, key in spread)])
     for row in rows:
+        row["warnings"] = "\n".join(row["warnings"])
         values = [row[name] for name in plain] + [row[field].get(key) for field, key in spread]
         writer.writerow(map(cell, values))
 

@@ -13,10 +13,10 @@ from ...hosts.download import download
 from ...hosts.visit import visit
 from ...model.machine import Machine
 from ...record import Reader
+from ...whereabouts import machines_of
 from ..finding import find_run
 from ..text import say
 from ..tools.visiting import Tour
-from ..tools.whereabouts import machines_of
 from .logs import trial_number
 
 _NAMED = 10

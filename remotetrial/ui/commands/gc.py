@@ -13,9 +13,9 @@ from ...errors import ConfigError, MachineError, RunError
 from ...hosts.visit import is_abandoned, visit
 from ...model.machine import DEFAULT_WORK_DIR, Machine
 from ...record import Reader, RunFolder
+from ...whereabouts import machines_of
 from ..text import complain, count_text, say, size_text
 from ..tools.visiting import Tour
-from ..tools.whereabouts import machines_of
 
 _SLOW_DISK = 3600.0  # measuring or removing millions of files
 

@@ -12,12 +12,15 @@ from ...errors import RunError
 from ...record import Reader, RunFolder
 from ..finding import find_run
 from ..shapes import status_json
-from ..text import counts_text, one_line, parameters_text, say, table, value_text
+from ..summary import other_warnings
+from ..text import best_lines, counts_text, one_line, say, table, value_text
 
 
 def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
         found, held = status_json(reader), reader.meta("slurm_jobs") or {}
+        best = reader.best()
+        results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
@@ -31,9 +34,8 @@ def status(arguments: Namespace) -> None:
         say(f"Carry on with: remotetrial resume {found['id']}")
     if found["state"] != "running" and found["counts"]["running"]:
         say("The trials that were left running may have ended since. `resume` collects them.")
-    if best := found["best"]:
-        say(f"Best: trial {best['number']}, value {value_text(best['value'])}")
-        say(f"  {parameters_text(best['parameters'])}")
+    for line in results:
+        say(line)
     if found["state"] != "running":
         for login, jobs in held.items():
             ids, run = ", ".join(f"job {job['id']}" for job in jobs), found["id"]
@@ -61,7 +63,7 @@ def _row(folder: RunFolder) -> list[str]:
                 reader.meta("id"),
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(reader.meta("created"))),
                 reader.state(),
-                value_text(best.value) if best else "",
+                value_text(best.value) + " (warning)" * bool(best.warnings) if best else "",
                 counts_text(reader.counts()),
                 reader.meta("name") or os.path.basename(reader.meta("source") or ""),
             ]

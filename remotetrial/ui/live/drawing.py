@@ -38,6 +38,8 @@ def _layout(ruler: Ruler, scene: Scene, height: int) -> list[Text]:
     if best := scene.best:
         about = f"  trial {best.number}  {parameters_text(best.parameters)}"
         head.append(ruler.line(_label("Best"), (value_text(best.value), "bold cyan"), about))
+        if best.warnings:
+            head += ruler.paragraph(_label("Warning", "yellow"), best.warnings[0], 1 + is_tall)
     foot = []
     if scene.waiting and not scene.stopping:
         most = (3 if scene.running else 5) if is_tall else 1

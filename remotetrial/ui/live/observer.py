@@ -107,11 +107,13 @@ def _is_worth_telling(reason: str) -> bool:
 
 
 def _best(row: TrialRow) -> TrialNews:
-    return TrialNews(number=row.number, parameters=row.parameters, value=row.value)
+    return TrialNews(
+        number=row.number, parameters=row.parameters, value=row.value, warnings=row.warning_texts
+    )
 
 
 def _news(attempt: Attempt, now: float) -> TrialNews:
-    last, places = attempt.tally.last, attempt.row.places
+    last, places = attempt.tally.latest, attempt.row.places
     return TrialNews(
         number=attempt.row.trial,
         parameters=attempt.trial.row.parameters,
@@ -119,7 +121,7 @@ def _news(attempt: Attempt, now: float) -> TrialNews:
         gpus=places[0]["gpus"],
         seconds=max(0.0, now - (attempt.row.started or now)),
         step=last.step if last else None,
-        value=attempt.tally.oddity or (last.value if last else None),
+        value=last.number if last else None,
     )
 
 

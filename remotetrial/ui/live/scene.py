@@ -37,6 +37,7 @@ class TrialNews:
     step: int | None = None
     value: Any = None
     reason: str = ""
+    warnings: Sequence[str] = ()
 
 
 @attrs.frozen(kw_only=True)

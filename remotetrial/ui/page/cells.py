@@ -30,6 +30,8 @@ def flatten(values: Mapping[str, Any]) -> list[tuple[str, Cell]]:
     """Nested names are joined by dots. Pairs, since a browser would reorder an object's keys."""
     flat: dict[str, Cell] = {}
     for name, value in _leaves(values, None):
+        if flat.get(name) == cell(value):  # a nested metric also stands under its dotted name
+            continue
         while name in flat:  # both `a.b` and `{a: {b: ...}}`
             name += "'"
         flat[name] = cell(value)

@@ -117,6 +117,7 @@ def _describe_trial(row: TrialRow, attempts: Sequence[AttemptRow]) -> dict[str, 
         "ended": row.ended,
         "exitCode": row.exit_code,
         "reason": row.reason,
+        "warnings": row.warning_texts or None,
         "attempts": [
             {
                 "started": attempt.started,

@@ -38,7 +38,7 @@ _LINGER = (
 @attrs.frozen
 class Finding:
     check: str
-    verdict: Literal["ok", "note", "FAIL"]
+    verdict: Literal["ok", "note", "warn", "FAIL"]
     text: str
 
 
@@ -90,7 +90,7 @@ class Checkup:
     def _begin(self, check: str) -> None:
         self._check = self._tour.doing[self._machine.name] = check
 
-    def _tell(self, verdict: Literal["ok", "note", "FAIL"], text: str) -> None:
+    def _tell(self, verdict: Literal["ok", "note", "warn", "FAIL"], text: str) -> None:
         self._findings.append(Finding(self._check, verdict, text))
 
     async def _try(self, stay: Visit, check: str, test: Callable[[Visit], Awaitable[None]]) -> bool:
@@ -160,6 +160,8 @@ class Checkup:
             raise MachineError(f"{error}\n{fix}") from None
         has_setup = definition["environment"]["setup"]
         self._tell("ok", "it ran to its end" if has_setup else "there is none")
+        for text in found.get("warnings", ()):
+            self._tell("warn", stay.public(text))
         if found.get("cold"):
             self._tell("note", f"`preload` has no effect, and trials start cold: {found['cold']}.")
         self._begin("command")

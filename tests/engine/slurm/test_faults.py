@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.support.relay import Relay
+from tests.support.releases import leave_live_trials, take_over
 from tests.support.waiting import until
 
 CHECKPOINTING = """
@@ -196,3 +197,10 @@ def test_a_pending_job_is_adopted_and_not_replaced_at_once_if_cancelled(project,
     slurm.call("scancel", job)
     until(lambda: waits_for(f"job {job} was cancelled"))
     assert slurm.calls("sbatch") == 1
+
+
+def test_a_job_of_the_first_release_finishes_its_trials_and_makes_way(project, slurm, login):
+    machine = login.machine(slurm={"partition": "gpu"})
+    leave_live_trials(project, machine, gpus=1, concurrency=1)
+    take_over(project, running=1)
+    assert len({row["machine"] for row in project.export()}) == 2

@@ -78,9 +78,10 @@ def test_from_a_missing_module_to_a_run_without_values(project):
     [words] = re.findall("To follow the file, add: (.*)", project.call("resume", expect=1).stderr)
     done = project.call("resume", "--retry-failed", *shlex.split(words))
     assert "left no file that matches `artifacts` (model.pkl)" in done.stderr
-    assert done.stdout.splitlines()[-1].startswith("No trial has a value. Check `metric_pattern`")
+    assert "No trial has a value. Trial 0: no line of its output gave a number" in done.stdout
+    assert "--set 'metric_pattern=Test accuracy:{{test_accuracy}}'" in done.stderr
     said = project.call("resume").said
-    assert "nothing to do: 1 succeeded" in said
+    assert "no trial is left to run: 1 succeeded" in said
     assert "differs" not in said
     assert project.call("ls").stdout.endswith(" config.yml\n")
 
@@ -96,10 +97,13 @@ def test_a_machine_that_never_worked_is_named_at_the_end_and_left_out_of_gc(proj
     project.call("gc")
 
 
-def test_the_notice_of_no_gpu_speaks_for_every_such_machine(project):
-    with simulated_hosts(1, gpus=0) as machines:
-        project.config(machines=machines)
-        assert "without a GPU on every machine where none is found" in project.run().stderr
+def test_a_machine_with_no_gpu_is_named_only_beside_one_that_has_some(project):
+    with simulated_hosts(1, gpus=0) as bare, simulated_hosts(1, gpus=1) as equipped:
+        project.config(machines=bare)
+        assert project.call("run", "config.yml").stderr == ""
+        keys = {"machines": bare + equipped, "space": {"n": [1, 2, 3, 4]}, "slots": 1}
+        project.config("python3 clocked.py 2 {{n}}", **keys)
+        assert f"{bare[0].name} has no GPU" in project.run().stderr
 
 
 def test_a_failed_setup_is_shown_once(project, pair):

@@ -52,6 +52,18 @@ def small(tmp_path):
     return run.close()
 
 
+def test_a_warning_stands_beside_the_value(visit, expect, tmp_path):
+    run = Run(tmp_path / "run")
+    run.add({"lr": 0.1}, 1)
+    run.add({"lr": 0.2}, 2, warnings=[["run", f"it crashed {MARKUP}"], ["log", "and more"]])
+    page = visit(run.close())
+    expect(page.locator("#tiles .warning")).to_have_text([f"Warning: it crashed {MARKUP}"])
+    expect(page.locator("tbody tr").first).to_contain_text("it crashed")
+    page.locator("tbody tr").first.click()
+    expect(page.locator("#warnings p")).to_contain_text(["it crashed", "and more"])
+    assert not page.locator("#bold").count()
+
+
 def test_every_chart_draws_the_run(visit, expect, small):
     page = visit(small)
     expect(page.locator(".figure")).to_have_text(["2", "5", "48 s", "42%"])

@@ -9,11 +9,15 @@ function factList(title, pairs) {
   return rows.length ? [element("h3", {}, title), element("dl", {}, ...rows)] : [];
 }
 
+const warningsOf = (trial) =>
+  (trial.warnings ?? []).map((text) => element("p", { class: "alert warning" }, `Warning: ${text}`));
+
 function showFacts(trial) {
   say(find("#detail-title"), `Trial ${trial.number}`);
   fill(find("#detail-state"), [badge(trial.state)]);
   say(find("#reason"), reasonOf(trial));
   find("#reason").dataset.state = trial.state;
+  fill(find("#warnings"), warningsOf(trial));
   const attempts = trial.attempts.map(({ started, outcome, places }) => [
     moment(started),
     `${outcome ?? "not ended"} on ${places.map((place) => placeName(...place)).join(" and ")}`,

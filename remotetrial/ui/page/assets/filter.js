@@ -24,8 +24,8 @@ function fieldOf(trial, name, view) {
 }
 
 function wordsOf(trial) {
-  const { number, state, machine, reason, value, parameters } = trial;
-  trial.words ??= [number, state, machine, reason, value, ...parameters.values()]
+  const { number, state, machine, reason, value, warnings, parameters } = trial;
+  trial.words ??= [number, state, machine, reason, value, warnings, ...parameters.values()]
     .join("\n")
     .toLowerCase();
   return trial.words;

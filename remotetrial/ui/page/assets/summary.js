@@ -22,7 +22,8 @@ function bestTile({ best, scope, valueName }) {
     `Trial ${best.number}`,
   );
   const why = scope.goal === "maximize" ? "highest" : "lowest";
-  return tile(title, short(best.value, 6), [link, `, the ${why}`], "best");
+  const detail = [link, `, the ${why}`, ...warningsOf(best).slice(0, 1)];
+  return tile(title, short(best.value, 6), detail, "best");
 }
 
 function usageTile(lanes) {

@@ -4,6 +4,7 @@ const PAGE_ROWS = 25;
 const table = { sort: null, page: 0 }; // until a heading is clicked, the best come first
 
 function columnsOf(view) {
+  const show = ({ warnings }) => (warnings ? `⚠ ${clip(warnings[0], 40)}` : "");
   const columns = [
     { key: "trial", name: "Trial", of: (trial) => trial.number },
     {
@@ -13,6 +14,9 @@ function columnsOf(view) {
       show: (trial) => badge(trial.state),
     },
     { key: "value", name: view.valueName, of: (trial) => trial.value, digits: 6 },
+    ...(view.trials.some((trial) => trial.warnings)
+      ? [{ key: "warnings", name: "Warnings", of: (trial) => trial.warnings?.join(" "), show }]
+      : []),
     ...(view.metric === null
       ? []
       : [{ key: "metric", name: view.metric, of: view.score, digits: 6 }]),

@@ -1,17 +1,16 @@
-"""Splits a metric file into records, as training frameworks and spreadsheets write them."""
+"""Splits a metric file of text into records, as training frameworks and spreadsheets write it."""
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import json
 import os
 import re
-import stat
 from itertools import chain, islice
 
-from .metrics import MAX_LINE, number_or_text
+from .lines import MAX_LINE
+from .numbers import number_or_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,28 +23,31 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # lines; titles and comments may stand above the header
 _EMPTY_CELLS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?\d*,\d+(?:[eE][-+]?\d+)?\s*%?")
-_TENSOR = re.compile(r"(?:tensor|np\.float\d+)\(([^,()]+)[,)].*")
+_BINARY = re.compile(r"[\0-\x08\x0e-\x19]")
+_ASSIGNMENT = re.compile(r"\s*([^\W\d][^=:,;\t|]*?)\s*[=:]\s*([^=]*)")
 
 
 class Unreadable(Exception):
     """A line or the whole file cannot be read. The text says why."""
 
 
-def records(path: str) -> Iterator[tuple[int, object]]:
-    """Yields each record, or an Unreadable, with its line's number (0 where it has none)."""
+def records(path: str, *, is_growing: bool = False) -> Iterator[tuple[int, object]]:
+    """Yields each record, or an Unreadable, with its line's number (0 where it has none).
+
+    While the file `is_growing`, a last line with no line end may be half written, and is left out.
+    """
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would wait forever
-            raise Unreadable("it is not a regular file.")
         with open(path, "rb") as raw:
-            start = raw.peek(4)
-            wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            file = io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", "replace")
-            is_json = file.read(4096).lstrip().startswith(("{", "["))
+            file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]), "replace")
+            start = file.read(4096)
             file.seek(0)
-            is_json |= path.lower().endswith((".json", ".jsonl"))
-            yield from _json(file) if is_json else _table(_lines(file))
-    except FileNotFoundError:
-        yield 0, Unreadable("the trial did not write it. The path starts at the output folder.")
+            if _BINARY.search(start):
+                raise Unreadable("it is a binary file. Name a JSON, CSV or TensorBoard file.")
+            lines = _lines(file, is_growing)
+            if start.lstrip().startswith(("{", "[")) or path.lower().endswith((".json", ".jsonl")):
+                yield from _json(file, lines)
+            else:
+                yield from _text(lines)
     except OSError as error:
         yield 0, Unreadable(f"it cannot be read: {error.strerror}.")
     except csv.Error as error:
@@ -54,14 +56,17 @@ def records(path: str) -> Iterator[tuple[int, object]]:
         yield 0, error
 
 
-def _lines(file: TextIO) -> Iterator[str]:
+def _lines(file: TextIO, is_growing: bool) -> Iterator[str]:
     for line in iter(lambda: file.readline(MAX_LINE + 1), ""):
-        if len(line) > MAX_LINE and not line.endswith("\n"):
-            raise Unreadable("it has a line of over 1 MiB, and the rest was skipped.")
+        if not line.endswith("\n"):
+            if len(line) > MAX_LINE:
+                raise Unreadable("it has a line of over 1 MiB, and the rest was skipped.")
+            if is_growing:
+                return
         yield line.lstrip("\ufeff")  # each append to a file may bring a new mark
 
 
-def _json(file: TextIO) -> Iterator[tuple[int, object]]:
+def _json(file: TextIO, lines: Iterator[str]) -> Iterator[tuple[int, object]]:
     if os.fstat(file.fileno()).st_size <= MAX_DOCUMENT:
         document = _parse(file.read())
         if not isinstance(document, Unreadable):
@@ -70,18 +75,18 @@ def _json(file: TextIO) -> Iterator[tuple[int, object]]:
         file.seek(0)
     else:
         document = Unreadable("it is one JSON value of over 8 MiB. Write JSON lines or CSV.")
-    lines = ((n, line) for n, line in enumerate(_lines(file), 1) if line.strip())
-    head = list(islice(lines, 2))
+    filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+    head = list(islice(filled, 2))
     if not any(isinstance(_parse(line), dict) for _, line in head):
         yield 0, document
         return
-    for number, line in chain(head, lines):
-        yield number, _flat(_parse(line))
+    for number, line in chain(head, filled):
+        yield number, _parse(line)
 
 
 def _parse(text: str) -> object:
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=_with_numbers)
     except (ValueError, RecursionError) as error:
         return Unreadable(f"it is not JSON ({error}).")
 
@@ -90,30 +95,43 @@ def _unpack(document: Any) -> Iterator[object]:
     if isinstance(document, dict):
         document = document.get("log_history", document)  # Hugging Face's trainer_state.json
     if isinstance(document, list):
-        return map(_flat, document)
+        return iter(document)
     if isinstance(document, dict) and all(isinstance(v, list) for v in document.values()):
         rows = range(max(map(len, document.values()), default=0))  # Keras: a list for each metric
         return ({k: v[row] for k, v in document.items() if row < len(v)} for row in rows)
-    return iter([_flat(document)])
+    return iter([document])
 
 
-def _flat(record: object) -> object:
-    """Reads an object with no number at its top: `{"test": {"f1": 1}}`, `{"f1": "1"}`."""
-    if not isinstance(record, dict) or "value" in record:
-        return record
-    if any(type(item) in (int, float) for name, item in record.items() if name != "step"):
-        return record
-    flat = {}
-    for name, item in record.items():
-        if isinstance(item, dict):
-            flat.update({f"{name}.{inner}": value for inner, value in item.items()})
-        else:
-            flat[name] = number_or_text(item) if isinstance(item, str) else item
-    return flat
+def _with_numbers(fields: dict[str, Any]) -> dict[str, Any]:
+    """Scripts write `str(tensor)` or `f"{loss:.4f}"` where JSON would not take their numbers."""
+    return {k: number_or_text(v) if isinstance(v, str) else v for k, v in fields.items()}
 
 
-def _table(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
+def _text(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
     head = list(islice(lines, _HEADER_WITHIN))
+    pairs = [_assignment(line) for line in head if re.match(r"\s*[^\s#*]", line)]
+    if all(pairs) and not all(isinstance(pair[1], str) for pair in filter(None, pairs)):
+        return _assignments(chain(head, lines))
+    return _table(head, lines)
+
+
+def _assignment(line: str) -> tuple[str, float | str] | None:
+    match = _ASSIGNMENT.fullmatch(line)
+    return (match[1], number_or_text(match[2].strip())) if match else None
+
+
+def _assignments(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
+    """Lines such as `eval_loss = 0.31`. A name that comes again begins the next record."""
+    record: dict[str, float | str] = {}
+    for name, value in filter(None, map(_assignment, lines)):
+        if name in record:
+            yield 0, record
+            record = {}
+        record[name] = value
+    yield 0, record
+
+
+def _table(head: list[str], lines: Iterator[str]) -> Iterator[tuple[int, object]]:
     delimiter, skipped = _layout(head)
     rows = csv.reader(chain(head[skipped:], lines), delimiter=delimiter, skipinitialspace=True)
     names: list[str] = []
@@ -126,6 +144,8 @@ def _table(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
             names = cells
         elif not names and len(cells) == 1:
             yield number, _cell(cells[0], delimiter)  # a number on each line
+        elif not names and len(cells) == 2 and not _has_number(cells[:1], delimiter):
+            yield number, {cells[0]: _cell(cells[1], delimiter)}  # a name and its number
         elif not names:
             raise Unreadable("it has no header. Name the columns in its first line.")
         elif any(cells[len(names) :]):
@@ -165,8 +185,6 @@ def _has_number(cells: list[str], delimiter: str) -> bool:
 
 
 def _cell(text: str, delimiter: str) -> float | str:
-    if tensor := _TENSOR.fullmatch(text):
-        text = tensor[1]
     if delimiter != "," and _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     return number_or_text(text)

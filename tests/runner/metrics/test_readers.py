@@ -8,18 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remotetrial.runner import metric_files, metrics
-from remotetrial.runner.metrics import LineReader, PatternReader, read_metric_file
-
-
-def read(reader, data, size=None):
-    size = size or len(data) or 1
-    pieces = [reader.feed(data[start : start + size]) for start in range(0, len(data), size)]
-    return [report for piece in [*pieces, reader.close()] for report in piece]
+from remotetrial.runner.metrics import calls, printed, tables
+from remotetrial.runner.metrics.calls import CallReader
+from remotetrial.runner.metrics.lines import MAX_LINE
+from remotetrial.runner.metrics.reports import MAX_PROBLEMS
+from tests.support.metrics import Printed, read, read_file
 
 
 def assert_sound(reports):
-    assert sum("problem" in report for report in reports) <= metrics.MAX_PROBLEMS
+    assert sum("problem" in report for report in reports) <= MAX_PROBLEMS
     for report in reports:
         json.dumps(report, ensure_ascii=False).encode()
         if "problem" in report:
@@ -39,12 +36,12 @@ PIECES = [
 noise = st.lists(st.sampled_from(PIECES) | st.binary(max_size=4), max_size=40).map(b"".join)
 
 
-@pytest.mark.parametrize("make", [LineReader, lambda: PatternReader(r"acc=(\S*)")])
+@pytest.mark.parametrize("make", [CallReader, lambda: Printed(r"acc=(\S*)")])
 @given(data=noise, size=st.integers(1, 9))
 def test_any_bytes_give_the_same_sound_reports_however_they_are_cut(make, data, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(metrics, "MAX_LINE", 30)
-        patch.setattr(metrics, "MAX_OUTPUT_LINE", 30)
+        patch.setattr(calls, "MAX_LINE", 30)
+        patch.setattr(printed, "MAX_OUTPUT_LINE", 30)
         whole, cut = read(make(), data), read(make(), data, size)
     assert_sound(whole)
     assert repr(whole) == repr(cut)
@@ -54,13 +51,13 @@ def test_any_bytes_give_the_same_sound_reports_however_they_are_cut(make, data, 
 def test_any_file_gives_sound_reports(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "noise"
     path.write_bytes(data)
-    reports = list(read_metric_file(str(path)))
+    reports = read_file(path)
     assert reports
     assert_sound(reports)
 
 
 @pytest.mark.parametrize(
-    ("reader", "line"), [(LineReader(), b'{"value": 2}'), (PatternReader("x=(.)"), b"x=2")]
+    ("reader", "line"), [(CallReader(), b'{"value": 2}'), (Printed("x=(.)"), b"x=2")]
 )
 def test_an_endless_line_takes_bounded_memory_and_harms_no_other(reader, line):
     piece, reports = b"x" * 65536, []
@@ -71,9 +68,10 @@ def test_an_endless_line_takes_bounded_memory_and_harms_no_other(reader, line):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 2 * metrics.MAX_LINE
-    assert [" over " in report["problem"] for report in reports] == [True]
-    assert read(reader, b"x\n" + line) == [{"value": 2}]
+    assert peak < 2 * MAX_LINE
+    reports += read(reader, b"x\n" + line)
+    assert [" over " in each["problem"] for each in reports if "problem" in each] == [True]
+    assert [each for each in reports if "value" in each] == [{"value": 2}]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +95,7 @@ def test_an_endless_line_takes_bounded_memory_and_harms_no_other(reader, line):
     ids=range(8),
 )
 def test_lines(line, report):
-    assert repr(read(LineReader(), line.encode())) == repr([report])
+    assert repr(read(CallReader(), line.encode())) == repr([report])
 
 
 @pytest.mark.parametrize(
@@ -113,19 +111,19 @@ def test_lines(line, report):
     ids=range(6),
 )
 def test_a_broken_line_is_named_and_reading_goes_on(line, why):
-    problem, report = read(LineReader(), f"\n{line}\n1\n".encode())
+    problem, report = read(CallReader(), f"\n{line}\n1\n".encode())
     assert problem["problem"].startswith("line 2 of") and why in problem["problem"]
     assert report == {"value": 1}
 
 
 def test_a_bad_step_does_not_lose_the_value():
-    report, problem = read(LineReader(), b'{"value": 1, "step": NaN}')
+    report, problem = read(CallReader(), b'{"value": 1, "step": NaN}')
     assert report == {"value": 1} and "step nan is no whole number" in problem["problem"]
 
 
 def test_problems_are_few_and_reports_still_arrive():
-    *problems, report = read(LineReader(), b"oops\n" * 100 + b"1")
-    assert len(problems) == metrics.MAX_PROBLEMS and "not shown" in problems[-1]["problem"]
+    *problems, report = read(CallReader(), b"oops\n" * 100 + b"1")
+    assert len(problems) == MAX_PROBLEMS and "not shown" in problems[-1]["problem"]
     assert report == {"value": 1}
 
 
@@ -144,25 +142,18 @@ def test_problems_are_few_and_reports_still_arrive():
     ],
 )
 def test_patterns(pattern, text, values):
-    assert read(PatternReader(pattern), text.encode()) == [{"value": value} for value in values]
-
-
-def test_a_number_cut_off_before_its_exponent_is_named_once():
-    first, problem, second = read(PatternReader("acc=([.0-9]+)"), b"acc=9.5e-01\nacc=1E3")
-    assert (first, second) == ({"value": 9.5}, {"value": 1})
-    assert "cuts a number short" in problem["problem"]
-    assert read(PatternReader("acc=([.0-9]+)"), b"acc=5epochs") == [{"value": 5}]
+    assert read(Printed(pattern), text.encode()) == [{"value": value} for value in values]
 
 
 def test_a_group_named_step_is_the_step():
     named, plain = r"(?P<step>\d+): (?P<loss>\S+)", r"(?P<step>\d+): (\S+)"
-    assert read(PatternReader(named), b"3: 0.5") == [{"value": {"loss": 0.5}, "step": 3}]
-    assert read(PatternReader(plain), b"3: 0.5") == [{"value": 0.5, "step": 3}]
-    assert "but got 'high'" in read(PatternReader(plain), b"3: high")[0]["problem"]
+    assert read(Printed(named), b"3: 0.5") == [{"value": {"loss": 0.5}, "step": 3}]
+    assert read(Printed(plain), b"3: 0.5") == [{"value": 0.5, "step": 3}]
+    assert "but got 'high'" in read(Printed(plain), b"3: high")[0]["problem"]
 
 
 def test_a_slow_pattern_is_not_tried_on_lines_that_cannot_match():
-    reader = PatternReader(r"(?:x+)+ acc=(\d)")  # would take years on the first line
+    reader = Printed(r"(?:x+)+ acc=(\d)")  # would take years on the first line
     assert read(reader, b"x" * 100 + b"\nx acc=1") == [{"value": 1}]
 
 
@@ -188,7 +179,7 @@ FILES = {
 def from_file(tmp_path):
     def from_file(text, encoding="utf-8"):
         (tmp_path / "m").write_bytes(text.encode(encoding))
-        return list(read_metric_file(str(tmp_path / "m")))
+        return read_file(tmp_path / "m")
 
     return from_file
 
@@ -206,7 +197,10 @@ def test_files_however_they_are_saved(from_file, kind):
         ("0.5\n0.75\n", [0.5, 0.75]),
         ("value\n0.5\n", [0.5]),
         ("run,loss\n2024_01,inf\n", [{"run": "2024_01", "loss": math.inf}]),
-        ('{"acc": 0.5, "classes": {"cat": 1}}', [{"acc": 0.5, "classes": {"cat": 1}}]),
+        (
+            '{"acc": 0.5, "classes": {"cat": 1}}',
+            [{"acc": 0.5, "classes": {"cat": 1}, "classes.cat": 1}],
+        ),
         ('{"f1": "0.5", "run": "a"}', [{"f1": 0.5, "run": "a"}]),
         ("My run\nloss\n0.5\n", [{"loss": 0.5}]),
         ('{"test": {"f1": 0.5}}', [{"test.f1": 0.5}]),
@@ -224,7 +218,7 @@ def test_other_shapes(from_file, text, values):
         ("1,0.5\n", "no header"),
         ("loss\n0,5\n", "line 2: it has 2 cells, and the header 1"),
         ('{\n"loss": 0.', "not JSON .*line 2"),
-        ("x" * (metrics.MAX_LINE + 9), "over 1 MiB"),
+        ("x" * (MAX_LINE + 9), "over 1 MiB"),
     ],
     ids=range(6),
 )
@@ -234,14 +228,14 @@ def test_unreadable_files_say_why(from_file, text, why):
 
 
 def test_only_one_json_value_has_a_size_limit(from_file, monkeypatch):
-    monkeypatch.setattr(metric_files, "MAX_DOCUMENT", 10)
+    monkeypatch.setattr(tables, "MAX_DOCUMENT", 10)
     assert "Write JSON lines" in from_file(FILES["json"])[0]["problem"]
     *reports, cut_short = from_file(FILES["json lines"] + '\n{"step": 3, "lo')
     assert reports == ROWS and "line 3: it is not JSON" in cut_short["problem"]
 
 
 def test_a_missing_file_and_a_pipe(tmp_path):
-    path = str(tmp_path / "m.json")
-    assert "did not write it" in next(read_metric_file(path))["problem"]
+    path = tmp_path / "m.json"
+    assert "did not write it" in read_file(path)[0]["problem"]
     os.mkfifo(path)
-    assert "not a regular file" in next(read_metric_file(path))["problem"]
+    assert "not a regular file" in read_file(path)[0]["problem"]

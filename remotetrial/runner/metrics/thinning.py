@@ -6,13 +6,13 @@ import math
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from ..wire import Message
 
 _MOST_METRICS = 1000
 
 
 class Thinner:
-    """Holds the final report and, for each metric, the latest, the lowest and the highest.
+    """Holds one source's final report and, for each metric, the latest, lowest and highest.
 
     `steps` is how many reports that were not final came before the first one given here.
     """

@@ -1,0 +1,98 @@
+"""For a trial that ended with no value: what in its log and its files looks like the metric."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+from ..record.folder import RunFolder, tail
+from ..runner.metrics import numbers
+from .jobs import JobSpec
+
+_LINES_READ = 200
+_MOST_SHOWN = 3
+_LABELLED = re.compile(
+    r"(?P<label>(?:\b(?:val|valid|validation|test|eval|dev|train) )?\b[^\W\d][\w/@.-]{0,40})"
+    rf"""(?P<sign>["']?(?: ?[=:])?) *(?<=[ =:]){numbers.wrapped(numbers.BARE)}""",
+    re.IGNORECASE,
+)
+_METRIC_WORDS = re.compile(
+    r"acc|loss|score|f1|auc|err|metric|reward|perplexity|ppl|mse|mae|bleu|rouge|iou|dice|result"
+)
+_HELD_OUT = re.compile("val|test|dev")
+_NUMBERED = re.compile(r"(?<=[-_=])\d+(?=/)")  # as in version_0/ and checkpoint-500/
+
+
+def clues(folder: RunFolder, run: str, trial: int, spec: JobSpec, files: Sequence[str]) -> str:
+    """Lines for a person. `files` are in the trial's output folder, and may hold metrics."""
+    lines, keys = [], []
+    if found := _printed(folder, trial, spec.metric):
+        lines += ["These lines of its log look like a metric:", *(f"  | {n}" for n, _ in found)]
+        keys.append(f"metric_pattern={found[0][1]}")
+    if names := _files(files):
+        lines.append(f"These files of its output may hold one: {', '.join(names[:_MOST_SHOWN])}")
+        keys.insert(0 if spec.trial.metric_file else len(keys), f"metric_file={names[0]}")
+    if keys:
+        lines.append("To read the finished trials again, with no new training:")
+        lines.append(f"  remotetrial resume {run} --set {shlex.quote(keys[0])}")
+    elif spec.function:
+        lines.append("Return a number, or call `remotetrial.report`.")
+    else:
+        lines.append(
+            "Nothing in its log or under {{output_dir}} looks like a metric. Have the script print "
+            "one, and set `metric_pattern: 'accuracy={{accuracy}}'`."
+        )
+    return "\n".join(lines)
+
+
+def likeliest_name(names: Iterable[str], metric: str | None) -> str:
+    """Of the names that a trial reported, the one that its user may have meant by `metric`."""
+
+    def rank(name: str) -> tuple[float, bool, bool]:
+        likeness = SequenceMatcher(None, name.lower(), (metric or "").lower()).ratio()
+        return likeness, bool(_METRIC_WORDS.search(name)), bool(_HELD_OUT.search(name))
+
+    return max(names, key=rank)
+
+
+def _printed(folder: RunFolder, trial: int, metric: str | None) -> list[tuple[str, str]]:
+    """The likeliest lines, each with a pattern that reads it."""
+    ranked: dict[str, tuple[tuple[bool, bool, bool, int], str]] = {}  # by pattern
+    for at, line in enumerate(_lines(folder, trial)):
+        for match in _LABELLED.finditer(line):
+            label = match["label"].lower()
+            is_metric = bool(_METRIC_WORDS.search(label))
+            if is_metric or match["sign"]:
+                name = metric or re.sub(r"\W+", "_", label).replace("step", "steps")
+                start = "\\b" * bool(re.search(rf"\w{re.escape(match['label'])}", line))
+                text = (match["label"] + match["sign"]).replace(".", "\\.")
+                is_named = bool(metric and metric.lower() in label)
+                rank = is_named, is_metric, is_metric and bool(_HELD_OUT.search(label)), at
+                ranked[f"{start}{text}{{{{{name}}}}}"] = rank, line
+    best: dict[str, str] = {}
+    for pattern in sorted(ranked, key=lambda pattern: ranked[pattern][0], reverse=True):
+        best.setdefault(ranked[pattern][1][:200], pattern)
+    return list(best.items())[:_MOST_SHOWN]
+
+
+def _lines(folder: RunFolder, trial: int) -> Iterator[str]:
+    for stream in ("stderr", "stdout"):
+        text = tail(folder.stream(trial, stream), _LINES_READ)
+        yield from (line[:1000] for line in re.sub(r"\x1b\[[0-9;]*\w", "", text).split("\n"))
+
+
+def _files(files: Sequence[str]) -> list[str]:
+    """As values of `metric_file`, the likeliest first."""
+    names = {
+        _NUMBERED.sub("*", posixpath.dirname(name) + "/").rstrip("/") or "."
+        if "tfevents" in name
+        else _NUMBERED.sub("*", name): bool(
+            re.search("tfevents|metric|result|state|history|log|score|eval", name)
+        )
+        for name in files
+        if not re.search("config|token|vocab|args|param", posixpath.basename(name))
+    }
+    return sorted(names, key=lambda name: not names[name])

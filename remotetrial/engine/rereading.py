@@ -1,0 +1,142 @@
+"""Reads an ended attempt's value again, after `resume` has changed the keys that say how."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import json
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ..errors import MachineError
+from ..hosts.link import Link, Message
+from ..record.rows import AttemptRow, ReportRow
+from ..runner.metrics.following import read_again
+from ..runner.metrics.intake import Intake
+from ..runner.metrics.printed import STREAMS, PrintedReader
+from ..runner.shipping import HEAD, TAIL
+from .jobs import JobSpec
+from .run import Run
+from .tally import FILE_SOURCES, Tally
+
+KEYS = ("metric", "metric_pattern", "metric_file", "summary")
+
+
+@attrs.frozen
+class Reread:
+    """An attempt's new reports and warnings. `files` are those that may hold metrics."""
+
+    tally: Tally
+    rows: list[ReportRow]
+    warnings: list[Sequence[str]]
+    files: Sequence[str]
+    lacks_files: bool  # `metric_file` has changed, and could not be read
+
+    def store(self, run: Run, attempt: AttemptRow) -> None:
+        run.journal.drop_reports(attempt.trial, attempt.number)
+        for row in self.rows:
+            run.journal.add_report(row)
+
+
+def needs_files(spec: JobSpec, keys: Collection[str]) -> bool:
+    return bool(spec.trial.metric_file and set(keys) - {"summary"})
+
+
+async def reread(
+    run: Run,
+    spec: JobSpec,
+    attempt: AttemptRow,
+    warnings: Sequence[Sequence[str]],
+    *,
+    keys: Collection[str],
+    link: Link | None,
+    has_succeeded: bool,
+) -> Reread:
+    """`keys` are those that changed. With no `link` to its machine, only artifacts are here."""
+    stored = run.reader.reports(attempt.trial, attempt.number)
+    stale: set[str | None] = set()  # the sources whose reports are replaced
+    fresh: list[Message] = []
+    files: Sequence[str] = ()
+    lacks_files = False
+    # Format 1 did not store a report's source, so there each may have come from a log or a file.
+    if {"metric_pattern", "metric_file"} & set(keys) and any(not row.source for row in stored):
+        stale, keys = {None}, {*keys, "metric_pattern", "metric_file"}
+    if {"metric", "metric_pattern"} & set(keys):
+        records, doubts = await asyncio.to_thread(_read_logs, run, spec, attempt.trial)
+        if "metric_pattern" in keys:
+            stale |= {"log", "order"}
+            fresh += records
+        else:  # the stored reports have every number, and in the true order
+            doubts = [each for each in doubts if each[0] == "log"]
+        warnings = [*(each for each in warnings if each[0] not in {"log", *stale}), *doubts]
+    found = None
+    if needs_files(spec, keys):
+        found = await _read_files(run, spec, attempt, link, has_succeeded)
+    if found or "metric_file" in keys:
+        stale.update(FILE_SOURCES)
+        warnings = [each for each in warnings if each[0] not in FILE_SOURCES]
+        if found:
+            fresh += map(json.loads, found["reports"].splitlines())
+            warnings, files = [*warnings, *found["warnings"]], found["files"]
+        elif lacks_files := bool(spec.trial.metric_file):
+            where = attempt.places[0]["machine"]
+            text = f"metric_file was not read again: {where} is out of reach, or has no outputs."
+            warnings = [*warnings, ("file", text)]
+    rows = [row for row in stored if row.source not in stale or (row.final and not row.source)]
+    for position, row in enumerate(rows):
+        row.position = position
+    tally = Tally.of(spec, rows)
+    for record in fresh:
+        if "value" in record:
+            rows.append(tally.add(record, attempt.trial, attempt.number, len(rows))[0])
+    return Reread(tally, rows, list(warnings), files, lacks_files)
+
+
+def _read_logs(run: Run, spec: JobSpec, trial: int) -> tuple[list[Message], list[Sequence[str]]]:
+    if not spec.trial.metric_pattern:
+        return [], []
+    reader = PrintedReader(spec.trial.metric_pattern, spec.metric, spec.trial.summary)
+    paths = {name: run.folder.stream(trial, name) for name in STREAMS}
+    records = reader.feed_unordered({name: _pieces(path) for name, path in paths.items()})
+    records += reader.close()
+    if any(path.is_file() and path.stat().st_size > HEAD + TAIL for path in paths.values()):
+        records.append(
+            {"problem": "metric_pattern: the middle of its long log was not read again."}
+        )
+    intake = Intake([], spec.metric)
+    lines = intake.add(records, "log") + intake.thinned()
+    return list(map(json.loads, lines.splitlines())), list(intake.warnings)
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as log:
+        yield from iter(functools.partial(log.read, 1 << 20), b"")
+
+
+async def _read_files(
+    run: Run, spec: JobSpec, attempt: AttemptRow, link: Link | None, has_succeeded: bool
+) -> Message | None:
+    """From its machine, or else from its artifacts. None if neither has its files."""
+    before = (each for each in run.reader.attempts(attempt.trial) if each.number < attempt.number)
+    since = max((each.ended or 0 for each in before), default=0)
+    asked: dict[str, Any] = {
+        "wanted": spec.trial.metric_file,
+        "metric": spec.metric,
+        "secrets": list(run.secrets.hidden),
+        "was_cut_short": not has_succeeded,
+    }
+    if link:
+        with contextlib.suppress(MachineError):
+            their_time = since and since - link.clock
+            found: Message = await link.call(
+                "reread", trial=attempt.trial, since=their_time, **asked
+            )
+            if found["has_outputs"]:
+                return found
+    artifacts = run.folder.trial(attempt.trial) / "artifacts"
+    kept: Message = await asyncio.to_thread(read_again, str(artifacts), since=0, **asked)
+    return kept if kept["has_value"] else None

@@ -1,0 +1,190 @@
+"""Finds `metric_pattern` in a trial's two output streams, in the order in which it wrote them."""
+
+from __future__ import annotations
+
+import re
+
+from .lines import Lines
+from .patterns import Found, Pattern
+from .reports import Checker, counted, excerpt, may_count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+    from ..wire import Message
+
+MAX_OUTPUT_LINE = 1 << 16  # a pattern can take quadratic time on a line
+STREAMS = ("stderr", "stdout")  # where the order is unknown, results are likelier on the second
+
+_WHERE = "metric_pattern"
+_BUFFER = 4096  # a write of this size may end in the middle of a number
+_COLOUR = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
+_FIRST_LINE = re.compile(rb"[\r\n]*[^\r\n]*\n?")
+_PREFIX = re.compile(r"[A-Za-z][\w/]*[_/]\Z")
+_RANK = re.compile(r"\brank[\s=:_#]{0,2}\d+", re.IGNORECASE)
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.lines = Lines(MAX_OUTPUT_LINE)
+        self.may_be_cut = False
+        self.taken: list[Message] = []  # what was reported of the line that has not ended
+        self.drawn: list[Message] = []  # what the progress bar showed last
+        self.latest: list[float] = []  # the numbers that count, of its latest report with any
+
+
+class PrintedReader:
+    """A line that starts after `\\r` is a progress bar's. It counts from when it was written."""
+
+    def __init__(self, patterns: Iterable[str], metric: str | None, summary: str = "last") -> None:
+        self._patterns = list(map(Pattern, patterns))
+        self._metric = metric
+        self._order_matters = summary == "last"
+        self._streams = {name: _Stream() for name in STREAMS}
+        self._checker = Checker()
+        self._last: Message | None = None
+        self._labels: dict[tuple[int, str], set[str]] = {}  # by pattern and metric
+        self._doubts: dict[str, str] = {}  # by topic; a later report clears some
+
+    def feed(self, chunks: Mapping[str, bytes], first: str | None = None) -> list[Message]:
+        """`chunks` came together, by stream. Of their order, only who began may be known."""
+        active = [name for name in STREAMS if self._may_match(name, chunks.get(name, b""))]
+        reports = []
+        for name in STREAMS:
+            if set(active) - {name}:
+                reports += self._take_open_line(name)
+        if len(active) < 2:
+            return reports + [each for name in chunks for each in self._feed(name, chunks[name])]
+        rest = dict(chunks)
+        if first and (line := _FIRST_LINE.match(chunks[first])):
+            reports += self._feed(first, line[0]) + self._take_open_line(first)
+            rest[first] = chunks[first][line.end() :]
+        return reports + self.feed_unordered({name: [rest[name]] for name in STREAMS})
+
+    def feed_unordered(self, pieces: Mapping[str, Iterable[bytes]]) -> list[Message]:
+        """For output of which it is not known which stream's came later."""
+        reports = []
+        for name in STREAMS:
+            self._streams[name].latest = []
+            for piece in pieces[name]:
+                reports += self._feed(name, piece)
+            reports += self._take_open_line(name)
+        on_stderr, on_stdout = (self._streams[name].latest for name in STREAMS)
+        if self._order_matters and on_stderr and on_stdout and repr(on_stderr) != repr(on_stdout):
+            self._doubts["order"] = (
+                f"it matches {on_stdout[-1]} on standard output and {on_stderr[-1]} on standard "
+                "error, and it is not known which came last. The first of them counts. Make the "
+                "pattern match only the line that you mean."
+            )
+        return reports
+
+    def close(self) -> list[Message]:
+        reports = [each for name in STREAMS for each in self._feed(name, b"\n")]
+        for topic, text in self._doubts.items():
+            # The order cannot be worked out again from the logs, so its doubt is kept apart.
+            source = {"source": "order"} if topic == "order" else {}
+            reports.append({"problem": f"{_WHERE}: {text}", **source})
+        return reports
+
+    def _may_match(self, name: str, data: bytes) -> bool:
+        return bool(data and self._candidates(bytes(self._streams[name].lines.pending) + data))
+
+    def _feed(self, name: str, data: bytes) -> list[Message]:
+        stream, reports = self._streams[name], []
+        if data:
+            stream.may_be_cut = len(data) >= _BUFFER
+        data = data.replace(b"\r", b"\n\r")
+        end = data.find(b"\n") + 1 if stream.taken else 0
+        for piece, ends_the_open_line in ((data[:end], True), (data[end:], False)):
+            for block in stream.lines.feed(piece):
+                if block is None:
+                    self._doubts["long"] = "lines of output over 64 KiB are not searched."
+                for line in self._candidates(block or b""):
+                    reports += self._new(stream, line, self._read(line))
+            if ends_the_open_line and end:
+                stream.taken = []
+        return reports
+
+    def _take_open_line(self, name: str) -> list[Message]:
+        """Reads the line that has not ended, because the other stream is about to report."""
+        stream = self._streams[name]
+        lines = [] if stream.may_be_cut else self._candidates(bytes(stream.lines.pending))
+        if not lines:
+            return []
+        found = self._read(lines[0])
+        reports = self._new(stream, lines[0], found)
+        stream.taken = found
+        return reports
+
+    def _new(self, stream: _Stream, line: str, found: list[Message]) -> list[Message]:
+        """Leaves out what was taken early, and a bar that is only drawn again after other news."""
+        reports = [
+            report for at, report in enumerate(found) if stream.taken[at : at + 1] != [report]
+        ]
+        if found and line.startswith("\r"):
+            reports = [each for each in reports if each not in stream.drawn or each == self._last]
+            stream.drawn = found
+        for report in reports:
+            self._last = report
+            if numbers := counted(report, self._metric):
+                stream.latest = numbers
+                self._doubts.pop("order", None)
+                self._doubts.pop("missed", None)
+        return [dict(report) for report in reports]
+
+    def _candidates(self, block: bytes) -> list[str]:
+        """The lines that hold some pattern's plain text, without their colours."""
+        if b"\x1b" in block:
+            block = _COLOUR.sub(b"", block)
+        if not all(pattern.needle for pattern in self._patterns):
+            return block.decode("utf-8", "replace").split("\n") if block else []
+        spans = set()
+        for pattern in self._patterns:
+            haystack, end = block.lower() if pattern.ignores_case else block, 0
+            while (at := haystack.find(pattern.needle, end)) >= 0:
+                end = block.find(b"\n", at)
+                end = len(block) if end < 0 else end
+                spans.add((block.rfind(b"\n", 0, at) + 1, end))
+        return [block[start:end].decode("utf-8", "replace") for start, end in sorted(spans)]
+
+    def _read(self, line: str) -> list[Message]:
+        line = line.lstrip("\r")
+        matches = []
+        for index, pattern in enumerate(self._patterns):
+            matches += [(found.start, index, found) for found in pattern.find(line)]
+        if not matches and any(self._is_missed(pattern, line) for pattern in self._patterns):
+            self._doubts["missed"] = (
+                f"it cannot read the number in {excerpt(line.strip())}, and no later line matches. "
+                "`{{name}}` in a pattern reads most ways of printing a number."
+            )
+        reports = []
+        for _, index, found in sorted(matches, key=lambda match: match[:2]):
+            self._note_doubts(index, found, line)
+            reports += self._checker.read(_WHERE, found.values)
+        return reports
+
+    def _is_missed(self, pattern: Pattern, line: str) -> bool:
+        counts = not pattern.names or any(may_count(name, self._metric) for name in pattern.names)
+        return counts and pattern.nearly_matches(line)
+
+    def _note_doubts(self, index: int, found: Found, line: str) -> None:
+        prefix = _PREFIX.search(line, max(0, found.start - 40), found.start)
+        rank = _RANK.search(line)
+        for name, value in found.values.items():
+            if name == "step" or not may_count(None if name == "value" else name, self._metric):
+                continue
+            if name in found.doubts:
+                self._doubts.setdefault("spelling", found.doubts[name])
+            elif isinstance(value, str) and self._metric and len(found.values) > 1:
+                self._doubts["text"] = f"`{name}` was {excerpt(value)}, which is no number."
+            label = (f"{rank[0]} " if rank else "") + (prefix[0] if prefix else "")
+            labels = self._labels.setdefault((index, name), set())
+            if len(labels) < 4 and label not in labels:
+                labels.add(label)
+                word = re.split(r"[\s=:]", line[found.start :])[0][:20]
+                if len(labels) > 1:
+                    self._doubts["labels"] = (
+                        f"it matches {' and '.join(f'`{each}{word}`' for each in sorted(labels))} "
+                        "alike. Make it match only the one that you mean; `\\b` starts a word."
+                    )

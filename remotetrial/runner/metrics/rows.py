@@ -1,0 +1,131 @@
+"""Makes reports of the records in metric files, and notices when a name stands for two things."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .reports import Checker, counted, is_number, leaves, may_count, numbers_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from ..wire import Message
+
+# In a long table such as `metric,value`, one column names the number in another.
+_NAME_COLUMNS = ("metric", "metrics", "name", "key", "tag", "measure", "variable", "statistic")
+_VALUE_COLUMNS = ("value", "score", "result")
+_SPLIT_COLUMNS = ("split", "phase", "stage", "mode", "set", "subset")
+_MOST_PLACES = 8
+
+
+class Rows:
+    """A record's *place* is its file, its folder of event files, or its `split`.
+
+    `metric: PLACE/NAME` takes that name from one place only.
+    """
+
+    def __init__(self, metric: str | None) -> None:
+        self.checker = Checker()
+        self._metric = metric
+        self._places: dict[str | None, dict[str, None]] = {}  # by name, in order of appearance
+        self._companions: object = None  # the place and other names of the metric's last row
+        self._is_sparse = self._has_ceased = False
+        self._list: str | None = None
+
+    def read(self, where: str, place: str, record: object) -> Iterator[Message]:
+        """Reports and problems."""
+        if not isinstance(record, dict):
+            yield from self.checker.read(where, record)
+            return
+        record = _named_by_column(record)
+        split = _column(record, _SPLIT_COLUMNS, str)
+        place = f"{place}/{record[split]}" if split else place
+        for row in self._unrolled(record):
+            for report in self.checker.read(where, row):
+                if isinstance(report.get("value"), dict):
+                    self._note_place(place, report)
+                    self._note_gap(place, report)
+                yield report
+
+    def _unrolled(self, record: dict[str, Any]) -> list[dict[str, Any]]:
+        """Where `metric` names a list of numbers, each of them is a report."""
+        if not any(isinstance(item, (list, dict)) for item in record.values()):
+            return [record]
+        with contextlib.suppress(RecursionError):  # the checker refuses such a record
+            for name, item in leaves(record):
+                if isinstance(item, list) and item and not isinstance(item[0], str):
+                    if self._metric is None:
+                        self._list = name
+                    elif may_count(name, self._metric) and all(map(is_number, item)):
+                        return [*({name: each} for each in item[:-1]), {**record, name: item[-1]}]
+        return [record]
+
+    def _note_place(self, place: str, report: Message) -> None:
+        metric, values = self._metric, report["value"]
+        for name, number in numbers_in(report).items():
+            if may_count(name, metric):
+                places = self._places.setdefault(name, {})
+                if len(places) < _MOST_PLACES:
+                    places[place] = None
+            elif metric and metric not in values:
+                spellings = f"/{place}/{name}", f"/{place}.{name}"
+                if any(each.endswith(f"/{metric}") for each in spellings):
+                    values[metric] = number
+
+    def _note_gap(self, place: str, report: Message) -> None:
+        """pandas writes NaN as an empty cell. So does a logger for a metric that is not due."""
+        others = place, {name for name in numbers_in(report) if not may_count(name, self._metric)}
+        if counted(report, self._metric):
+            self._is_sparse |= self._has_ceased
+            self._companions, self._has_ceased = others, False
+        elif self._companions is None:
+            self._is_sparse = True
+        elif others == self._companions:
+            self._has_ceased = True
+
+    def doubts(self) -> Iterator[str]:
+        if self._metric is None and len(self._places) != 1:
+            return  # the trial has no value until `metric` is set
+        for name, places in self._places.items():
+            if len(places) > 1:
+                labels = _shortened(list(places))
+                yield (
+                    f"`{name}` comes from several places ({', '.join(labels)}), which are read as "
+                    f"one. To choose, set `metric` as in `metric: {labels[-1]}/{name}`."
+                )
+            if self._list:
+                yield f"`{name}` counts, but it also holds the list `{self._list}`. Set `metric`."
+        if self._has_ceased and not self._is_sparse:
+            yield f"`{self._metric}` is empty in its last rows, which may stand for NaN."
+
+
+def _column(record: dict[str, Any], names: tuple[str, ...], *kinds: type) -> str | None:
+    matches = (key for key in record if key.lower() in names and type(record[key]) in kinds)
+    return next(matches, None)
+
+
+def _named_by_column(record: dict[str, Any]) -> dict[str, Any]:
+    """`{"metric": "loss", "value": 0.7}` as `{"loss": 0.7}`."""
+    value = _column(record, _VALUE_COLUMNS, int, float)
+    name = value and _column(record, _NAME_COLUMNS, str)
+    if value and not name and len(record) == 2:
+        name = next(
+            (key for key in record if str(record[key])[:1].isalpha() and key != value), None
+        )
+    if not (value and name):
+        return record
+    # A time beside each number is no metric, and would make a lone name ambiguous.
+    rest = {key: item for key, item in record.items() if key == "step" or not is_number(item)}
+    return {**{key: rest[key] for key in rest if key != name}, str(record[name]): record[value]}
+
+
+def _shortened(places: list[str]) -> list[str]:
+    """Each place by as few of its last parts as tell them all apart."""
+    parts = [place.split("/") for place in places]
+    for count in range(1, max(map(len, parts))):
+        labels = ["/".join(each[-count:]) for each in parts]
+        if len(set(labels)) == len(labels):
+            return labels
+    return places
