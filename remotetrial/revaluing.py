@@ -24,11 +24,13 @@ _PRUNED = "it was pruned by values that were read in another way."
 async def revalue(
     engine: Engine,
     specs: Mapping[int, JobSpec],
-    keys: Mapping[int, list[str]],
+    changed: Mapping[int, list[str]],
     machines: Sequence[Machine],
 ) -> None:
-    """`keys` are those that changed, by job. The journal gets all of the change, or none of it."""
+    """`changed` holds keys, by job. The journal gets all of the change, or none of it."""
     run = engine.run
+    stored = run.reader.jobs()
+    keys = {job: {key: stored[job]["config"].get(key) for key in changed[job]} for job in changed}
     attempts = {(each.trial, each.number): each for each in run.reader.attempts()}
     rows = {row.number: row for job in keys for row in run.reader.trials(job)}
     ended: defaultdict[str, list[tuple[TrialRow, AttemptRow]]] = defaultdict(list)  # by machine
@@ -66,8 +68,7 @@ async def revalue(
         _store(engine, specs[row.job], row, attempt, again)
     for attempt in attempts.values():
         if attempt.outcome is None and attempt.trial in rows:
-            changed = {*(attempt.changed_keys or ()), *keys[rows[attempt.trial].job]}
-            attempt.changed_keys = sorted(changed)
+            attempt.changed_keys = {**keys[rows[attempt.trial].job], **(attempt.changed_keys or {})}
             run.journal.save_attempt(attempt)
     for job in keys:
         run.journal.save_job(job, specs[job].to_json())

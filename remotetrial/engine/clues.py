@@ -16,12 +16,13 @@ _LINES_READ = 200
 _MOST_SHOWN = 3
 _LABELLED = re.compile(
     r"(?P<label>(?:\b(?:val|valid|validation|test|eval|dev|train) )?\b[^\W\d][\w/@.-]{0,40})"
-    rf"""(?P<sign>["']?(?: ?[=:])?) *(?<=[ =:]){numbers.wrapped(numbers.BARE)}""",
+    rf"""(?P<sign>["']?(?: ?[=:]| +[│|](?= ))?) *(?<=[ =:]){numbers.wrapped(numbers.BARE)}""",
     re.IGNORECASE,
 )
 _METRIC_WORDS = re.compile(
     r"acc|loss|score|f1|auc|err|metric|reward|perplexity|ppl|mse|mae|bleu|rouge|iou|dice|result"
 )
+_MINIMIZED = re.compile("loss|err|perplexity|ppl|mse|mae")
 _HELD_OUT = re.compile("val|test|dev")
 _NUMBERED = re.compile(r"(?<=[-_=])\d+(?=/)")  # as in version_0/ and checkpoint-500/
 
@@ -29,15 +30,20 @@ _NUMBERED = re.compile(r"(?<=[-_=])\d+(?=/)")  # as in version_0/ and checkpoint
 def clues(folder: RunFolder, run: str, trial: int, spec: JobSpec, files: Sequence[str]) -> str:
     """Lines for a person. `files` are in the trial's output folder, and may hold metrics."""
     lines, keys = [], []
-    if found := _printed(folder, trial, spec.metric):
+    if found := _printed(folder, trial, spec):
         lines += ["These lines of its log look like a metric:", *(f"  | {n}" for n, _ in found)]
-        keys.append(f"metric_pattern={found[0][1]}")
+        keys += [f"metric_pattern={pattern}" for _, pattern in found[:1] if pattern]
     if names := _files(files):
         lines.append(f"These files of its output may hold one: {', '.join(names[:_MOST_SHOWN])}")
         keys.insert(0 if spec.trial.metric_file else len(keys), f"metric_file={names[0]}")
     if keys:
         lines.append("To read the finished trials again, with no new training:")
         lines.append(f"  remotetrial resume {run} --set {shlex.quote(keys[0])}")
+    elif found:
+        lines.append(
+            "Copy the right line into `metric_pattern`, with {{name}} in place of its number. "
+            "`remotetrial resume --set` then reads the finished trials again."
+        )
     elif spec.function:
         lines.append("Return a number, or call `remotetrial.report`.")
     else:
@@ -58,23 +64,30 @@ def likeliest_name(names: Iterable[str], metric: str | None) -> str:
     return max(names, key=rank)
 
 
-def _printed(folder: RunFolder, trial: int, metric: str | None) -> list[tuple[str, str]]:
-    """The likeliest lines, each with a pattern that reads it."""
-    ranked: dict[str, tuple[tuple[bool, bool, bool, int], str]] = {}  # by pattern
+def _printed(folder: RunFolder, trial: int, spec: JobSpec) -> list[tuple[str, str | None]]:
+    """The likeliest lines. Each has a pattern that reads it, if it may be what the user meant."""
+    metric, goal = spec.metric, spec.search and spec.search.goal
+    asked = " ".join([metric or "", *(spec.trial.metric_pattern or ())]).lower()
+    kinds = set(_METRIC_WORDS.findall(asked))
+    ranked: dict[str, tuple[tuple[bool, bool, bool, bool, int], str]] = {}  # by pattern
     for at, line in enumerate(_lines(folder, trial)):
         for match in _LABELLED.finditer(line):
             label = match["label"].lower()
-            is_metric = bool(_METRIC_WORDS.search(label))
-            if is_metric or match["sign"]:
+            words = set(_METRIC_WORDS.findall(label))
+            is_named = bool(metric and metric.lower() in label)
+            suits_goal = not goal or (goal == "minimize") == bool(_MINIMIZED.search(label))
+            fits = is_named or (bool(words & kinds) if kinds else bool(words) and suits_goal)
+            if words or match["sign"]:
                 name = metric or re.sub(r"\W+", "_", label).replace("step", "steps")
                 start = "\\b" * bool(re.search(rf"\w{re.escape(match['label'])}", line))
-                text = (match["label"] + match["sign"]).replace(".", "\\.")
-                is_named = bool(metric and metric.lower() in label)
-                rank = is_named, is_metric, is_metric and bool(_HELD_OUT.search(label)), at
+                text = re.sub(r"[.|]", r"\\\g<0>", match["label"] + match["sign"])
+                text = re.sub(" {2,}", " +", text)
+                is_near = bool(_METRIC_WORDS.search(line.lower()))
+                rank = fits, is_named, is_near, fits and bool(_HELD_OUT.search(label)), at
                 ranked[f"{start}{text}{{{{{name}}}}}"] = rank, line
-    best: dict[str, str] = {}
-    for pattern in sorted(ranked, key=lambda pattern: ranked[pattern][0], reverse=True):
-        best.setdefault(ranked[pattern][1][:200], pattern)
+    best: dict[str, str | None] = {}
+    for pattern, (rank, line) in sorted(ranked.items(), key=lambda each: each[1], reverse=True):
+        best.setdefault(line[:200], pattern if rank[0] else None)
     return list(best.items())[:_MOST_SHOWN]
 
 

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import functools
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..record.rows import AttemptRow, ReportRow
 from ..runner.metrics.following import read_again
 from ..runner.metrics.intake import Intake
 from ..runner.metrics.printed import STREAMS, PrintedReader
+from ..runner.metrics.reports import numbers_in
 from ..runner.shipping import HEAD, TAIL
 from .jobs import JobSpec
 from .run import Run
@@ -52,21 +53,30 @@ async def reread(
     attempt: AttemptRow,
     warnings: Sequence[Sequence[str]],
     *,
-    keys: Collection[str],
+    keys: Mapping[str, Any],
     link: Link | None,
     has_succeeded: bool,
 ) -> Reread:
-    """`keys` are those that changed. With no `link` to its machine, only artifacts are here."""
+    """`keys` are those that changed, each with its old value.
+
+    With no `link` to the attempt's machine, only its artifacts can be read.
+    """
     stored = run.reader.reports(attempt.trial, attempt.number)
     stale: set[str | None] = set()  # the sources whose reports are replaced
     fresh: list[Message] = []
     files: Sequence[str] = ()
     lacks_files = False
-    # Format 1 did not store a report's source, so there each may have come from a log or a file.
-    if {"metric_pattern", "metric_file"} & set(keys) and any(not row.source for row in stored):
-        stale, keys = {None}, {*keys, "metric_pattern", "metric_file"}
+    if (old := keys.get("metric_pattern")) and any(not row.source for row in stored):
+        # Format 1 did not store a report's source. The old pattern tells which ones it gave.
+        patterns = [old] if isinstance(old, str) else old
+        printed, _ = await asyncio.to_thread(_read_logs, run, spec, attempt.trial, patterns)
+        shapes = {frozenset(numbers_in(record)) for record in printed}
+        for row in stored:
+            if not (row.source or row.final) and frozenset(row.metrics or [None]) in shapes:
+                row.source = "log"
     if {"metric", "metric_pattern"} & set(keys):
-        records, doubts = await asyncio.to_thread(_read_logs, run, spec, attempt.trial)
+        patterns = spec.trial.metric_pattern
+        records, doubts = await asyncio.to_thread(_read_logs, run, spec, attempt.trial, patterns)
         if "metric_pattern" in keys:
             stale |= {"log", "order"}
             fresh += records
@@ -86,6 +96,8 @@ async def reread(
             where = attempt.places[0]["machine"]
             text = f"metric_file was not read again: {where} is out of reach, or has no outputs."
             warnings = [*warnings, ("file", text)]
+    if keys.get("metric_file") and any("value" in record for record in fresh):
+        stale.add(None)  # in format 1, these may have come from the old file
     rows = [row for row in stored if row.source not in stale or (row.final and not row.source)]
     for position, row in enumerate(rows):
         row.position = position
@@ -96,10 +108,12 @@ async def reread(
     return Reread(tally, rows, list(warnings), files, lacks_files)
 
 
-def _read_logs(run: Run, spec: JobSpec, trial: int) -> tuple[list[Message], list[Sequence[str]]]:
-    if not spec.trial.metric_pattern:
+def _read_logs(
+    run: Run, spec: JobSpec, trial: int, patterns: Sequence[str] | None
+) -> tuple[list[Message], list[Sequence[str]]]:
+    if not patterns:
         return [], []
-    reader = PrintedReader(spec.trial.metric_pattern, spec.metric, spec.trial.summary)
+    reader = PrintedReader(patterns, spec.metric, spec.trial.summary)
     paths = {name: run.folder.stream(trial, name) for name in STREAMS}
     records = reader.feed_unordered({name: _pieces(path) for name, path in paths.items()})
     records += reader.close()

@@ -123,7 +123,7 @@ class Streams:
             record, attempt.row.trial, attempt.row.number, attempt.reports_offset
         )
         if counted and row.value is None:
-            text = f"Trial {row.trial} reported {counted.number}, which counts as no value."
+            text = f"Trial {row.trial} reported {counted.number}. If it ends so, it has no value."
             run.notice(text, ("not finite", trial.job.number))
         run.journal.add_report(row)
         run.wake()

@@ -61,6 +61,7 @@ class Tally:
         self._is_guessed = False
         self._metrics: dict[str, Any] = {}
         self._at_step: tuple[int, dict[str, Any]] = (0, {})
+        self._rival: str | None = None  # a name in the files such as `val_acc`, for `metric: acc`
         self.names: dict[str, None] = {}  # of all the numbers so far
 
     @classmethod
@@ -102,6 +103,8 @@ class Tally:
         numbers = {name: each for name, each in named.items() if is_number(each)}
         if len(self.names) < _MOST_NAMES:
             self.names.update(dict.fromkeys(numbers))
+        if self._metric and row.source in FILE_SOURCES and not self._of_files:
+            self._rival = next((n for n in numbers if n.endswith(self._metric)), self._rival)
         readings = {
             name: Reading(number, row.step, self._at_step[1])
             for name, number in (numbers if named else {_DEFAULT: sent}).items()
@@ -172,7 +175,13 @@ class Tally:
         return finite(chosen.number), {**self._metrics, **chosen.beside} or None
 
     def doubt(self) -> str | None:
-        """A script that reports several names itself gets the one that it last reported alone."""
+        """Why the number that counts may be the wrong one."""
+        if self._rival and self._of_others and not (self._of_files or self._final):
+            return (
+                f"`metric_file` holds `{self._rival}` but no `{self._metric}`, so its value is not "
+                f"from the file. If it should be, set `metric: {self._rival}`."
+            )
+        # A script that reports several names itself gets the one that it last reported alone.
         is_guessed = self._is_guessed
         if not self._final and self._metric is None and self._guess not in (None, _DEFAULT):
             others = self._of_others

@@ -90,8 +90,8 @@ class AttemptRow:
     started: float | None = None
     ended: float | None = None
     outcome: str | None = None  # a trial's state, `lost` or `interrupted`; None while it is open
-    # The keys for reading values that `resume` has changed since it began.
-    changed_keys: list[str] | None = attrs.field(default=None, metadata=JSON)
+    # The keys for reading values that `resume` has changed since it began, with their old values.
+    changed_keys: dict[str, Any] | None = attrs.field(default=None, metadata=JSON)
 
 
 @attrs.define(eq=False)

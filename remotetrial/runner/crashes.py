@@ -31,6 +31,12 @@ _HELPERS = re.compile(
 # For bash, around a command of several parts. Each failure that does not end the command is noted
 # in the file $_rt_log. If $_rt_tee is set, a failure before the final `tee` is the command's own.
 _BEFORE = """trap 'echo "$? ${BASH_COMMAND%% *}" >>"$_rt_log"' ERR; """
+# The same for a `tee` that more steps follow. Bash tells of a pipeline as the next command begins.
+_AFTER_TEE = (
+    """_rt_step() { case $_rt_last.$1 in tee*.[1-9]*' 0') echo "${1%% *} |" >>"$_rt_log"; esac; """
+    """_rt_last=$BASH_COMMAND; }; _rt_last=; """
+    """trap '{ _rt_step "${PIPESTATUS[*]}" "$_"; } 2>/dev/null' DEBUG; """
+)
 _AFTER = """
 
 _rt_status=$? _rt_stages="${PIPESTATUS[*]}" _rt_fine=0
@@ -48,6 +54,8 @@ def watched(script: str, log: str, *, ends_in_tee: bool) -> str:
     quoted = log.replace("'", "'\\''")
     grep = int(bool(re.search(r"\|\s*[ef]?grep\b", script)))  # its status 1 only means "no line"
     settings = f"_rt_log='{quoted}' _rt_tee={'1' * ends_in_tee} _rt_grep={grep}; "
+    if len(re.findall(r"\|&?\s*tee\b", script)) > ends_in_tee:
+        settings += _AFTER_TEE
     return settings + _BEFORE + script + _AFTER
 
 
@@ -59,7 +67,7 @@ def failed_steps(log: str) -> list[str]:
     warnings = []
     for status, program in re.findall(r"(?m)^(\d+) (.*)", notes):
         if program == "|":
-            what, fix = "a program in its last pipeline", "Start it with `set -o pipefail;`."
+            what, fix = "a program in a pipeline", "Start it with `set -o pipefail;`."
         else:
             what, fix = f"`{program[:60]}`", "Join its steps with `&&`."
         if not _HARMLESS.fullmatch(program) and int(status) != 128 + signal.SIGPIPE:
@@ -130,13 +138,22 @@ def killed_programs(tails: Mapping[str, bytes]) -> Iterator[str]:
             yield f"its exit status was 0, but its log says that a part died: {found[1].decode()}"
 
 
+def _what_it_runs(words: list[str]) -> str:
+    """An interpreter's module, code or installed script. Not a user's script, nor its options."""
+    for before, word in zip(words, words[1:]):
+        if not word.startswith("-") and before not in ("-X", "-W"):
+            is_users = word.endswith((".py", ".sh")) and "-packages/" not in word
+            return "" if is_users else word
+    return ""
+
+
 def left_running(pids: Iterable[int]) -> str | None:
     """The warning for processes that are about to be ended because their command has exited."""
     names = []
     for pid in sorted(pids):
         words = read_text(f"/proc/{pid}/cmdline").split("\0")
         program = os.path.basename(words[0])
-        if not _HELPERS.search(" ".join([program, *words[1:]])):
+        if not _HELPERS.search(f"{program} {_what_it_runs(words)}"):
             names.append(program[:40] or f"process {pid}")
     if not names:
         return None

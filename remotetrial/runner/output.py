@@ -14,7 +14,7 @@ from .redaction import Redactor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from .metrics.following import Follower
     from .metrics.printed import PrintedReader
@@ -35,6 +35,7 @@ class Output:
         self._redactors: dict[str, Redactor] = {}
         self._calls_read = 0  # bytes
         self._thinned_at = 0.0
+        self._faulty: set[str] = set()  # sources whose reader has raised
         self.calls = CallReader()
         self.printed: PrintedReader | None = None
         self.follower: Follower | None = None
@@ -53,7 +54,8 @@ class Output:
     def log_and_search(self, chunks: dict[str, bytes], first: str | None) -> None:
         """For the two streams in which `metric_pattern` is sought. See `PrintedReader.feed`."""
         assert self.printed is not None
-        self._report(self.printed.feed(chunks, first), "log")
+        with self._reading("log"):
+            self._report(self.printed.feed(chunks, first), "log")
         for stream, data in chunks.items():
             self.log(stream, data)
 
@@ -72,8 +74,11 @@ class Output:
         if time.monotonic() - self._thinned_at >= _THIN_EVERY:
             self._thinned_at = time.monotonic()
             self._store(self.intake.thinned())
-        reports, has_more = self.follower.poll() if self.follower else ([], False)
-        self._report(reports, "file")
+        has_more = False
+        if self.follower:
+            with self._reading("file"):
+                reports, has_more = self.follower.poll()
+                self._report(reports, "file")
         return self._read_calls() or has_more
 
     def _read_calls(self) -> bool:
@@ -82,7 +87,8 @@ class Output:
         except OSError:
             return False
         self._calls_read += len(data)
-        self._report(self.calls.feed(data), "call")
+        with self._reading("call"):
+            self._report(self.calls.feed(data), "call")
         return bool(data)
 
     def close_logs(self) -> None:
@@ -92,21 +98,35 @@ class Output:
         while self._read_calls():
             pass
         if self._calls_read:
-            self._report(self.calls.close(), "call")
+            with self._reading("call"):
+                self._report(self.calls.close(), "call")
             with contextlib.suppress(OSError):
                 os.unlink(self._attempt + ".metrics")
 
     def close(self, *, durable: bool, was_cut_short: bool) -> None:
         if self.printed:
-            self._report(self.printed.close(), "log")
+            with self._reading("log"):
+                self._report(self.printed.close(), "log")
         if self.follower:
-            self._report(self.follower.close(was_cut_short=was_cut_short), "file")
+            with self._reading("file"):
+                self._report(self.follower.close(was_cut_short=was_cut_short), "file")
         self._store(self.intake.thinned())
         for fd in self._fds.values():
             with contextlib.suppress(OSError):
                 if durable:
                     os.fsync(fd)
                 os.close(fd)
+
+    @contextlib.contextmanager
+    def _reading(self, source: str) -> Iterator[None]:
+        """A fault in one of our readers must not end the keeper, and with it the trial."""
+        try:
+            yield
+        except Exception as error:
+            if source not in self._faulty:
+                self._faulty.add(source)
+                text = f"some of its reports were skipped, by a fault in remotetrial: {error!r}"
+                self._report([{"problem": text}], source)
 
     def _report(self, records: Iterable[Message], source: str) -> None:
         self._store(self.intake.add(records, source))

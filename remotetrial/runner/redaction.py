@@ -6,8 +6,11 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 
 SHORTEST_SECRET = 6  # hiding a shorter value, such as "1", would shred the log
+_SHORTEST_PIECE = 8  # a shorter piece of a secret may well be an ordinary word
 _JSON_TEXT = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
@@ -19,7 +22,7 @@ class Redactor:
             os.fsencode(spelling)
             for secret in secrets
             if len(secret) >= SHORTEST_SECRET
-            for spelling in (secret, json.dumps(secret)[1:-1])
+            for spelling in (secret, json.dumps(secret)[1:-1], secret.replace("'", "\\'"))
         }
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets))) if spellings else None
@@ -48,12 +51,20 @@ class Redactor:
         return self.whole(held)
 
     def excerpt(self, text: str) -> str:
-        """An excerpt can cut a secret short, so the text ends where one begins."""
-        for secret in self._secrets:
-            beginning = os.fsdecode(secret)[:SHORTEST_SECRET]
-            if beginning in text:
-                text = text.partition(beginning)[0] + "***"
+        """Hides long pieces of secrets too, because a message may quote only a part of a line."""
+        for secret in map(os.fsdecode, self._secrets):
+            text = text.replace(secret, "***")
+            for start in range(len(secret) - _SHORTEST_PIECE + 1):
+                while (at := text.find(secret[start : start + _SHORTEST_PIECE])) >= 0:
+                    length = sum(1 for _ in takewhile(bool, map(eq, text[at:], secret[start:])))
+                    text = f"{text[:at]}***{text[at + length :]}"
+            for length in range(_SHORTEST_PIECE - 1, 2, -1):
+                text = text.replace(f"{secret[:length]}...", "***...")
         return text
+
+    def is_secret(self, number: object) -> bool:
+        """A secret of digits can be read as a number."""
+        return bool(self._secrets) and os.fsencode(str(number)) in self._secrets
 
     def in_json(self, line: bytes) -> bytes:
         """Only inside strings: a secret of digits must not break a number that contains it."""

@@ -38,7 +38,10 @@ _ON_EXIT = f"trap '__rt_limits; /usr/bin/env -0 >&{NOTES_FD}' EXIT; __rt_limits;
 
 # A failing line ends the setup. Lines inside sourced files and functions do not, since conda's
 # and other people's scripts are not written for `set -e`.
-_STRICT = "trap '__rt=$?; [ ${#BASH_SOURCE[@]} -gt 0 ] || exit $__rt' ERR; "
+_STRICT = (
+    "trap '__rt=$?; [ ${#BASH_SOURCE[@]} -gt 0 ] || "
+    f"""{{ printf "__RT_ABORTED=1\\0" >&{NOTES_FD}; exit $__rt; }}' ERR; """
+)
 
 # To the shell, the failure of `a` in `a && b` is no error. So each command's status is noted as
 # the next one begins. The last argument gives `$_` its value back.
@@ -72,7 +75,7 @@ _HOOKS = {
 _QUESTION = re.compile(
     r"(?:\[+|\(\(.*|test|[efp]?grep|command +-[vV]|type|which|hash|cmp|diff)(?:\s|$)|.*/dev/null"
 )
-_ENDS_IN_CD = re.compile(r"(?:^|[\n;&])\s*((?:cd|pushd)\s[^\n;&|#]*)(?:\s|;|#.*)*\Z")
+_ENDS_IN_CD = re.compile(r"(?:^|[\n;&])\s*((?:cd|pushd)\s[^\n;&|#]*)(?:[\s;]|#.*(?:\n|\Z))*\Z")
 _SHELLS_OWN = ("", "_", "SHLVL", "OLDPWD", "REMOTETRIAL_SIGNAL_ID")
 
 
@@ -136,7 +139,7 @@ class Setup:
 
     def has_passed(self, status: int) -> bool:
         """A last line such as `[ -f x ] && . x` leaves a status that is no failure."""
-        if status and (failures := self._failures()):
+        if status and b"__RT_ABORTED=" not in self.notes and (failures := self._failures()):
             _, command, line = failures[-1]
             return bool(_QUESTION.match(command) and re.search(r"&&[^;]*$", line))
         return not status

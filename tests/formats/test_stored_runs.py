@@ -61,6 +61,13 @@ def test_its_values_can_be_read_in_another_way(project, version):
 
 
 @every_format
+def test_a_new_pattern_keeps_what_the_script_reported_itself(project, version):
+    restore(project, version, "sweep")
+    project.call("resume", project.run_dir, "--set", "metric_pattern=no={{no}}", expect=3)
+    assert [row["value"] for row in project.export()] == [11, None, 31, 41, 51]
+
+
+@every_format
 def test_looking_at_it_changes_nothing(project, version):
     restore(project, version, "sweep")
     before = (project.run_dir / "journal.sqlite").read_bytes()

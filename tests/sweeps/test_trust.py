@@ -170,10 +170,12 @@ def test_a_crash_before_a_final_tee_fails_the_trial(project, command, code):
         ("python3 t.py || true; seq 9000 >&2", "ValueError: it broke"),
         ("sh run.sh", "ValueError: it broke"),
         ("python3 parent.py", "ValueError: it broke"),
-        ("python3 t.py 2>/dev/null | cat", "its last pipeline exited with status 1"),
+        ("python3 t.py 2>/dev/null | cat", "a pipeline exited with status 1"),
         ("python3 -c 'exit(3)'\necho done", "`python3` exited with status 3"),
         ("bash segfault.sh", "Segmentation fault"),
         ("nohup python3 slow.py &", "python3 still ran in the background"),
+        ("nohup python3 slow.py --logger wandb & sleep 0.2", "python3 still ran in the"),
+        ("python3 -c 'exit(3)' 2>&1 | tee log && echo done", "a pipeline exited with status 3"),
     ],
 )
 def test_a_crash_that_status_0_hides_is_a_warning(project, command, why):
@@ -194,6 +196,7 @@ def test_a_crash_that_status_0_hides_is_a_warning(project, command, why):
         "mkdir . 2>/dev/null; grep -q x /dev/null; echo acc=1",
         "echo acc=1; echo x | grep -v x | tee log",
         "python3 handles.py",
+        "yes | head -1 | tee log; mkdir a && cd $_ && echo acc=1",
         "(sleep 0.1; echo acc=1) & wait",
     ],
 )
@@ -233,3 +236,42 @@ def test_a_search_with_no_values_stops_early_and_its_hint_works(project, command
     rows = project.export()
     assert len(rows) == 14 and all(row["value"] == row["parameters"]["x"] for row in rows)
     assert {row["attempts"] for row in rows} == {1}
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern", "offered"),
+    [
+        ("Epoch 1 v_num: 0", "val_loss={{val_loss}}", None),
+        ("Average loss: 0.03, Accuracy: 98", "accuracy={{a}}", 98),
+        ("train loss 0.4", "Test accuracy = {{a}}", None),
+        ("│  test_loss   │   1.09   │", "test_loss {{test_loss}}", 1.09),
+    ],
+)
+def test_a_hint_offers_only_a_number_like_the_one_asked_for(project, line, pattern, offered):
+    project.config(f"echo '{line}'", metric_pattern=pattern, goal="maximize")
+    said = project.run().said
+    assert line in said and ("--set 'metric_pattern=" in said) == bool(offered)
+    if offered:
+        follow(project, re.findall(r"remotetrial resume .* --set .*", said)[0])
+        assert project.export()[0]["value"] == offered
+
+
+def test_a_metric_that_passes_by_the_file_is_a_warning(project):
+    command = """echo acc=0.9; echo '{"val_acc": 0.5}' > {{output_dir}}/m.json"""
+    row = only_row(project, command, metric_file="m.json", metric="acc", **ACC)
+    assert row["value"] == 0.9 and "set `metric: val_acc`" in row["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("secret", "command"),
+    [
+        ("Zq" + "x7Kp" * 12, "echo acc=0.1; echo https://h/$T/acc=0.9"),
+        ("48291057", "(echo acc,pin; echo 0.9,$T) > {{output_dir}}/m.csv"),
+        ("ab'cdefghijk", """echo acc=1; echo "acc=v2 \\"$T\\"" """),
+    ],
+)
+def test_no_part_of_a_secret_reaches_a_result(project, secret, command):
+    project.environ["T"] = secret
+    project.config(command, env={"T": "${T}"}, metric="acc", metric_file="*.csv", **ACC)
+    ran = project.run()
+    assert secret[-8:] not in ran.said + str(project.export())

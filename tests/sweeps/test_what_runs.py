@@ -52,14 +52,16 @@ def test_a_failure_before_two_ampersands_is_a_warning(project, reuse):
         "if cd nope && true; then true; else export A=1; fi",
         "mkdir -p a && cd $_ && touch b",
         "set -a; set -u; A=1",
+        f"cd .\n{'#' * 60}\nexport A=1",
     ],
 )
 def test_a_guarded_line_of_setup_is_fine(project, setup):
     assert warnings_of(project, "! env | grep -i __rt", setup=setup) == []
 
 
-def test_a_last_line_that_fails_still_fails_setup(project):
-    project.config(setup="true\ncd nope && true")
+@pytest.mark.parametrize("setup", ["true\ncd nope && true", "cd . && test -d nope\nexport A=1"])
+def test_a_line_that_fails_still_fails_setup(project, setup):
+    project.config(setup=setup)
     assert "`setup` failed (exit status 1)" in project.run(expect=1).stderr
 
 

@@ -47,13 +47,16 @@ class _Text:
     def __init__(self, folder: str, metric: str | None) -> None:
         self.rows = Rows(metric)
         self._folder = folder
+        self._metric = metric
         self._given: dict[str, array[int]] = defaultdict(lambda: array("q"))  # hashes, by place
 
     def read(self, name: str, *, is_growing: bool) -> Iterator[Message]:
         """Yields an empty record for each row that is left out, so that the caller can pause."""
         place, path = _STAGE.sub("", name), os.path.join(self._folder, name)
         given, at = self._given[place], -1
-        for at, (line, record) in enumerate(tables.records(path, is_growing=is_growing)):
+        for at, (line, record) in enumerate(
+            tables.records(path, self._metric, is_growing=is_growing)
+        ):
             where = f"metric_file {name}, line {line}" if line else f"metric_file {name}"
             if isinstance(record, tables.Unreadable):
                 if is_growing:
@@ -88,7 +91,8 @@ class Follower:
         self._sent = array("q")  # the hashes of the reports from text, so far
         self._pass: Iterator[Message] | None = None
         self._due = 0.0
-        self._has_counted = False
+        self._has_counted = self._has_two_writers = False
+        self._latest_events: dict[str, tuple[str, object, list[float]]] = {}  # by folder
         found = self._find() if since else {}
         self._earlier = {name: it for name, it in found.items() if it.st_mtime <= (since or 0)}
         self._seen = dict(self._earlier)
@@ -139,6 +143,8 @@ class Follower:
                 doubts.append(f"the last value in {name} is from an earlier attempt.")
         if not (found or self._sent or self._has_counted):
             doubts.append(self._absence())
+        if self._has_two_writers:
+            doubts.append("two event files differ at the same step. Let only rank 0 write.")
         if len(found) >= MOST_FILES:
             doubts.append(f"it matches over {MOST_FILES:,} files, and the rest were not read.")
         for doubt in doubts:
@@ -207,8 +213,17 @@ class Follower:
                 continue
             record = {"value": event.scalars, "step": event.step}
             for report in self._event_rows.read(f"metric_file {name}", _folder_of(name), record):
-                self._has_counted = self._has_counted or bool(counted(report, self._metric))
+                if numbers := counted(report, self._metric):
+                    self._has_counted = True
+                    self._note_writer(name, (event.step, *event.scalars), numbers)
                 yield {**report, "source": "events"}
+
+    def _note_writer(self, name: str, point: object, numbers: list[float]) -> None:
+        """Notices when each of a script's processes writes its own event file into one folder."""
+        earlier = self._latest_events.get(_folder_of(name))
+        if earlier and earlier[0] != name and earlier[1] == point and earlier[2] != numbers:
+            self._has_two_writers = True
+        self._latest_events[_folder_of(name)] = name, point, numbers
 
     def _doubts(self, rows: Rows | None) -> Iterator[Message]:
         for doubt in rows.doubts() if rows else ():

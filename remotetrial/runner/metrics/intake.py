@@ -6,7 +6,7 @@ import json
 from collections import Counter
 
 from ..redaction import Redactor
-from .reports import counted
+from .reports import counted, numbers_in
 from .thinning import Thinner
 
 TYPE_CHECKING = False
@@ -60,6 +60,9 @@ class Intake:
 
     def _report(self, report: Message) -> bytes:
         source = report["source"]
+        for name, number in numbers_in(report).items():
+            if name and self.redactor.is_secret(number):
+                report["value"][name] = "***"
         self.counted += bool(counted(report, self._metric))
         is_flood = self._reports >= MOST_REPORTS or self._bytes >= MOST_REPORT_BYTES
         if source not in self._thinners and not is_flood:

@@ -14,7 +14,7 @@ _PLAIN = (
 _THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
 _DECIMAL_COMMA = rf"(?:[1-9]\d{{0,2}}(?:[.{_SEPARATORS}]\d{{3}})+|\d+),\d+{_EXPONENT}"
 
-NOT_FINITE = rf"{_SIGN}(?i:nan|inf(?:inity)?)(?![A-Za-z_])"
+NOT_FINITE = rf"{_SIGN}(?ai:nan|inf(?:inity)?)(?![A-Za-z_])"
 NO_COMMAS = rf"(?:{_SIGN}{_PLAIN}|{NOT_FINITE})"
 BARE = rf"(?:{_SIGN}(?:{_THOUSANDS}|{_DECIMAL_COMMA})(?![,.]?\d)|{NO_COMMAS})"
 

@@ -27,8 +27,9 @@ _TOKEN = re.compile(
 _LOOKBEHIND = re.compile(r"(?:\(\?[a-zA-Z]+\))?\(\?<=(?:\\.|[^)\\])*\)")
 _WILDCARD_AT_END = re.compile(r"(?:^(?:\(\?[a-zA-Z]+\))?|(?<!\\)(?:[*+]\??|\.))\(*\Z")
 _ODD_WORD = r"[ \t]*(?:[^\s\d]{0,20}\d\S*|None|null|N/A)"  # it stands where a number should
+_DIVERGED = rf"[ \t]*{numbers.wrapped(numbers.NOT_FINITE, numbers.NOT_FINITE)}"
 _NUMBER_CHARACTERS = re.compile(r"[-+\u2212\d.,eE]*\Z")
-_BARE = re.compile(rf"(?<![\w.]){numbers.BARE}|(?<![\d.])(?![-+]){numbers.BARE}")
+_BARE = re.compile(rf"(?<![\w.-]){numbers.BARE}|(?<![\d.])(?![-+]){numbers.BARE}")
 _LEFT_OVER = re.compile(r"[\WeE]*")  # of a group such as `\S+`, after its number
 _MULTIPLIER = re.compile(r"[kKMGB]\b")
 
@@ -62,14 +63,21 @@ class Pattern:
             split = _LOOKBEHIND.match(text)
             if split:
                 text = f"{split[0]}({text[split.end() :]})"
-        self._regex = re.compile(self._rewrite(text, _placeholder, numbers.NOT_FINITE))
-        self._near = re.compile(self._rewrite(text, _lax_placeholder, _ODD_WORD))
+        self._regex = self._compile(text, _placeholder, _DIVERGED)
+        self._near = self._compile(text, _lax_placeholder, _ODD_WORD)
+        self._has_comma = "," in re.sub(r"\[[^\]]*\]|\{[\d,]*\}", "", plain)
         if len(self._groups) != self._regex.groups:
             raise re.error("a bracket stands in a comment")
         named = (group.name for group in self._groups if group.name not in (None, "step"))
         self.names = list(dict.fromkeys(filter(None, named)))
         self.ignores_case = bool(self._regex.flags & re.IGNORECASE)
         self.needle = _required_text(plain)
+
+    def _compile(self, text: str, fill: Callable[[_Group], str], also: str) -> re.Pattern[str]:
+        try:
+            return re.compile(self._rewrite(text, fill, also))
+        except re.error:  # a group inside a lookbehind must keep its width
+            return re.compile(self._rewrite(text, fill, ""))
 
     def _rewrite(self, text: str, fill: Callable[[_Group], str], also: str) -> str:
         """`fill` gives each placeholder's expression. Each plain group matches `also` too."""
@@ -124,19 +132,22 @@ class Pattern:
     ) -> int:
         """Adds one group's value to `found`, and returns where it ends in the line."""
         line, (start, end) = match.string, match.span(index)
-        start = end - len(match[index].lstrip())
+        caught = start = end - len(match[index].lstrip())
         spans = [match.span(other) for other in range(1, len(self._groups) + 1)]
         if group.follows_wildcard:
             floor = max((stop for _, stop in spans if stop <= start), default=0)
             start = _start_of_number(line, start, floor if group.spans_commas else start)
         limit = min((begin for begin, _ in spans if begin >= end), default=len(line))
-        number = number_at(line, start, end if group.is_placeholder else limit)
+        ends_at_its_comma = self._has_comma and line.startswith(",", end) and end < match.end()
+        number = number_at(line, start, end if group.is_placeholder or ends_at_its_comma else limit)
         if number is None or not _LEFT_OVER.fullmatch(line[number.end : end]):
             found.values[name] = match[index]
             return end
         found.values[name] = number.value
         if number.doubt:
             found.doubts[name] = number.doubt
+        elif "," in line[start:caught]:
+            found.doubts[name] = f"{line[start : number.end]} was read as one number."
         elif number.end >= match.end() and (suffix := _MULTIPLIER.match(line, number.end)):
             spelling = line[start : suffix.end()]
             found.doubts[name] = f"{spelling} was read as {number.value}, without its {suffix[0]}."

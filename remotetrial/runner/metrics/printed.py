@@ -21,8 +21,12 @@ _WHERE = "metric_pattern"
 _BUFFER = 4096  # a write of this size may end in the middle of a number
 _COLOUR = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
 _FIRST_LINE = re.compile(rb"[\r\n]*[^\r\n]*\n?")
-_PREFIX = re.compile(r"[A-Za-z][\w/]*[_/]\Z")
-_RANK = re.compile(r"\brank[\s=:_#]{0,2}\d+", re.IGNORECASE)
+_PREFIX = re.compile(r"(?<![\w/])[A-Za-z][\w/]*[_/]\Z")
+_SPLIT = re.compile(r"(?i)\b(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval|dev)\b")
+_RANK = re.compile(
+    r"(?i)\brank[\s=:_#]{0,2}\d+|(?<=\[)(?:gpu|cuda|worker|proc[a-z]*)[ :_]?\d+(?=\])"
+    r"|^(?:gpu|worker|process) ?\d+(?=:)"
+)
 
 
 class _Stream:
@@ -44,8 +48,10 @@ class PrintedReader:
         self._streams = {name: _Stream() for name in STREAMS}
         self._checker = Checker()
         self._last: Message | None = None
-        self._labels: dict[tuple[int, str], set[str]] = {}  # by pattern and metric
+        # The words that set matches apart, by kind, pattern and metric.
+        self._labels: dict[tuple[str, int, str], set[str]] = {}
         self._doubts: dict[str, str] = {}  # by topic; a later report clears some
+        self._split_doubt = ""  # about the line just read; it holds only if that line is news
 
     def feed(self, chunks: Mapping[str, bytes], first: str | None = None) -> list[Message]:
         """`chunks` came together, by stream. Of their order, only who began may be known."""
@@ -131,6 +137,10 @@ class PrintedReader:
                 stream.latest = numbers
                 self._doubts.pop("order", None)
                 self._doubts.pop("missed", None)
+                if self._order_matters:
+                    self._doubts.pop("split", None)
+                if self._split_doubt:
+                    self._doubts["split"] = self._split_doubt
         return [dict(report) for report in reports]
 
     def _candidates(self, block: bytes) -> list[str]:
@@ -150,7 +160,7 @@ class PrintedReader:
 
     def _read(self, line: str) -> list[Message]:
         line = line.lstrip("\r")
-        matches = []
+        matches, self._split_doubt = [], ""
         for index, pattern in enumerate(self._patterns):
             matches += [(found.start, index, found) for found in pattern.find(line)]
         if not matches and any(self._is_missed(pattern, line) for pattern in self._patterns):
@@ -169,8 +179,6 @@ class PrintedReader:
         return counts and pattern.nearly_matches(line)
 
     def _note_doubts(self, index: int, found: Found, line: str) -> None:
-        prefix = _PREFIX.search(line, max(0, found.start - 40), found.start)
-        rank = _RANK.search(line)
         for name, value in found.values.items():
             if name == "step" or not may_count(None if name == "value" else name, self._metric):
                 continue
@@ -178,13 +186,34 @@ class PrintedReader:
                 self._doubts.setdefault("spelling", found.doubts[name])
             elif isinstance(value, str) and self._metric and len(found.values) > 1:
                 self._doubts["text"] = f"`{name}` was {excerpt(value)}, which is no number."
-            label = (f"{rank[0]} " if rank else "") + (prefix[0] if prefix else "")
-            labels = self._labels.setdefault((index, name), set())
-            if len(labels) < 4 and label not in labels:
-                labels.add(label)
-                word = re.split(r"[\s=:]", line[found.start :])[0][:20]
-                if len(labels) > 1:
-                    self._doubts["labels"] = (
-                        f"it matches {' and '.join(f'`{each}{word}`' for each in sorted(labels))} "
-                        "alike. Make it match only the one that you mean; `\\b` starts a word."
-                    )
+            self._note_labels(index, name, found, line)
+
+    def _note_labels(self, index: int, name: str, found: Found, line: str) -> None:
+        """Notices when one pattern matches two metrics, or the lines of two processes."""
+
+        def differing(kind: str, label: str, word: str = "") -> str | None:
+            seen = self._labels.setdefault((kind, index, name), set())
+            if len(seen) < 4:
+                seen.add(label)
+            labels = (f"`{each}{word}`" for each in sorted(seen))
+            return " and ".join(labels) if len(seen) > 1 else None
+
+        word = re.split(r"[\s=:]", line[found.start :])[0][:20]
+        prefix = _PREFIX.search(line, max(0, found.start - 40), found.start)
+        if both := differing("prefix", prefix[0] if prefix else "", word):
+            self._doubts["prefix"] = (
+                f"it matches {both} alike. Make it match only the one that you mean; `\\b` starts "
+                "a word."
+            )
+        if (rank := _RANK.search(line)) and (both := differing("rank", rank[0])):
+            first = min(self._labels["rank", index, name])
+            self._doubts["rank"] = (
+                f"it matches the lines of {both} alike. To choose, begin it with `{first}\\b.*`."
+            )
+        if splits := _SPLIT.findall(line, 0, found.start):
+            both = differing("split", splits[-1].lower())
+            # When the last report counts, it is fine for training's lines to come before it.
+            if both and (not self._order_matters or splits[-1].lower().startswith("train")):
+                self._split_doubt = (
+                    f"it matches the lines of {both} alike. Put the word that you mean into it."
+                )

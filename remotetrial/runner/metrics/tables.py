@@ -11,6 +11,7 @@ from itertools import chain, islice
 
 from .lines import MAX_LINE
 from .numbers import number_or_text
+from .reports import is_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Unreadable(Exception):
     """A line or the whole file cannot be read. The text says why."""
 
 
-def records(path: str, *, is_growing: bool = False) -> Iterator[tuple[int, object]]:
+def records(path: str, metric: str | None, *, is_growing: bool) -> Iterator[tuple[int, object]]:
     """Yields each record, or an Unreadable, with its line's number (0 where it has none).
 
     While the file `is_growing`, a last line with no line end may be half written, and is left out.
@@ -45,7 +46,7 @@ def records(path: str, *, is_growing: bool = False) -> Iterator[tuple[int, objec
                 raise Unreadable("it is a binary file. Name a JSON, CSV or TensorBoard file.")
             lines = _lines(file, is_growing)
             if start.lstrip().startswith(("{", "[")) or path.lower().endswith((".json", ".jsonl")):
-                yield from _json(file, lines)
+                yield from _json(file, lines, metric)
             else:
                 yield from _text(lines)
     except OSError as error:
@@ -66,9 +67,9 @@ def _lines(file: TextIO, is_growing: bool) -> Iterator[str]:
         yield line.lstrip("\ufeff")  # each append to a file may bring a new mark
 
 
-def _json(file: TextIO, lines: Iterator[str]) -> Iterator[tuple[int, object]]:
+def _json(file: TextIO, lines: Iterator[str], metric: str | None) -> Iterator[tuple[int, object]]:
     if os.fstat(file.fileno()).st_size <= MAX_DOCUMENT:
-        document = _parse(file.read())
+        document = _parse(file.read(), metric)
         if not isinstance(document, Unreadable):
             yield from ((0, record) for record in _unpack(document))
             return
@@ -77,16 +78,16 @@ def _json(file: TextIO, lines: Iterator[str]) -> Iterator[tuple[int, object]]:
         document = Unreadable("it is one JSON value of over 8 MiB. Write JSON lines or CSV.")
     filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
     head = list(islice(filled, 2))
-    if not any(isinstance(_parse(line), dict) for _, line in head):
+    if not any(isinstance(_parse(line, metric), dict) for _, line in head):
         yield 0, document
         return
     for number, line in chain(head, filled):
-        yield number, _parse(line)
+        yield number, _parse(line, metric)
 
 
-def _parse(text: str) -> object:
+def _parse(text: str, metric: str | None) -> object:
     try:
-        return json.loads(text, object_hook=_with_numbers)
+        return json.loads(text, object_hook=lambda fields: _with_numbers(fields, metric))
     except (ValueError, RecursionError) as error:
         return Unreadable(f"it is not JSON ({error}).")
 
@@ -102,9 +103,20 @@ def _unpack(document: Any) -> Iterator[object]:
     return iter([document])
 
 
-def _with_numbers(fields: dict[str, Any]) -> dict[str, Any]:
-    """Scripts write `str(tensor)` or `f"{loss:.4f}"` where JSON would not take their numbers."""
-    return {k: number_or_text(v) if isinstance(v, str) else v for k, v in fields.items()}
+def _with_numbers(fields: dict[str, Any], metric: str | None) -> dict[str, Any]:
+    """Scripts write `str(tensor)` or `f"{loss:.4f}"` where JSON would not take their numbers.
+
+    Digits alone, such as "007", are likelier a name, unless `metric` asks for them.
+    """
+    has_number = any(map(is_number, fields.values()))
+
+    def is_name(key: str, text: str) -> bool:
+        return has_number and text.isdigit() and not f".{metric}".endswith(f".{key}")
+
+    return {
+        key: number_or_text(item) if isinstance(item, str) and not is_name(key, item) else item
+        for key, item in fields.items()
+    }
 
 
 def _text(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
@@ -154,9 +166,11 @@ def _table(head: list[str], lines: Iterator[str]) -> Iterator[tuple[int, object]
             record = {
                 "step" if name.lower() == "step" else name: _cell(cell, delimiter)
                 for name, cell in zip(names, cells)
-                if name and cell.lower() not in _EMPTY_CELLS  # pandas' index has no name
+                if name and cell.lower() not in _EMPTY_CELLS
             }
-            if record.keys() - {"step"}:
+            if not names[0] and cells[0][:1].isalpha():  # pandas' index, which has no name
+                record = {"row": cells[0], **record}
+            if record:
                 yield number, record
 
 

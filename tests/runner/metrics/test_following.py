@@ -208,3 +208,40 @@ def test_100_megabytes_of_events_are_read_once_in_little_memory(output, monkeypa
         tracemalloc.stop()
     assert (len(numbers), warnings) == (20 * rounds, [])
     assert sum(counts) <= (output.folder / EVENTS).stat().st_size and peak < 5 << 20
+
+
+@pytest.mark.parametrize(
+    ("text", "metric", "doubt"),
+    [
+        ("epoch,loss,val,lr\n1,1,.9,.1\n2,,,.1\n", "val", "`val` is empty in its last rows"),
+        ("step,loss\n1,0.3\n2,\n", None, "`loss` is empty in its last rows"),
+        ("epoch,acc\n2,0.9\n1,0.5\n", "acc", "Is it sorted?"),
+        (",acc\nmean,0.5\nmax,0.9\n", "acc", "`metric: max/acc`"),
+        ("fold,acc\n0,0.5\n1,0.9\n", "acc", "`metric: fold1/acc`"),
+        ("data,acc\nmnist,0.5\ncifar,0.9\n", "acc", "`metric: cifar/acc`"),
+    ],
+)
+def test_rows_that_are_no_whole_history_are_a_doubt(output, text, metric, doubt):
+    assert [doubt in each for each in output.read(text, metric)[1]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("text", "metric", "report"),
+    [
+        ('{"name": "a", "score": 9, "loss": 2}', "score", {"name": "a", "score": 9, "loss": 2}),
+        ("model,score\nresnet,0.9\n", None, {"model": "resnet", "score": 0.9}),
+        ("task,score\nf1,0.9\n", "f1", {"f1": 0.9}),
+        ('{"acc": 0.9, "run": "007"}', None, {"acc": 0.9, "run": "007"}),
+        ('{"lr": 1, "acc": "0.9"}', "acc", {"lr": 1, "acc": 0.9}),
+        ('{"epoch": 1, "acc": "0.9"}', None, {"epoch": 1, "acc": 0.9}),
+    ],
+)
+def test_names_and_texts_change_only_where_that_is_needed(output, text, metric, report):
+    assert output.read(text, metric) == ([report], [])
+
+
+def test_two_processes_that_write_one_folder_are_a_doubt(output):
+    for rank in (0, 1):
+        output.write(f"tb/{EVENTS}.{rank}", event("acc", 1, rank) + event("acc", 2, rank))
+    output.follow("tb")
+    assert ["only rank 0" in each for each in output.close()[1]] == [True]

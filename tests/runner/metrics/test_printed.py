@@ -139,13 +139,13 @@ BAR, TEST = {"stderr": b"\r 9% train acc=0.5"}, {"stdout": b"test acc=0.9\n"}
 def test_an_open_bar_counts_when_it_was_written_however_often_it_is_drawn_again():
     assert two_streams([BAR], [TEST]) == ([0.5, 0.9], [])
     assert two_streams([BAR], [TEST], [BAR], [{"stderr": b"\n"}]) == ([0.5, 0.9], [])
-    assert two_streams([TEST], [BAR]) == ([0.9, 0.5], [])
+    assert two_streams([TEST], [BAR])[0] == [0.9, 0.5]
     assert two_streams([BAR], [TEST], [{"stderr": b"\racc=0.6"}]) == ([0.5, 0.9, 0.6], [])
 
 
 def test_lines_that_come_together_are_ordered_by_the_stream_that_began():
     assert two_streams([BAR | TEST, "stderr"]) == ([0.5, 0.9], [])
-    assert two_streams([BAR | TEST, "stdout"]) == ([0.9, 0.5], [])
+    assert two_streams([BAR | TEST, "stdout"])[0] == [0.9, 0.5]
 
 
 def test_an_unknown_order_is_a_warning_until_a_later_report_settles_it():
@@ -153,3 +153,43 @@ def test_an_unknown_order_is_a_warning_until_a_later_report_settles_it():
     numbers, [warning] = two_streams(unknown)
     assert numbers == [0.4, 0.5, 0.9] and "not known which came last" in warning
     assert two_streams(unknown, [TEST])[1] == two_streams(unknown, summary="best")[1] == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "value", "is_doubted"),
+    [
+        (r"result,(\d+),", "result,95,120.5", 95, False),
+        (r"acc.*(\d\.\d+)", "acc,3,100.93", 3100.93, True),
+        (r"acc.*?(\d+\.\d+)", "acc ---0.93", 0.93, False),
+        (r"(?<=(acc)=)(?P<a>\S+)", "acc=0.5", {"a": 0.5}, False),
+        ("acc={{a}}", "acc=\u0130nf\nacc=1", {"a": 1}, False),
+    ],
+)
+def test_a_number_is_not_widened_into_its_neighbours(pattern, text, value, is_doubted):
+    reports, warnings = found(pattern, text)
+    assert (reports, bool(warnings)) == ([value], is_doubted)
+
+
+@pytest.mark.parametrize("last", ["    nan", "tensor(nan)", "tensor(inf, device='cuda:0')"])
+def test_a_plain_group_reads_a_padded_or_wrapped_nan(last):
+    assert not math.isfinite(found(f"loss={N}", f"loss=0.3\nloss={last}")[0][-1])
+
+
+@pytest.mark.parametrize(
+    ("text", "summary", "doubt"),
+    [
+        ("Train acc: 0.9\nVal acc: 0.5", "best", "`train` and `val`"),
+        ("Val acc: 0.5\nTrain acc: 0.9", "last", "`train` and `val`"),
+        ("Train acc: 0.9\nVal acc: 0.5", "last", None),
+        ("[GPU0] acc: 0.8\n[GPU1] acc: 0.6", "last", r"begin it with `GPU0\b.*`"),
+        ("gpu 30% acc: 0.8\ngpu 40% acc: 0.6", "last", None),
+    ],
+)
+def test_lines_of_two_splits_or_processes_are_a_doubt(text, summary, doubt):
+    reader = PrintedReader(["acc: {{a}}"], None, summary)
+    warnings = problems(reader.feed({"stdout": text.encode()}) + reader.close())
+    assert [doubt in each for each in warnings] == [True] * bool(doubt)
+
+
+def test_the_hint_about_ranks_works():
+    assert found(r"GPU0\b.*acc: {{a}}", "[GPU0] acc: 0.8\n[GPU1] acc: 0.6") == ([{"a": 0.8}], [])
