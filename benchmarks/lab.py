@@ -16,7 +16,7 @@ from typing import TypeVar
 
 import psutil
 
-from remotetrial.transport.target import CONFIG_VARIABLE
+from remotetrial.transport.ssh.target import CONFIG_VARIABLE
 from tests.support.sshd import Server, sshd
 
 from . import network

@@ -19,7 +19,8 @@ from random import Random
 
 import optuna
 
-from remotetrial.model.settings import Algorithm, SearchSettings
+from remotetrial.config.algorithms import Algorithm
+from remotetrial.config.settings import SearchSettings
 from remotetrial.model.space import FloatRange, IntRange, Product
 from remotetrial.search import Explorer, Past, Point
 

@@ -11,15 +11,13 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
+from remotetrial.api.keywords import EnvironmentKeys, TrialKeys
+
 if TYPE_CHECKING:
     from remotetrial.integrations._hydra import Sweep
 
-_KEYS = (
-    *("machines", "concurrency", "dir"),
-    *("code", "ignore_files", "cwd", "setup", "reuse", "preload"),
-    *("gpus", "gpu_memory", "cpus", "ranks", "nodes", "gpu_bind", "timeout", "retries", "env"),
-    *("metric_pattern", "metric_file", "summary", "artifacts"),
-)
+_KEYS = ["machines", "concurrency", "dir", *EnvironmentKeys.__annotations__]
+_KEYS += TrialKeys.__annotations__
 
 # A dict, since a dataclass would travel in each job's config to machines that lack this module.
 ConfigStore.instance().store(

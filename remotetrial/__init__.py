@@ -10,13 +10,15 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # type checkers read this name as true; `typing` itself is slow to import
 if TYPE_CHECKING:
-    from .dispatcher import AsyncSearch, AsyncTrial, Dispatcher
+    from .api.dispatcher import Dispatcher
+    from .api.pool import Pool
+    from .api.runs import load, resume, run
+    from .api.searches import AsyncSearch, Search
+    from .api.trials import AsyncTrial, Trial
     from .errors import ConfigError, Error, MachineError, RunError, TrialError
     from .inside.trial import output_dir, params, report
     from .model.machine import Machine
     from .model.results import Event, Report, Result
-    from .pool import Pool, Search, Trial
-    from .runs import load, resume, run
 
 __all__ = [
     "AsyncSearch",
@@ -43,13 +45,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "dispatcher": ("AsyncSearch", "AsyncTrial", "Dispatcher"),
+    "api.dispatcher": ("Dispatcher",),
+    "api.pool": ("Pool",),
+    "api.runs": ("load", "resume", "run"),
+    "api.searches": ("AsyncSearch", "Search"),
+    "api.trials": ("AsyncTrial", "Trial"),
     "errors": ("ConfigError", "Error", "MachineError", "RunError", "TrialError"),
     "inside.trial": ("output_dir", "params", "report"),
     "model.machine": ("Machine",),
     "model.results": ("Event", "Report", "Result"),
-    "pool": ("Pool", "Search", "Trial"),
-    "runs": ("load", "resume", "run"),
 }
 
 if not TYPE_CHECKING:  # a visible __getattr__ would make every misspelt name type-check

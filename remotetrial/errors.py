@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .model.results import Result
+    from .runner.protocol import Code
 
 
 class Error(Exception):
@@ -24,6 +25,14 @@ class UnreachableError(MachineError):
     """A machine did not answer, or the link to it broke. Trying again is safe and may help."""
 
 
+class RemoteError(MachineError):
+    """A step failed on a machine. Callers branch on its `code`, never on its text."""
+
+    def __init__(self, message: str, code: Code | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class RunError(Error):
     """A run's folder is missing, in use, too new, or cannot be written."""
 
@@ -40,3 +49,10 @@ class TrialError(Error):
 
     def __reduce__(self) -> tuple[type[TrialError], tuple[str, Result]]:
         return type(self), (str(self), self.result)
+
+
+class MissingExtra(Error, ImportError):
+    """An optional package is not installed."""
+
+    def __init__(self, user: str, extra: str) -> None:
+        super().__init__(f"{user} needs {extra}. Install it: pip install {extra}")

@@ -1,12 +1,10 @@
 """Turns what users write, in our keys or in NNI's, into checked settings, and back."""
 
 from .dump import dump_config, dump_machine_keys, dump_machines
-from .experiment import read_config, restore_config
-from .idle import idle_settings
-from .json_schema import schema
 from .keywords import read_changes, read_environment, read_machines, read_search, read_trial
 from .machines import with_defaults
-from .slips import space_warnings
+from .reading import read_config, restore_config, schema
+from .warnings import idle_settings, space_warnings
 from .yaml_output import to_yaml
 
 __all__ = [

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from ..model.settings import BUDGET_SAMPLERS, Algorithm
+import attrs
+
 from . import values
 from .nodes import Node, Problem, fold, quoted, repeated, unknown
 from .scalars import resolve
 
+BUDGET_SAMPLERS = ("hyperband", "bohb")  # they add the parameter TRIAL_BUDGET
 BLIND_SAMPLERS = ("grid", "random", "qmc", "bruteforce")  # they never look at a result
 FINITE_SAMPLERS = ("grid", "bruteforce")
 SAMPLERS = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsgaii", "nsgaiii", *BUDGET_SAMPLERS)
@@ -25,6 +28,15 @@ PRUNERS = (
     "nop",
 )
 _SEED = values.integer(0, 2**32 - 1)
+
+
+@attrs.frozen
+class Algorithm:
+    """A sampler or a pruner by its lower-case name, with its own options."""
+
+    name: str
+    seed: int | None = None
+    options: Mapping[str, Any] = attrs.field(factory=dict)
 
 
 def _algorithm(role: str, names: tuple[str, ...], *, needs_name: bool) -> values.Kind[Algorithm]:

@@ -11,7 +11,8 @@ import attrs
 from ..model import space as spaces
 from ..model.machine import Machine, Slurm
 from ..model.secrets import variable_in
-from ..model.settings import Algorithm, Config
+from .algorithms import Algorithm
+from .settings import Config
 
 _URL_SECRET = re.compile(r"://[^/:]*:.+@|[?&;][^=&;]*(pass|pwd|token|secret)", re.IGNORECASE)
 
@@ -20,7 +21,7 @@ def dump_config(config: Config) -> dict[str, Any]:
     """JSON values with the space inline and absolute paths. Each secret is a `${VARIABLE}`."""
     trial, environment, search = config.trial, config.environment, config.search
     keys = {
-        "command": config.command,
+        "command": config.command or None,
         "compat": config.compat,
         **attrs.asdict(trial, recurse=False),
         **attrs.asdict(environment, recurse=False),

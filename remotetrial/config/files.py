@@ -15,6 +15,11 @@ from .nodes import Node, Problem
 MAX_FILE_BYTES = 4 * 2**20
 
 
+def as_text(data: bytes) -> str:
+    """A file that a user wrote, in UTF-8, 16 or 32, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def load(path: Path, named_by: Node) -> Node:
     """The content of `path`. A file that cannot be read is blamed on the node that names it."""
     try:
@@ -33,8 +38,7 @@ def load(path: Path, named_by: Node) -> Node:
             "Describe a large space by lists and ranges, not point by point.",
         )
     # A stray byte is harmless in a comment. In a value, it is refused where the value is read.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    text = re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"\r\n?", "\n", as_text(data))
     # A block copied from Markdown may bring its fence along. The lines keep their numbers.
     if fenced := re.fullmatch(r"(\s*+)```\w*+ *+(\n.*)\n```\s*+", text, re.DOTALL):
         text = fenced[1] + fenced[2] + "\n"

@@ -8,13 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..model.machine import Machine
-from ..model.settings import EnvironmentSettings, SearchSettings, TrialSettings
-from .keys import CONFIG, ENVIRONMENT, SEARCH, TRIAL, drop_copying_keys
 from .machines import machines
 from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
 from .overrides import parse_overrides
 from .searches import search_settings
 from .sections import Section
+from .settings import (
+    CONFIG,
+    ENVIRONMENT,
+    SEARCH,
+    TRIAL,
+    EnvironmentSettings,
+    SearchSettings,
+    TrialSettings,
+    drop_copying_keys,
+)
 
 _CHANGEABLE = ("concurrency", "trials", "duration", "machines")
 

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..model.settings import BUDGET_SAMPLERS
 from . import values
-from .keys import CONFIG, SEARCH
+from .algorithms import BUDGET_SAMPLERS
 from .machines import MACHINE
 from .nni_tuners import TUNERS, Block
 from .nodes import Node, Problem, fold, listed, quoted, repeated, unknown
 from .sections import match_keys
+from .settings import CONFIG, SEARCH
 
 _BLOCKS = (
     *("tuner", "advisor", "assessor", "trainingService", "useAnnotation", "experimentType"),
@@ -63,8 +63,9 @@ def match_top(root: Node) -> dict[str, Node]:
 
 
 class Translation:
-    """`nodes` holds our keys only. `replaced` are the keys that a `--set` is about to replace.
+    """An NNI file, rewritten in our keys.
 
+    `nodes` holds our keys only. `replaced` are the keys that a `--set` is about to replace.
     What is wrong with a block does not matter once it is replaced, so that a refusal can name
     the `--set` that gets past it.
     """

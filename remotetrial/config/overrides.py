@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import attrs
 
 from . import machines, spaces
-from .keys import CONFIG
 from .nodes import MAX_DEPTH, Node, Problem, Report, Source, fold, quoted, too_deep
+from .settings import CONFIG
 
 # Commands and patterns are full of signs that mean something else to YAML.
 _TAKEN_AS_TYPED = ("command", "metric_pattern", "metric_file", "name")

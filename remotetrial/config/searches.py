@@ -7,11 +7,10 @@ from typing import Any
 
 import attrs
 
-from ..model.settings import Algorithm, SearchSettings
 from ..model.space import FloatRange, Normal, Points, Product
-from .algorithms import BLIND_SAMPLERS, FINITE_SAMPLERS
-from .keys import SEARCH
+from .algorithms import BLIND_SAMPLERS, FINITE_SAMPLERS, Algorithm
 from .nodes import Node, listed
+from .settings import SEARCH, SearchSettings
 from .spaces import count_listed, leaves
 
 

@@ -14,13 +14,30 @@ from .values import Kind
 
 @attrs.frozen
 class Key:
+    """One config key. `meaning` is its description in the JSON Schema."""
+
     name: str
     kind: Kind[Any]
     meaning: str
     aliases: tuple[str, ...] = ()  # NNI's names for it
 
 
+def setting(
+    kind: Kind[Any], meaning: str, *aliases: str, default: Any = None, key: str = "", **field: Any
+) -> Any:
+    """A field of a settings class that is also a config key, by default of the same name."""
+    declared = Key(key, kind, meaning, aliases)
+    return attrs.field(default=default, metadata={Key: declared}, **field)
+
+
+def keys_of(settings: type[attrs.AttrsInstance]) -> Iterator[Key]:
+    for field in attrs.fields(settings):
+        yield attrs.evolve(field.metadata[Key], name=field.metadata[Key].name or field.name)
+
+
 class Section:
+    """The keys that one mapping may hold."""
+
     def __init__(self, *keys: Key, advice: str = "") -> None:
         """`advice` is for an unknown key that resembles none. By default the keys are listed."""
         self.keys = {key.name: key for key in keys}

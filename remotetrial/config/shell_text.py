@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from ..command.doubts import folded_backslash, shell_doubts, trailing_spaces
+from ..template.backslashes import folded_backslash, shell_doubts, trailing_spaces
 from .nodes import Node, Written
 from .yaml_spacing import SPACING
 

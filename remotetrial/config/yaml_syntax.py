@@ -1,14 +1,12 @@
-"""YAML to nodes. It builds on the parser's events, so that limits apply before memory is spent."""
+"""Turns YAML into our nodes, from the graph that ruamel composes."""
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import attrs
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
@@ -20,11 +18,7 @@ MAX_ALIAS_BYTES = 4 * 2**20
 _BYTES_PER_VALUE = 16
 
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {
-    None,
-    "!",
-    *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map")),
-}
+_KINDS = ("str", "int", "float", "bool", "null", "seq", "map", "merge", "timestamp", "value")
 _QUOTE_IT = "If this is text, put it in single quotes."
 
 
@@ -69,34 +63,28 @@ def _outline(node: Node) -> Any:
     return (str(node.value).split(),)
 
 
-@attrs.frozen
-class _Anchor:
-    node: Node
-    size: int
-    height: int
-
-
 class _Builder:
     def __init__(self, text: str, source: Source, first_line: int) -> None:
         self.text, self.source, self.first_line = text, source, first_line
-        self.anchors: dict[str, _Anchor] = {}
         self.repeats: list[Problem] = []
-        self.size = self.aliased = self.deepest = 0
+        self.aliased = 0  # bytes
         self.root = Node(None, source)
-        with contextlib.closing(self.parse()) as self.events:
-            for event in self.events:
-                if isinstance(event, events.NodeEvent):
-                    node = self.build(event, 0)
-                    if node.value is None:
-                        continue
-                    if self.root.value is not None:
-                        raise Problem(node, "a second document starts here. Remove the `---`.")
-                    self.root = node
+        self.seen: set[Any] = set()  # a node that is met again was named by an alias
+        for document in self.parse():
+            node = self.build(document, 0)
+            if node.value is None:
+                continue
+            if self.root.value is not None:
+                raise Problem(node, "a second document starts here. Remove the `---`.")
+            self.root = node
 
-    def parse(self) -> Generator[Any, None, None]:
+    def parse(self) -> Iterator[Any]:
         yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False
         try:
-            yield from yaml.parse(self.text)
+            yield from yaml.compose_all(self.text)
+        except RecursionError:
+            raise too_deep(self.at(yaml.reader.line)) from None
         except ReaderError as error:
             raise Problem(
                 self.at(self.text.count("\n", 0, error.position)),
@@ -116,6 +104,11 @@ class _Builder:
         context = error.context or ""
         if "quoted scalar" in context or "simple key" in context:
             mark = error.context_mark
+        if "undefined alias" in str(error.problem):
+            return Problem(
+                self.at(mark.line),
+                f"`*` starts a YAML alias, and no anchor matches it. {_QUOTE_IT}",
+            )
         if "double-quoted" in context:
             fix = "Text with backslashes goes in single quotes."
         elif "quoted scalar" in context:
@@ -137,84 +130,64 @@ class _Builder:
     def at(self, line: int) -> Node:
         return Node(None, self.source, line + self.first_line)
 
-    def build(self, event: Any, depth: int, key: Node | None = None) -> Node:
-        place = key or self.at(event.start_mark.line)
-        if isinstance(event, events.AliasEvent):
-            return self.expand(event, depth, place)
+    def build(self, composed: Any, depth: int, key: Node | None = None) -> Node:
+        place = key or self.at(composed.start_mark.line)
+        if composed in self.seen:
+            self.aliased += _BYTES_PER_VALUE + len(composed.value)
+            if self.aliased > MAX_ALIAS_BYTES:
+                limit = MAX_ALIAS_BYTES // 2**20
+                raise Problem(place, f"aliases expand to more than {limit} MiB. Repeat less.")
+        self.seen.add(composed)
         if depth > MAX_DEPTH:
             raise too_deep(place)
-        if event.tag not in _TAGS:
+        if composed.tag.removeprefix(_TAG) not in _KINDS:
             raise Problem(place, f"`!` starts a YAML tag, and tags are not read. {_QUOTE_IT}")
-        size, deepest = self.size, self.deepest
-        self.size += _BYTES_PER_VALUE
-        self.deepest = depth
         value: Any
         text = written = None
-        if isinstance(event, events.SequenceStartEvent):
-            value = [self.build(item, depth + 1) for item in self.members()]
-        elif isinstance(event, events.MappingStartEvent):
-            value = self.entries(depth + 1)
+        if composed.id == "sequence":
+            value = [self.build(item, depth + 1) for item in composed.value]
+        elif composed.id == "mapping":
+            value = self.entries(composed, depth + 1)
         else:
-            value, text = self.scalar(event, place)
-            written = self.written(event)
-        node = Node(value, self.source, place.line, place.key, text, written)
-        if event.anchor:
-            self.anchors[event.anchor] = _Anchor(node, self.size - size, self.deepest - depth)
-        self.deepest = max(deepest, self.deepest)
-        return node
+            value, text = self.scalar(composed, place)
+            written = self.written(composed)
+        return Node(value, self.source, place.line, place.key, text, written)
 
-    def scalar(self, event: Any, place: Node) -> tuple[Any, str | None]:
-        self.size += len(event.value)
-        if event.tag in ("!", _TAG + "str") or (event.style and not event.tag):
+    def scalar(self, composed: Any, place: Node) -> tuple[Any, str | None]:
+        if composed.style:
             # A character beyond 16 bits is two escapes in JSON, which YAML leaves apart.
-            halves = event.value.encode("utf-16", "surrogatepass")
+            halves = composed.value.encode("utf-16", "surrogatepass")
             return halves.decode("utf-16", "surrogatepass"), None
-        if event.anchor and not event.value:
+        if composed.anchor and not composed.value:
             raise Problem(place, f"`&` starts a YAML anchor, and no value follows. {_QUOTE_IT}")
-        value = resolve(event.value)
-        if event.tag == _TAG + "float" and isinstance(value, int):
+        value = resolve(composed.value)
+        if composed.tag == _TAG + "str" and not isinstance(value, str):  # as in `!!str 5`
+            return composed.value, None
+        if composed.tag == _TAG + "float" and isinstance(value, int):
             value = float(str(value))
-        return value, event.value
+        return value, composed.value
 
-    def written(self, event: Any) -> Written | None:
-        start, end = event.start_mark, event.end_mark
+    def written(self, composed: Any) -> Written | None:
+        start, end = composed.start_mark, composed.end_mark
         if start.line == end.line:
             return None
         lines = self.text[start.index : end.index].split("\n")
         first = start.line + self.first_line
-        if event.style in ("|", ">"):  # the text starts below that sign
-            return Written(event.style, first + 1, tuple(lines[1:]))
-        return Written(event.style or "", first, tuple(lines))
+        if composed.style in ("|", ">"):  # the text starts below that sign
+            return Written(composed.style, first + 1, tuple(lines[1:]))
+        return Written(composed.style or "", first, tuple(lines))
 
-    def expand(self, event: Any, depth: int, place: Node) -> Node:
-        anchor = self.anchors.get(event.anchor)
-        if anchor is None:
-            raise Problem(place, f"`*` starts a YAML alias, and no anchor matches it. {_QUOTE_IT}")
-        self.size += anchor.size
-        self.aliased += anchor.size
-        self.deepest = max(self.deepest, depth + anchor.height)
-        if self.deepest > MAX_DEPTH:
-            raise too_deep(place)
-        if self.aliased > MAX_ALIAS_BYTES:
-            limit = MAX_ALIAS_BYTES // 2**20
-            raise Problem(place, f"aliases expand to more than {limit} MiB. Repeat less.")
-        return attrs.evolve(anchor.node, line=place.line, key=place.key)
-
-    def members(self) -> Iterator[Any]:
-        while not isinstance(event := next(self.events), events.CollectionEndEvent):
-            yield event
-
-    def entries(self, depth: int) -> dict[str, Node]:
+    def entries(self, mapping: Any, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
-        for event in self.members():
-            key = self.build(event, depth)
+        for composed, item in mapping.value:
+            key = self.build(composed, depth)
             if isinstance(key.value, dict | list):
                 raise Problem(
                     key, f"a value that starts with `{{{{` reads as a mapping. {_QUOTE_IT}"
                 )
             name = key.value if key.text is None else key.text
-            node = self.build(next(self.events), depth, key.named(name))
+            node = self.build(item, depth, key.named(name))
             if key.text == "<<":
                 for base in node.items():
                     merged = base.entries() | merged

@@ -33,7 +33,10 @@ def _refuse(name: str) -> NoReturn:
 
 
 class _Module(ModuleType):
-    """Any name can be imported from it, for annotations. Only calling one fails."""
+    """A stand-in for one of Optuna's modules.
+
+    Any name can be imported from it, for annotations. Only calling one fails.
+    """
 
     def __getattr__(self, name: str) -> Any:
         full = f"{self.__name__}.{name}"

@@ -51,7 +51,10 @@ def decode(value: Any) -> Any:
 
 
 class RemoteTrial:
-    """Suggestions and properties wait for the study. Reports and attributes do not."""
+    """An Optuna trial, as an objective on a machine sees it.
+
+    Suggestions and properties wait for the study. Reports and attributes do not.
+    """
 
     def __init__(self, number: int, objectives: int) -> None:
         self.number = number

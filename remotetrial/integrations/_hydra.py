@@ -16,14 +16,14 @@ from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrid
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict, read_write
 
+from ..api import outcomes
+from ..api.client import parts_of
+from ..api.keywords import TrialKeys
+from ..api.pickling import Invocation
+from ..api.pool import Pool
+from ..api.trials import Submission, submit
 from ..config import read_trial
-from ..dispatcher import outcomes
-from ..dispatcher.core import desk_of
-from ..dispatcher.keys import TrialKeys
-from ..dispatcher.pickling import Invocation
-from ..dispatcher.trial import Ticket
 from ..inside import hydra_script
-from ..pool import Pool
 from ._hydra_script import TopLevel
 
 _LOG = logging.getLogger("hydra_plugins.remotetrial_launcher")  # Hydra shows its plugins' logs
@@ -31,7 +31,10 @@ _LOG_START = 1 << 20  # how much of a job's log is searched for a warning about 
 
 
 class Sweep:
-    """One pool serves all the batches of a sweep. Hydra has no hook to close it; exiting does."""
+    """One multirun of a Hydra app.
+
+    One pool serves all the batches of a sweep. Hydra has no hook to close it; exiting does.
+    """
 
     def __init__(
         self, keys: Mapping[str, Any], context: HydraContext, task: TaskFunction, config: DictConfig
@@ -48,10 +51,10 @@ class Sweep:
         if rest.get("cwd") and rest.get("code") == ".":  # the launcher's default
             del rest["code"]
         self._pool = Pool(**rest)
-        self._desk = desk_of(self._pool)
+        self._session, self._planner = parts_of(self._pool)
         if not Path.cwd().is_relative_to(self._folder):  # outputs are never a later sweep's code
             (self._folder / ".remotetrialignore").write_text("*\n")
-        self._snapshot = self._desk.planner.snapshot()
+        self._snapshot = self._planner.snapshot()
         code = None if rest.get("cwd") else rest.get("code")
         self._top_level = TopLevel(task, Path(code or ".").expanduser(), _LOG.warning)
         self._warned: set[str] = set()
@@ -67,7 +70,7 @@ class Sweep:
             self._pool.close()
             raise
 
-    def _submit(self, overrides: list[str], number: int) -> tuple[DictConfig, Ticket]:
+    def _submit(self, overrides: list[str], number: int) -> tuple[DictConfig, Submission]:
         own = [each for each in filter_overrides(overrides) if not each.startswith("hydra/")]
         _LOG.info(f"\t#{number} : {' '.join(own)}")
         config = self._context.config_loader.load_sweep_config(self._config, overrides)
@@ -78,12 +81,12 @@ class Sweep:
         arguments = *top_level, Singleton.get_state(), self._context, self._task, config
         invocation = Invocation(_job(), arguments, {}, wants_error=True, parts=[self._task])
         parameters = {name: value for name, _, value in (each.partition("=") for each in own)}
-        work = self._desk.planner.function(invocation, parameters, self._settings, self._snapshot)
-        return config, self._desk.submit(work)
+        task = self._planner.function(invocation, parameters, self._settings, self._snapshot)
+        return config, submit(self._session, task)
 
-    def _collect(self, config: DictConfig, ticket: Ticket) -> JobReturn:
-        ticket.over.block()
-        result, run = ticket.record(), ticket.session.folder
+    def _collect(self, config: DictConfig, submission: Submission) -> JobReturn:
+        submission.over.block()
+        result, run = submission.record(), submission.session.folder
         if result.state == "failed" and not result.attempts:  # no machine can run such a job
             raise outcomes.failure(run, result)
         self._repeat_warning(run.stream(result.number, "stderr"), config.hydra.job.num)
@@ -104,7 +107,7 @@ class Sweep:
             task_name=config.hydra.job.name,
         )
         try:
-            job.return_value, job.status = ticket.returned(), JobStatus.COMPLETED
+            job.return_value, job.status = submission.returned(), JobStatus.COMPLETED
         except Exception as error:
             _LOG.error(f"Job #{config.hydra.job.num}: {error.__cause__ or error}")
             job.return_value, job.status = error, JobStatus.FAILED

@@ -29,8 +29,9 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class TopLevel:
-    """Unpickling it runs the top level, and gives the machine's own values for local globals.
+    """The top level of a Hydra app's script, for a job to run.
 
+    Unpickling it runs the top level, and gives the machine's own values for local globals.
     `code` is the folder that a job's working folder stands for.
     """
 

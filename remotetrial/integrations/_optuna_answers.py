@@ -12,7 +12,7 @@ from ..inside.optuna_trial import decode, encode
 
 
 class TrialOnMachine:
-    """Becomes a `RemoteTrial` when it is unpickled."""
+    """Stands for an Optuna trial in a pickle, and becomes a `RemoteTrial` on the machine."""
 
     def __init__(self, trial: optuna.Trial) -> None:
         self._arguments = trial.number, len(trial.study.directions)
@@ -22,7 +22,7 @@ class TrialOnMachine:
 
 
 class Answers:
-    """Each method serves the message of the same name."""
+    """Answers an objective's calls. Each method serves the message of the same name."""
 
     def __init__(self, trial: optuna.Trial) -> None:
         self._trial = trial

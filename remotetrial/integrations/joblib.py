@@ -6,16 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Unpack
 
+from ..api.client import parts_of
+from ..api.executor import TrialFuture
+from ..api.keywords import TrialKeys
+from ..api.pickling import Invocation
+from ..api.pool import Pool
+from ..api.trials import Submission, cancel_all
+from ..code.snapshot import Snapshot
 from ..config import read_trial
-from ..dispatcher import survey
-from ..dispatcher.core import desk_of
-from ..dispatcher.executor import TrialFuture
-from ..dispatcher.extras import MissingExtra
-from ..dispatcher.keys import TrialKeys
-from ..dispatcher.pickling import Invocation
-from ..dispatcher.trial import cancel_all
-from ..hosts.snapshot import Snapshot
-from ..pool import Pool
+from ..errors import MissingExtra
 
 try:
     from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
@@ -28,7 +27,7 @@ _FEWEST_JOBS = 2  # with one, joblib would do the work here and never call the b
 
 
 class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
-    """Give it to `joblib.parallel_config(backend=...)`. The keywords are the trial keys.
+    """A backend for `joblib.parallel_config(backend=...)`. The keywords are the trial keys.
 
     Each batch of calls is one trial. The machines need joblib. `n_jobs` defaults to every slot,
     and `n_jobs=1` makes joblib work on this computer, as with any backend.
@@ -42,9 +41,9 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def __init__(self, pool: Pool, **keys: Unpack[TrialKeys]) -> None:
         super().__init__()
         self._pool = pool
-        self._desk = desk_of(pool)
+        self._session, self._planner = parts_of(pool)
         self._keys = keys
-        self._settings = read_trial(keys, self._desk.session.notice)
+        self._settings = read_trial(keys, self._session.notice)
         self._snapshot: Snapshot | None = None
         self._pending: set[TrialFuture] = set()
 
@@ -54,11 +53,11 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         if n_jobs is not None and n_jobs > 0:
             return n_jobs
         self._pool.slots(**self._keys)  # waits for the machines
-        width = survey.width(self._desk, self._settings)
+        width = self._session.width(self._settings)
         return max(_FEWEST_JOBS, width + 1 + (n_jobs or -1))
 
     def start_call(self) -> None:
-        self._snapshot = self._desk.planner.snapshot()
+        self._snapshot = self._planner.snapshot()
 
     def submit(self, func: Any, callback: Callable[[Any], object] | None = None) -> Future[Any]:
         try:
@@ -71,13 +70,12 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return future
 
     def _start(self, batch: Any) -> Future[Any]:
-        desk = self._desk
         parts = [each for f, args, kwargs in batch.items for each in (*args, *kwargs.values(), f)]
         invocation = Invocation(batch, kwargs={}, wants_error=True, parts=parts)
-        work = desk.planner.function(
+        task = self._planner.function(
             invocation, {"calls": len(batch)}, self._settings, self._snapshot
         )
-        future = desk.session.call(lambda: TrialFuture(desk.submit(work)))
+        future = self._session.call(lambda: TrialFuture(Submission(self._session, task)))
         self._pending.add(future)
         future.add_done_callback(lambda _: self._pending.discard(future))
         return future
@@ -86,8 +84,8 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return out.result()
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
-        tickets = [future._ticket for future in self._pending.copy()]
-        cancel_all(self._desk.session, tickets, "joblib gave up its call")
+        submissions = [future._submission for future in self._pending.copy()]
+        cancel_all(self._session, submissions, "joblib gave up its call")
 
     def terminate(self) -> None:
         """The pool stays open."""

@@ -13,18 +13,18 @@ from typing import Any, Unpack
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from ..api.client import parts_of
+from ..api.keywords import TrialKeys
+from ..api.parameters import for_record
+from ..api.pickling import Invocation
+from ..api.pool import Pool
+from ..api.threads import STOP_PATIENCE
+from ..api.trials import Submission, cancel_all
 from ..config import read_search
-from ..dispatcher import survey
-from ..dispatcher.core import desk_of
-from ..dispatcher.keys import TrialKeys
-from ..dispatcher.parameters import for_record
-from ..dispatcher.pickling import Invocation
-from ..dispatcher.trial import Ticket, cancel_all
-from ..dispatcher.waiting import STOP_PATIENCE
-from ..engine.trial import Attempt
+from ..engine import Question
 from ..errors import ConfigError
 from ..inside.optuna_trial import run_objective
-from ..pool import Pool
+from ..model.ranking import Goal
 from ._optuna_answers import Answers, TrialOnMachine, as_builtin
 
 __all__ = ["optimize"]
@@ -69,7 +69,7 @@ def optimize(
 class _Open:
     """An Optuna trial that has not been told its end."""
 
-    ticket: Ticket
+    submission: Submission
 
     def __init__(self, trial: optuna.Trial) -> None:
         self.trial = trial
@@ -88,20 +88,18 @@ class _Optimization:
         catch: tuple[type[Exception], ...],
         callbacks: Iterable[Callable[[optuna.Study, FrozenTrial], None]] | None,
     ) -> None:
-        self._settings, self._limits = read_search(None, keys, desk_of(pool).session.notice)
+        self._session, self._planner = parts_of(pool)
+        self._settings, self._limits = read_search(None, keys, self._session.notice)
         if self._settings.ranks * self._settings.nodes > 1:
             raise ConfigError("An Optuna objective runs as one process. Drop `ranks` and `nodes`.")
         self._study = study
         self._objective = objective
-        self._desk = desk_of(pool)
-        self._session = self._desk.session
         self._catch = catch
         self._callbacks = list(callbacks or ())
-        self._snapshot = self._desk.planner.snapshot()  # once: a study's file may lie in `code`
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._snapshot = self._planner.snapshot()  # once: a study's file may lie in `code`
+        self._actions: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._open: set[_Open] = set()
         self._asked = 0
-        self._best: float | None = None  # negated when maximizing
         self._began = time.monotonic()
 
     def run(self) -> None:
@@ -113,7 +111,7 @@ class _Optimization:
                     if not self._open:
                         return
                     with contextlib.suppress(queue.Empty):
-                        self._jobs.get(timeout=_LOOK_AGAIN)()
+                        self._actions.get(timeout=_LOOK_AGAIN)()
             finally:
                 self._abandon()
 
@@ -123,7 +121,7 @@ class _Optimization:
         return in_time and (trials is None or self._asked < trials)
 
     def _has_room(self) -> bool:
-        width = survey.width(self._desk, self._settings)
+        width = self._session.width(self._settings)
         return len(self._open) < min(width, self._limits.concurrency or width)
 
     def _start(self) -> None:
@@ -131,51 +129,50 @@ class _Optimization:
         self._open.add(entry := _Open(self._study.ask()))
         arguments = TrialOnMachine(entry.trial), self._objective
         invocation = Invocation(run_objective, arguments, {}, wants_error=True, parts=arguments[1:])
-        work = self._desk.planner.function(invocation, {}, self._settings, self._snapshot)
+        task = self._planner.function(invocation, {}, self._settings, self._snapshot, self._goal())
 
         def submit() -> None:
-            entry.ticket = self._desk.submit(work)
-            entry.ticket.trial.on_ask = lambda *ask: self._post(self._answer, entry, *ask)
-            entry.ticket.over.then(lambda: self._post(self._finish, entry))
+            on_ask = functools.partial(self._post, self._answer, entry)
+            entry.submission = Submission(self._session, task, on_ask)
+            entry.submission.over.then(lambda: self._post(self._finish, entry))
 
         self._session.call(submit)
 
-    def _post(self, job: Callable[..., None], *arguments: Any) -> None:
-        self._jobs.put(functools.partial(job, *arguments))
+    def _post(self, action: Callable[..., None], *arguments: Any) -> None:
+        self._actions.put(functools.partial(action, *arguments))
 
-    def _answer(self, entry: _Open, attempt: Attempt, record: dict[str, Any]) -> None:
-        if "message" not in record:  # the objective's own use of the reserved key
+    def _answer(self, entry: _Open, question: Question) -> None:
+        if question.message is None:  # the objective's own use of the reserved key
             return
-        method, *arguments = record["message"]
+        method, *arguments = question.message
         answer: dict[str, Any] = {"value": None}
         try:
             if method == "pruned":
                 entry.pruned = True
-                entry.ticket.stop("pruned", "its objective raised TrialPruned")
+                entry.submission.stop("pruned", "its objective raised TrialPruned")
             else:
                 answer["value"] = getattr(entry.answers, method)(*arguments)
         except Exception as error:
             answer = {"error": as_builtin(error)}
-            if record["ask"] is None:
+            if question.id is None:
                 entry.error = entry.error or error
-        if record["ask"] is None:
+        if question.id is None:
             return
-        data = json.dumps([record["ask"], answer]).encode()
+        data = json.dumps([question.id, answer]).encode()
         parameters = for_record(entry.trial.params) if method.startswith("suggest") else None
-        self._session.order(lambda engine: engine.trials.answer(attempt, data, parameters))
+        self._session.order(lambda engine: engine.answer(question, data, parameters))
 
     def _finish(self, entry: _Open) -> None:
-        result, error = entry.ticket.record(), entry.error
+        result, error = entry.submission.record(), entry.error
         values, state = None, TrialState.PRUNED if entry.pruned else None
         if not (entry.pruned or error):
             try:
-                values = entry.ticket.returned()
+                values = entry.submission.returned()
             except Exception as raised:
                 error = raised
         self._open.remove(entry)
         frozen = self._study.tell(entry.trial, values, TrialState.FAIL if error else state)
         _announce(frozen, result.machine, error)
-        self._note_best(entry, frozen)
         # One trial cancelled from outside is no reason to end the study. A closed pool is, and so
         # is a trial that no machine would start.
         if result.state == "cancelled":
@@ -185,23 +182,22 @@ class _Optimization:
         for callback in self._callbacks:
             callback(self._study, frozen)
 
-    def _note_best(self, entry: _Open, frozen: FrozenTrial) -> None:
-        if frozen.state is TrialState.COMPLETE and len(frozen.values) == 1:
-            maximizes = self._study.direction is optuna.study.StudyDirection.MAXIMIZE
-            score = -frozen.values[0] if maximizes else frozen.values[0]
-            if self._best is None or score < self._best:
-                self._best = score
-                self._desk.name_best(entry.ticket)
+    def _goal(self) -> tuple[str, Goal] | None:
+        """Stored with the trials, so that `status` can name the study's best."""
+        first, *others = self._study.directions
+        goal: Goal = "maximize" if first is optuna.study.StudyDirection.MAXIMIZE else "minimize"
+        return None if others else (self._study.study_name, goal)
 
     def _abandon(self) -> None:
         """A trial left running in the study would keep the sampler away from its point."""
-        tickets = self._session.call(lambda: [e.ticket for e in self._open if hasattr(e, "ticket")])
-        cancel_all(self._session, tickets, "its study ended")
+        entries = self._session.call(lambda: [e for e in self._open if hasattr(e, "submission")])
+        submissions = [entry.submission for entry in entries]
+        cancel_all(self._session, submissions, "its study ended")
         for entry in self._open:
             self._study.tell(entry.trial, state=TrialState.FAIL, skip_if_finished=True)
         deadline = time.monotonic() + STOP_PATIENCE
-        for ticket in tickets:
-            ticket.over.block(max(0, deadline - time.monotonic()))
+        for submission in submissions:
+            submission.over.block(max(0, deadline - time.monotonic()))
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import attrs
@@ -47,14 +46,6 @@ class Gpu:
     outside_mib: int = 0  # memory in use that no trial's reservation covers
     holders: tuple[Holder, ...] = ()
     claimed_since: float | None = None  # when the longest-waiting other run began to wait for it
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Gpu:
-        nested = {
-            "processes": tuple(GpuProcess(**each) for each in fields["processes"]),
-            "holders": tuple(Holder(**each) for each in fields["holders"]),
-        }
-        return cls(**{**fields, **nested})
 
     @property
     def label(self) -> int | str:

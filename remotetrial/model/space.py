@@ -31,7 +31,7 @@ class IntRange:
 
 @attrs.frozen
 class FloatRange:
-    """Both ends are included. Steps count from `low`."""
+    """A range of real numbers with both ends included. Steps count from `low`."""
 
     low: float
     high: float

@@ -2,6 +2,8 @@
 
 from .folder import RunFolder
 from .journal import Journal
+from .meta import Meta
 from .reader import Reader
+from .record import Record, create_run
 
-__all__ = ["Journal", "Reader", "RunFolder"]
+__all__ = ["Journal", "Meta", "Reader", "Record", "RunFolder", "create_run"]

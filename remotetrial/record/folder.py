@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import ConfigError, RunError
-from ..model.run_files import JOURNAL, OWN_NAMES
 
 
 def runs_home() -> Path:
@@ -154,3 +153,7 @@ def tail(path: Path, lines: int) -> str:
         return ""
     shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     return "\n".join([line for line in shown if line][-lines:])
+
+
+JOURNAL = "journal.sqlite"
+OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files

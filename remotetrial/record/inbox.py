@@ -6,9 +6,9 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
 from ..errors import ConfigError, Error, RunError
 from .folder import RunFolder
@@ -16,7 +16,13 @@ from .folder import RunFolder
 _PATIENCE = 30.0
 
 
-def ask(folder: RunFolder, request: Mapping[str, Any]) -> None:
+class InboxRequest(TypedDict):
+    op: Literal["stop", "cancel", "set"]
+    trial: NotRequired[int]  # to cancel
+    changes: NotRequired[list[str]]  # to set, each as `KEY=VALUE`
+
+
+def ask(folder: RunFolder, request: InboxRequest) -> None:
     """Waits until the run's dispatcher has taken the request, and raises its refusal."""
     path = folder.inbox / f"{time.time_ns()}-{os.getpid()}.request"
     answer = path.with_suffix(".answer")
@@ -42,7 +48,7 @@ def ask(folder: RunFolder, request: Mapping[str, Any]) -> None:
         answer.unlink(missing_ok=True)
 
 
-def serve(folder: RunFolder, handle: Callable[[dict[str, Any]], None]) -> None:
+def serve(folder: RunFolder, handle: Callable[[InboxRequest], None]) -> None:
     """Hands each waiting request to `handle`, whose error becomes the refusal."""
     for path in sorted(folder.inbox.glob("*.request")):
         refusal = None

@@ -5,26 +5,31 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..errors import RunError
 from .folder import RunFolder
-from .rows import AttemptRow, ReportRow, TrialRow
-from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, encode, migrate, read_format
+from .meta import Meta
+from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
+from .schema import ATTEMPTS, CREATE, GET_META, REPORTS, TRIALS, encode, migrate, read_format
 
 _SET_META = "REPLACE INTO meta VALUES (?, ?)"
 
 
 class Journal:
-    """A commit survives the death of this process. `make_durable` covers a power cut too."""
+    """Writes a run's journal.
+
+    A commit survives the death of this process. `make_durable` covers a power cut too.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._trials: set[TrialRow] = set()
         self._attempts: set[AttemptRow] = set()
         self._reports: list[ReportRow] = []
+        self.meta = Meta(self._fetch_meta)
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         with writing(folder):
             self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
@@ -36,24 +41,25 @@ class Journal:
                 self._db.close()
                 raise
 
-    @classmethod
-    def create(cls, folder: RunFolder, meta: Mapping[str, Any]) -> Journal:
+    @staticmethod
+    def create(folder: RunFolder, meta: Meta) -> None:
         """The journal appears whole or not at all."""
         draft = folder.journal.with_suffix(".new")
         with writing(folder):
             draft.unlink(missing_ok=True)
             with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
                 db.executescript("PRAGMA journal_mode = OFF;" + CREATE)
-                db.executemany(_SET_META, [(key, encode(value)) for key, value in meta.items()])
+                db.executemany(_SET_META, meta.written.items())
                 db.execute("COMMIT")
             draft.rename(folder.journal)
-        return cls(folder)
 
-    def set_meta(self, key: str, value: Any) -> None:
-        self._statements.append((_SET_META, (key, encode(value))))
+    def _fetch_meta(self, key: str) -> str | None:
+        with writing(self._folder):
+            row = self._db.execute(GET_META, [key]).fetchone()
+        return row[0] if row else None
 
-    def save_job(self, job: int, spec: Mapping[str, Any]) -> None:
-        self._statements.append(("REPLACE INTO jobs VALUES (?, ?)", (job, encode(spec))))
+    def save_group(self, group: int, spec: StoredGroup) -> None:
+        self._statements.append(("REPLACE INTO jobs VALUES (?, ?)", (group, encode(spec))))
 
     def save_trial(self, row: TrialRow) -> None:
         self._trials.add(row)
@@ -83,17 +89,20 @@ class Journal:
         self._statements.append((sql, (trial, attempt, source)))
 
     def commit(self) -> None:
-        if not (self._statements or self._trials or self._attempts or self._reports):
+        meta = self.meta.written
+        changes = self._statements, self._trials, self._attempts, self._reports, meta
+        if not any(changes):
             return
         db = self._db
         with writing(self._folder), db:
             db.execute("BEGIN")
             for statement in self._statements:
                 db.execute(*statement)
+            db.executemany(_SET_META, meta.items())
             db.executemany(TRIALS.replace, map(TRIALS.dump, self._trials))
             db.executemany(ATTEMPTS.replace, map(ATTEMPTS.dump, self._attempts))
             db.executemany(REPORTS.replace, map(REPORTS.dump, self._reports))
-        for pending in (self._statements, self._trials, self._attempts, self._reports):
+        for pending in changes:
             pending.clear()
 
     def make_durable(self, files: Iterable[Path]) -> None:

@@ -6,22 +6,34 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 from ..errors import ConfigError, RunError
+from ..model.ranking import Goal, best_of
 from ..model.results import Report, Result, State
 from .folder import RunFolder
-from .rows import AttemptRow, ReportRow, TrialRow
-from .schema import ATTEMPTS, REPORTS, TRIALS, read_format
+from .meta import Meta
+from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
+from .schema import ATTEMPTS, GET_META, REPORTS, TRIALS, read_format
 
 _PAGE = 1000
 
 
+class _Score(NamedTuple):
+    number: int
+    state: State
+    value: float
+
+
 class Reader:
-    """Any thread may use it. No read stays open, so a slow caller never holds up the writer."""
+    """Reads a run's journal.
+
+    Any thread may use it. No read stays open, so a slow caller never holds up the writer.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
+        self.meta = Meta(self._fetch_meta)
         self._lock = threading.Lock()
         try:
             try:
@@ -65,58 +77,52 @@ class Reader:
         except sqlite3.Error as error:
             raise RunError(f"Cannot read {self.folder.journal}: {error}.") from None
 
-    def meta(self, key: str) -> Any:
-        """`id`, `created`, `name`, `config`, `machines`, `state`, `error`, `live` and others."""
-        rows = self._query("SELECT value FROM meta WHERE key = ?", [key])
-        return json.loads(rows[0][0]) if rows else None
-
-    def machine_defaults(self) -> dict[str, Any]:
-        """The config's top-level keys that hold for every machine."""
-        keys = self.meta("machine_keys") or {}
-        return {key: value for key, value in keys.items() if key != "machines"}
+    def _fetch_meta(self, key: str) -> str | None:
+        rows = self._query(GET_META, [key])
+        return rows[0][0] if rows else None
 
     def state(self) -> str:
         """`running`, `finished`, `stopped`, `failed`, or `interrupted` if its dispatcher died."""
         if self.folder.is_live():
             return "running"
-        state: str = self.meta("state")
+        state = self.meta.state
         return "interrupted" if state == "running" else state
 
-    def jobs(self) -> dict[int, dict[str, Any]]:
-        """Each search, and each kind of submitted trial. A search has `search` in its spec."""
+    def groups(self) -> dict[int, StoredGroup]:
+        """Each search, and each kind of submitted trial."""
         rows = self._query("SELECT id, spec FROM jobs ORDER BY id")
-        return {job: json.loads(spec) for job, spec in rows}
+        return {group: json.loads(spec) for group, spec in rows}
 
-    def main_job(self) -> int | None:
+    def main_group(self) -> int | None:
         """The run's latest search."""
-        return max((job for job, spec in self.jobs().items() if spec["search"]), default=None)
+        return max((group for group, spec in self.groups().items() if spec["search"]), default=None)
 
-    def goal(self, job: int | None) -> str | None:
-        search = None if job is None else self.jobs()[job]["search"]
+    def goal(self, group: int | None) -> Goal | None:
+        search = None if group is None else self.groups()[group]["search"]
         return search["goal"] if search else None
 
-    def counts(self, job: int | None = None) -> dict[str, int]:
+    def counts(self, group: int | None = None) -> dict[str, int]:
         sql = "SELECT state, count(*) FROM trials WHERE ?1 IS NULL OR job = ?1 GROUP BY state"
-        return dict.fromkeys(get_args(State), 0) | dict(self._query(sql, [job]))
+        return dict.fromkeys(get_args(State), 0) | dict(self._query(sql, [group]))
 
     def undrawn(self) -> int:
         """How many trials are still to come, but have no parameters and so no record yet."""
-        live, now = self.meta("live") or {}, self.next_number()
-        if self.meta("state") in ("finished", "failed"):
+        if self.meta.state in ("finished", "failed"):
             return 0
-        drawn_since: int = now - live.get("next_number", now)  # `live` may be a second old
-        return max(0, int(live.get("undrawn", 0)) - drawn_since)
+        live, now = self.meta.live, self.next_number()
+        drawn_since = now - live.get("next_number", now)  # `live` may be a second old
+        return max(0, live["undrawn"] - drawn_since)
 
     def next_number(self) -> int:
         return int(self._query("SELECT coalesce(max(number) + 1, 0) FROM trials")[0][0])
 
-    def trials(self, job: int | None = None, state: State | None = None) -> Iterator[TrialRow]:
+    def trials(self, group: int | None = None, state: State | None = None) -> Iterator[TrialRow]:
         sql = (
             f"{self._trials} WHERE number > ?1 AND (?2 IS NULL OR job = ?2) "
             f"AND (?3 IS NULL OR state = ?3) ORDER BY number LIMIT {_PAGE}"
         )
         last = -1
-        while page := self._query(sql, [last, job, state]):
+        while page := self._query(sql, [last, group, state]):
             yield from map(TRIALS.load, page)
             last = page[-1][0]
 
@@ -126,7 +132,7 @@ class Reader:
         if not rows:
             count = self.next_number()
             known = f"Its trials are 0 to {count - 1}." if count else "It has none yet."
-            raise ConfigError(f"Run {self.meta('id')} has no trial {number}. {known}")
+            raise ConfigError(f"Run {self.meta.id} has no trial {number}. {known}")
         return TRIALS.load(rows[0])
 
     def attempts(self, trial: int | None = None, *, open_only: bool = False) -> list[AttemptRow]:
@@ -153,20 +159,22 @@ class Reader:
         row = self.trial(number)
         return row.to_result(self.intermediate(row))
 
-    def results(self, job: int | None = None) -> Iterator[Result]:
-        return (row.to_result(self.intermediate(row)) for row in self.trials(job))
+    def results(self, group: int | None = None) -> Iterator[Result]:
+        return (row.to_result(self.intermediate(row)) for row in self.trials(group))
 
-    def best(self, job: int | None = None) -> Result | None:
-        """A search's best succeeded trial, the earliest on a tie. Without a goal there is none."""
-        job = self.main_job() if job is None else job
-        if job is None and (number := self.meta("best")) is not None:  # of an Optuna study
-            return self.result(number)
-        if (goal := self.goal(job)) is None:
-            return None
-        rows = self._query(
-            "SELECT number FROM trials WHERE job = ? AND state = 'succeeded' AND value IS NOT NULL "
-            f"ORDER BY CAST(value AS REAL) {'DESC' if goal == 'maximize' else 'ASC'}, number "
-            "LIMIT 1",
-            [job],
-        )
-        return self.result(rows[0][0]) if rows else None
+    def best(self, group: int | None = None) -> Result | None:
+        """The best trial of a search, by default the latest, or else of the latest Optuna study."""
+        goal = self.goal(group := self.main_group() if group is None else group)
+        if group is None:
+            studies = [
+                (n, study[1]) for n, it in self.groups().items() if (study := it.get("study"))
+            ]
+            if not studies:
+                return None if (number := self.meta.best) is None else self.result(number)
+            group, goal = studies[-1]
+        sql = "SELECT number, state, CAST(value AS REAL) FROM trials WHERE job = ? AND value GLOB ?"
+        scores = map(
+            _Score._make, self._query(sql, [group, "*[0-9]"]) if goal else ()
+        )  # numbers only
+        best = best_of(scores, goal)
+        return self.result(best.number) if best else None

@@ -1,14 +1,15 @@
-"""The journal's rows. Each field is a column of the same name. Times are Unix seconds."""
+"""The journal's rows. Each field is a column. Times are Unix seconds."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import attrs
 
+from ..model.ranking import Goal
 from ..model.results import Report, Result, State
 
 JSON = {"json": True}
@@ -24,10 +25,29 @@ def gist(warning: str) -> str:
     return re.sub(r"'.*'|\".*\"|\S*tfevents\S*|[-+]?\d[\d.,]*(e[-+]?\d+)?", "", warning)
 
 
+class Objective(TypedDict):
+    goal: Goal | None
+    metric: str | None
+
+
+class StoredGroup(TypedDict):
+    """A row of the table `jobs`. See `GroupSpec` for the meanings."""
+
+    config: dict[str, Any]  # its settings, as `config.dump` writes them
+    search: Objective | None
+    snapshot: dict[str, Any] | None
+    program: str | None
+    function: bool
+    python: str | None
+    transient: bool
+    call: Mapping[str, Any] | None
+    study: NotRequired[tuple[str, Goal] | None]
+
+
 @attrs.define(eq=False)
 class TrialRow:
     number: int
-    job: int
+    group: int = attrs.field(metadata={"column": "job"})
     parameters: Mapping[str, Any] = attrs.field(metadata=JSON)
     point: int | None = None  # its index in a search
     memo: Any = attrs.field(default=None, metadata=JSON)  # the sampler's own notes
@@ -48,7 +68,7 @@ class TrialRow:
     failures: int = 0  # the attempts that count against `retries`
     losses: int = 0  # the attempts that vanished with their machine's processes
     alone: bool = False  # it ran out of memory on a shared GPU
-    stop: str | None = None  # `pruned` or `cancelled`, once that was asked for
+    stop: Literal["pruned", "cancelled"] | None = None  # once that was asked for
     warnings: list[list[str]] | None = attrs.field(default=None, metadata=JSON)  # source and text
 
     @property
@@ -77,16 +97,22 @@ class TrialRow:
         )
 
 
+class StoredPlace(TypedDict):
+    """An attempt's share of one machine."""
+
+    machine: str
+    uuids: list[str]
+    gpus: list[int | str]  # as in a result
+    model: str | None
+    cap: int | None
+    ahead: NotRequired[bool]  # it is queued there, behind a trial whose slot it will take
+
+
 @attrs.define(eq=False)
 class AttemptRow:
-    """`places` holds `{machine, uuids, gpus, cap}` for each machine; `gpus` are as in a result.
-
-    A place has `ahead` while the attempt is queued there, behind a trial whose slot it will take.
-    """
-
     trial: int
     number: int
-    places: list[dict[str, Any]] = attrs.field(metadata=JSON)
+    places: list[StoredPlace] = attrs.field(metadata=JSON)
     started: float | None = None
     ended: float | None = None
     outcome: str | None = None  # a trial's state, `lost` or `interrupted`; None while it is open

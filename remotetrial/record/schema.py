@@ -45,6 +45,8 @@ CREATE TABLE reports (
 PRAGMA user_version = {FORMAT};
 """
 
+GET_META = "SELECT value FROM meta WHERE key = ?"
+
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
 Row = TypeVar("Row", TrialRow, AttemptRow, ReportRow)
@@ -57,10 +59,10 @@ class Table(Generic[Row]):
         self._kind: type[Row] = kind
         self._values = operator.attrgetter(*names)
         self._json = [at for at, field in enumerate(fields) if field.metadata.get("json")]
-        self._name, self._columns = name, names
-        self.replace = (
-            f"REPLACE INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        )
+        self._name = name
+        self._columns = [field.metadata.get("column", field.name) for field in fields]
+        marks = ", ".join("?" * len(fields))
+        self.replace = f"REPLACE INTO {name} ({', '.join(self._columns)}) VALUES ({marks})"
 
     def select(self, stored_format: int) -> str:
         """An older journal is read as it is: its disk may be read-only, or its run still live."""

@@ -13,31 +13,30 @@ import os
 import socket
 import time
 
-from . import children, folder, wire
+from . import children, socket_folder, wire
 from .peer import send_fds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from .protocol import Attach, Fault
 
 SOCKET = "runner"
 _PATIENCE = 20.0
 
 
-def main(call: Message) -> None:
-    """`call["role"]` is `host`, `job` (be a Slurm batch job) or `step` (join that job)."""
+def main(call: Attach) -> None:
     try:
         home = os.path.expanduser("~")
         # Slurm may give a job and its steps different values of TMPDIR.
         base = (os.environ.get("TMPDIR") if call["role"] == "host" else None) or "/tmp"
-        sockets = os.path.join(folder.private_folder(os.path.abspath(base)), call["name"])
+        sockets = os.path.join(socket_folder.private_folder(os.path.abspath(base)), call["name"])
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError):  # a runner that ends removes the folder
                 os.makedirs(sockets, 0o700, exist_ok=True)
                 os.chdir(sockets)
                 if call["role"] == "job":
-                    _serve(call, folder.listen(SOCKET), home)
+                    _serve(call, socket_folder.listen(SOCKET), home)
                     return
                 _join(call)
                 if call["role"] == "host" and _start(call, home):
@@ -45,12 +44,14 @@ def main(call: Message) -> None:
             time.sleep(0.02)
         raise children.Failure(f"the runner in {sockets} does not answer")
     except Exception as error:
-        os.write(1, wire.encode({"op": "hello", "error": children.describe(error)}))
+        failure = children.Failure.of(error)
+        fault: Fault = {"op": "fault", "text": str(failure), "code": failure.code}
+        os.write(1, wire.encode(fault))
 
 
-def _join(call: Message) -> None:
+def _join(call: Attach) -> None:
     """Returns only if there is no runner, or one that is just ending."""
-    sock = folder.connect(SOCKET)
+    sock = socket_folder.connect(SOCKET)
     if sock is None:
         return
     with sock, contextlib.suppress(ConnectionError):
@@ -66,12 +67,12 @@ def _join(call: Message) -> None:
             os._exit(0)
 
 
-def _start(call: Message, home: str) -> bool:
+def _start(call: Attach, home: str) -> bool:
     # The lock elects one runner. It also keeps systemd-tmpfiles out of the folder.
     lock = os.open(".", os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with folder.listen(SOCKET) as listener:
+        with socket_folder.listen(SOCKET) as listener:
 
             def detach() -> None:
                 os.setsid()
@@ -91,7 +92,7 @@ def _start(call: Message, home: str) -> bool:
     return True
 
 
-def _serve(call: Message, listener: socket.socket, home: str) -> None:
+def _serve(call: Attach, listener: socket.socket, home: str) -> None:
     from . import server, session
 
     if call["role"] == "job":
@@ -102,4 +103,4 @@ def _serve(call: Message, listener: socket.socket, home: str) -> None:
     try:
         server.Runner(call, listener, home).serve()
     finally:
-        folder.leave(sockets, SOCKET)
+        socket_folder.leave(sockets, SOCKET)

@@ -10,23 +10,39 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
 
-from . import files, session, tree
+from . import files, session
 from .children import Failure, describe
-from .environments import Environments
-from .gpu.collector import Collector, Grant, Refused
-from .keepers import Handle, Keepers
+from .environment.pool import Environments
+from .gpu.collector import Collector
+from .gpu.leases import Grant, Refused
+from .keeper import tree
+from .keeper.pool import Handle, Keepers
 from .layout import Layout, append_state, make_folder, read_state, remove_tree
 from .loop import Loop
-from .rendezvous import Port
+from .rendezvous import Port, own_addresses
 from .shipping import Shipment, Shipper, is_cut
+from .wire import LEAST_FREE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from .children import Done
+    from .protocol import (
+        Address,
+        Begun,
+        FromKeeper,
+        Held,
+        Hold,
+        Launch,
+        Outcome,
+        Sizes,
+        Slot,
+        Start,
+        State,
+        StopCause,
+    )
+    from .shipping import Send
 
-LEAST_FREE = 16 << 20
 _STRANGERS_PATIENCE = 15.0
 
 
@@ -35,8 +51,7 @@ class Attempt:
         self.key = key
         self.files = layout.attempt(key)
         self.shipment = Shipment(key, self.files)
-        self.state: Message = {}  # what its state file says
-        self.order: Message = {}  # empty for an attempt that an earlier runner started
+        self.state: State = {}
         self.keeper: Handle | None = None
         self.grant: Grant | None = None
         self.port: Port | None = None
@@ -51,7 +66,7 @@ class Attempts:
         keepers: Keepers,
         environments: Environments,
         collector: Collector,
-        send: Callable[..., None],
+        send: Send,
     ) -> None:
         self._loop = loop
         self._layout = layout
@@ -61,8 +76,8 @@ class Attempts:
         self._send = send
         self._boot = session.boot_mark()
         self._all: dict[str, Attempt] = {}
-        self._held: dict[str, Attempt] = {}  # booked for a trial of several machines
-        self._lanes: dict[str, dict[str, Message]] = {}  # orders sent ahead, by lane and key
+        self._held: dict[str, tuple[Attempt, Hold]] = {}  # booked for a trial of several machines
+        self._lanes: dict[str, dict[str, Start]] = {}  # orders sent ahead, by lane and key
         self._filled: dict[str, int] = {}  # each lane's length after its latest order
         self.well_stocked = False  # the latest hand-over left enough orders for news to wait
         self._room_seen = -1.0
@@ -71,14 +86,14 @@ class Attempts:
 
     # Starting
 
-    def start(self, order: Message) -> None:
+    def start(self, order: Start) -> None:
         key = order["key"]
         if key in self._all:
             if not self._all[key].wanted:  # a journal that lost its last commits has reused the key
                 trouble = f"an abandoned attempt of trial {key.partition('.')[0]} is still ending"
                 self._send({"op": "returned", "key": key, "trouble": trouble})
             return
-        if "gpus" in order:
+        if order["slot"]:
             if self._try(order):
                 self._send({"op": "began", "key": key, "at": time.time()})
         elif any(each.state.get("lane") == order["lane"] for each in self.running.values()):
@@ -88,59 +103,62 @@ class Attempts:
         else:
             self._send({"op": "returned", "key": key})
 
-    def _try(self, order: Message) -> bool:
+    def _try(self, order: Start) -> bool:
         try:
-            self._launch(self._book(order))
+            attempt = self._book(order, node=0)
+            master = ("127.0.0.1", attempt.port.number) if attempt.port else None
+            self._launch(attempt, order, 0, master)
         except Exception as error:  # unanswered, the dispatcher would wait for ever
-            self._send({"op": "returned", "key": order["key"], **self._refusal(error)})
+            self._send({"op": "returned", "key": order["key"], "trouble": self._trouble(error)})
             return False
         return True
 
-    def _refusal(self, error: Exception) -> Message:
+    def _trouble(self, error: Exception) -> str | None:
+        """None if another run was only quicker to take the GPU."""
         if isinstance(error, Refused):
             self._collector.refresh()
-            return {"taken": True}
-        return {"trouble": describe(error)}
+            return None
+        return describe(error)
 
-    def hold(self, order: Message) -> Message:
-        """Books one machine's part of a trial, until `go` or `recall`."""
+    def hold(self, request: Hold) -> Held:
+        order = request["start"]
         try:
-            attempt = self._held[order["key"]] = self._book(order)
-            if attempt.port and order["greet"]:
+            attempt = self._book(order, request["node"])
+            self._held[order["key"]] = attempt, request
+            if attempt.port and request["greet"]:
                 attempt.port.greet(self._loop, order["signal"])
         except (Refused, Failure, OSError) as error:
-            return self._refusal(error)
-        return {"port": attempt.port and attempt.port.number}
+            return {"trouble": self._trouble(error)}
+        addresses = own_addresses() if request["greet"] else []
+        return {"port": attempt.port.number if attempt.port else None, "addresses": addresses}
 
-    def go(self, key: str, master: list[object]) -> None:
-        attempt = self._held.pop(key)
-        attempt.order["master"] = master
+    def go(self, key: str, master: Address) -> None:
+        attempt, request = self._held.pop(key)
         try:
-            self._launch(attempt)
+            self._launch(attempt, request["start"], request["node"], master)
         except OSError as error:
-            self._send({"op": "returned", "key": key, **self._refusal(error)})
+            self._send({"op": "returned", "key": key, "trouble": describe(error)})
         else:
             self._send({"op": "began", "key": key, "at": time.time()})
 
-    def _book(self, order: Message) -> Attempt:
+    def _book(self, order: Start, node: int) -> Attempt:
         self._check_room()
-        plan = self._environments.plans[order["job"]]
+        group, script, slot = order["work"]["group"], order["work"]["script"], order["slot"]
+        plan = self._environments.plans[group]
         attempt = Attempt(order["key"], self._layout)
-        attempt.order = order
-        attempt.keeper = self._environments.keeper_for(order["job"])
+        attempt.keeper = self._environments.keeper_for(group)
         try:
-            if order["gpus"]:
+            if slot and slot["gpus"]:
                 attempt.grant = self._collector.acquire(
-                    order["gpus"],
+                    slot["gpus"],
                     keeper=attempt.keeper.pid,
-                    cap=order["cap"],
+                    cap=slot["cap"],
                     memory_mib=plan["gpu_memory"] or 0,
-                    since=order.get("since"),
+                    since=slot["since"],
                 )
-            has_launcher = "torchrun" in order["script"] or "torch.distributed." in order["script"]
-            if (plan["ranks"] * plan["nodes"] > 1 or has_launcher) and not order.get("node"):
+            has_launcher = "torchrun" in script or "torch.distributed." in script
+            if (plan["ranks"] * plan["nodes"] > 1 or has_launcher) and not node:
                 attempt.port = Port()
-                order["master"] = ["127.0.0.1", attempt.port.number]
         except BaseException:
             self._unbook(attempt)
             raise
@@ -159,26 +177,24 @@ class Attempts:
 
     def _unbook(self, attempt: Attempt) -> None:
         if attempt.grant:
-            attempt.grant.close_fds()
             attempt.grant.release()
         if attempt.port:
             attempt.port.close()
         if attempt.keeper:
             self._keepers.give_back(attempt.keeper)
 
-    def _launch(self, attempt: Attempt) -> None:
-        order, grant, keeper, port = attempt.order, attempt.grant, attempt.keeper, attempt.port
-        assert keeper is not None
-        plan = self._environments.plans[order["job"]]
+    def _launch(self, attempt: Attempt, order: Start, node: int, master: Address | None) -> None:
+        slot, grant, keeper, port = order["slot"], attempt.grant, attempt.keeper, attempt.port
+        assert keeper and slot
+        group, devices = order["work"]["group"], grant.nvidia_devices if grant else []
+        plan = self._environments.plans[group]
         attempt.state = {
             "keeper": keeper.pid,
             "boot": self._boot,
             "at": time.time(),
-            "gpus": order["gpus"],
-            "indices": [int(n) if n.isdigit() else n for n in grant.nvidia_devices]
-            if grant
-            else [],
-            "cap": order["cap"],
+            "gpus": slot["gpus"],
+            "indices": [int(n) if n.isdigit() else n for n in devices],
+            "cap": slot["cap"],
             "lane": order["lane"],
             "signal": order["signal"],
             "nodes": plan["nodes"],
@@ -191,20 +207,26 @@ class Attempts:
             with contextlib.suppress(OSError):
                 os.unlink(attempt.files + ".state")
             raise
-        order.update(
-            files=attempt.files,
-            output=self._layout.output(attempt.key.partition(".")[0]),
-            signal_dir=self._layout.signal(order["signal"]),
-            cuda=grant.cuda_devices if grant else [],
-            nvidia=grant.nvidia_devices if grant else [],
-            sharing=bool(grant) and order["cap"] != 1,
-            watch=self._environments.watch(order["job"]),
-        )
+        launch: Launch = {
+            **order["work"],
+            "op": "launch",
+            "key": attempt.key,
+            "files": attempt.files,
+            "signal": order["signal"],
+            "output": self._layout.output(attempt.key.partition(".")[0]),
+            "signal_dir": self._layout.signal(order["signal"]),
+            "node": node,
+            "master": master,
+            "cuda": grant.cuda_devices if grant else [],
+            "nvidia": devices,
+            "sharing": bool(grant) and slot["cap"] != 1,
+            "watch": self._environments.watch(group),
+        }
         fds = list(grant.fds) if grant else []
         if port:
             port.hush()
             fds.append(port.lease.fileno())
-        keeper.run(plan, order, fds)
+        keeper.run(plan, launch, fds)
         if grant:
             grant.close_fds()
         if port:
@@ -214,7 +236,7 @@ class Attempts:
     def recall(self, key: str) -> None:
         """Gives back an attempt that has not begun."""
         if key in self._held:
-            self._unbook(self._held.pop(key))
+            self._unbook(self._held.pop(key)[0])
         elif any(lane.pop(key, None) for lane in self._lanes.values()):
             self._send({"op": "returned", "key": key})
 
@@ -229,7 +251,7 @@ class Attempts:
 
     # Running and ending
 
-    def stop(self, key: str, why: str) -> None:
+    def stop(self, key: str, why: StopCause) -> None:
         self.recall(key)
         attempt = self.running.get(key)
         if attempt and attempt.keeper:
@@ -250,12 +272,12 @@ class Attempts:
         if keeper:
             keeper.listener = lambda message: self._heard(attempt, message)
 
-    def _heard(self, attempt: Attempt, message: Message) -> None:
-        if message["op"] == "ended":
-            self._ended(attempt, message["outcome"])
-        elif message["op"] == "gone":
+    def _heard(self, attempt: Attempt, message: FromKeeper | None) -> None:
+        if message is None:
             self._recover(attempt)
-        else:
+        elif message["op"] == "ended":
+            self._ended(attempt, message["outcome"])
+        elif message["op"] == "grew":
             attempt.shipment.sizes = message["sizes"]
             if attempt.wanted:
                 self.shipper.offer(attempt.shipment)
@@ -263,7 +285,7 @@ class Attempts:
     def _recover(self, attempt: Attempt) -> None:
         """Its keeper is gone. Unless that stored an outcome, ends whatever it left behind."""
         attempt.keeper = None
-        state = {**attempt.state, **read_state(attempt.files)}
+        state: State = {**attempt.state, **read_state(attempt.files)}
         if "outcome" in state:
             self._ended(attempt, state["outcome"])
             return
@@ -284,24 +306,27 @@ class Attempts:
         }
         self._ended(attempt, {"code": None, "lost": True, "ended": time.time(), "sizes": sizes})
 
-    def _ended(self, attempt: Attempt, outcome: Message) -> None:
+    def _ended(self, attempt: Attempt, outcome: Outcome) -> None:
         del self.running[attempt.key]
         attempt.keeper = None
-        if attempt.grant:
-            outcome.update(attempt.grant.release())
+        if grant := attempt.grant:
+            grant.release()
+            outcome["peak_mib"], outcome["shared"] = grant.peak_mib, grant.shared
+            outcome["strayed_to"] = sorted(grant.strayed_to)
         attempt.state["outcome"] = outcome
         attempt.shipment.sizes = outcome["sizes"]
         attempt.shipment.final = True
         self._report(attempt, self._hand_on(attempt.state))
 
-    def _hand_on(self, state: Message) -> str | None:
+    def _hand_on(self, state: State) -> str | None:
         """Gives an ended attempt's slot to the next one in its lane."""
         lane = self._lanes.get(state.get("lane", ""))
         self.well_stocked = False
         if not lane:
             return None
         key = next(iter(lane))
-        if self._try({**lane.pop(key), "gpus": state["gpus"], "cap": state["cap"]}):
+        slot: Slot = {"gpus": state["gpus"], "cap": state["cap"], "since": None}
+        if self._try({**lane.pop(key), "slot": slot}):
             self.well_stocked = 3 * len(lane) > 2 * self._filled[state["lane"]]
             return key
         for key in list(lane):
@@ -311,14 +336,16 @@ class Attempts:
     def _report(self, attempt: Attempt, successor: str | None = None) -> None:
         if attempt.wanted:
             attempt.shipment.announce = False
-            shipped = self.shipper.offer(attempt.shipment)
-            attempt.shipment.announce = not shipped
-            message = {"op": "ended", "key": attempt.key, "outcome": attempt.state["outcome"]}
-            self._send({**message, "shipped": shipped, "next": successor})
+            sent = self.shipper.offer(attempt.shipment)
+            attempt.shipment.announce = not sent
+            key, outcome = attempt.key, attempt.state["outcome"]
+            self._send(
+                {"op": "ended", "key": key, "outcome": outcome, "shipped": sent, "next": successor}
+            )
 
     # Agreeing with the dispatcher
 
-    def sync(self, known: dict[str, dict[str, int]], reply: Callable[[Message], None]) -> None:
+    def sync(self, known: dict[str, Sizes], reply: Done[dict[str, Begun]]) -> None:
         """Tells which of the `known` attempts began here, and sends them from their offsets.
 
         Any other attempt was given up by the dispatcher. It is ended before the reply, so that
@@ -342,12 +369,7 @@ class Attempts:
                 return
             self.forget(strangers, [])
             found = [self._all[key] for key in known if key in self._all]
-            reply(
-                {
-                    each.key: {**each.state, "outcome": each.key not in self.running}
-                    for each in found
-                }
-            )
+            reply({each.key: each.state for each in found})
             for attempt in found:
                 attempt.wanted = True
                 attempt.shipment.offsets = known[attempt.key]

@@ -1,4 +1,4 @@
-"""Forks of the runner: they keep no descriptor by accident, and never return to its code."""
+"""Forks the runner for slow work, and turns errors into text for the user."""
 
 from __future__ import annotations
 
@@ -13,11 +13,24 @@ from .loop import Loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeAlias, TypeVar
+
+    from .protocol import Code
+
+    T = TypeVar("T")
+    Done: TypeAlias = "Callable[[T | Failure], None]"  # takes the result of slow work
 
 
 class Failure(Exception):
     """A request cannot be met. The text is for the user."""
+
+    def __init__(self, text: str, code: Code | None = None) -> None:
+        super().__init__(text)
+        self.code = code
+
+    @staticmethod
+    def of(error: Exception) -> Failure:
+        return error if isinstance(error, Failure) else Failure(describe(error))
 
 
 def describe(error: Exception) -> str:
@@ -65,16 +78,16 @@ def reap(pid: int) -> None:
         os.waitpid(pid, 0)
 
 
-def offload(loop: Loop, work: Callable[[], Any], done: Callable[[Any, str | None], None]) -> None:
-    """Runs slow work in a child, then calls `done(value, error)`. The value must be JSON."""
+def offload(loop: Loop, work: Callable[[], T], done: Done[T]) -> None:
+    """Runs slow work in a child, and gives `done` its result, which must be JSON."""
     reader, writer = os.pipe()
     received = bytearray()
 
     def answer() -> None:
         try:
-            result = [work(), None]
+            result: list[object] = [work(), None]
         except Exception as error:
-            result = [None, describe(error)]
+            result = [None, [describe(error), Failure.of(error).code]]
         with open(writer, "w") as pipe:
             json.dump(result, pipe)
 
@@ -88,8 +101,8 @@ def offload(loop: Loop, work: Callable[[], Any], done: Callable[[Any, str | None
             try:
                 value, error = json.loads(received)
             except ValueError:
-                value, error = None, "a child of the runner was killed"
-            done(value, error)
+                value, error = None, ["a child of the runner was killed"]
+            done(Failure(*error) if error else value)
 
     try:
         pid = fork(answer, [writer])

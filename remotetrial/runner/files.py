@@ -6,20 +6,18 @@ import contextlib
 import itertools
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from .children import Failure
 from .layout import Layout, remove_tree
+from .wire import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    Version = Sequence[int]  # size, inode, and time of change
-
-CHUNK = 256 << 10
-CHANGED = "it changed while it was being copied"
+    from .protocol import Listing, Survey, Version
 
 
-def listing(folder: str) -> list[tuple[str, int, Version]]:
+def listing(folder: str) -> Listing:
     """The name, mode and version of each file below `folder`. A link counts as what it names."""
     found = []
     for parent, _, inside in os.walk(folder):
@@ -43,7 +41,7 @@ def read_version(path: str, offset: int, version: Version) -> bytes:
     """A chunk of the file as `listing` saw it. It may have grown since, as a log does."""
     data, now = read(path, offset), _version(os.stat(path))
     if now != version and (now[1] != version[1] or now[0] <= version[0]):
-        raise Failure(CHANGED)
+        raise Failure("it changed while it was being copied", "changed")
     return data[: version[0] - offset]
 
 
@@ -77,7 +75,7 @@ def likely_metric_files(folder: str) -> list[str]:
     return sorted(found)[:50]
 
 
-def survey(layout: Layout) -> dict[str, dict[str, int]]:
+def survey(layout: Layout) -> Survey:
     """For each run with files here: its bytes, and how many of them are trials' outputs."""
     return {
         run: {

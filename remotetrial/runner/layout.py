@@ -8,7 +8,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from .protocol import State
 
 
 def on_machine(path: str, home: str) -> str:
@@ -40,7 +40,7 @@ class Layout:
         return f"{self.run}/signals/{signal_id}"
 
 
-def append_state(attempt: str, record: Message, *, durable: bool = False) -> None:
+def append_state(attempt: str, record: State, *, durable: bool = False) -> None:
     """The runner notes who keeps an attempt before it starts, and the keeper how it ended."""
     fd = os.open(attempt + ".state", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
@@ -53,9 +53,9 @@ def append_state(attempt: str, record: Message, *, durable: bool = False) -> Non
         os.close(fd)
 
 
-def read_state(attempt: str) -> Message:
+def read_state(attempt: str) -> State:
     """Empty for an attempt that never started. A line torn by a crash counts as absent."""
-    state: Message = {}
+    state: State = {}
     with contextlib.suppress(OSError, ValueError), open(attempt + ".state", "rb") as file:
         for line in file:
             state.update(json.loads(line))

@@ -12,7 +12,9 @@ from .loop import Loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from typing import Any
+
+    from .protocol import FromKeeper, FromRunner, ToKeeper
 
 _CHUNK = 1 << 16
 
@@ -36,7 +38,7 @@ class Peer:
         self,
         loop: Loop,
         fds: tuple[int, int],
-        on_message: Callable[[Message, bytes], None],
+        on_message: Callable[[Any, bytes], None],
         on_close: Callable[[], None],
     ) -> None:
         self._loop = loop
@@ -50,7 +52,7 @@ class Peer:
             os.set_blocking(fd, False)
         loop.on_readable(self._in, self._readable)
 
-    def send(self, message: Message, blob: bytes = b"") -> None:
+    def send(self, message: FromRunner | ToKeeper | FromKeeper, blob: bytes = b"") -> None:
         """Queues a frame until `flush`, so that several share one write."""
         if not self.closed:
             self._unsent += wire.encode(message, blob)
@@ -107,7 +109,7 @@ class SocketPeer(Peer):
         self,
         loop: Loop,
         sock: socket.socket,
-        on_message: Callable[[Message, bytes], None],
+        on_message: Callable[[Any, bytes], None],
         on_close: Callable[[], None],
     ) -> None:
         super().__init__(loop, (sock.fileno(), sock.fileno()), on_message, on_close)

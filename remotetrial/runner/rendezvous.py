@@ -10,6 +10,10 @@ import sys
 from .children import Failure
 from .loop import Loop
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .protocol import Reach
+
 _PORTS = range(20000, 30000)  # below the range from which the kernel picks outgoing ports
 
 
@@ -91,9 +95,10 @@ def gloo_variables(master: str) -> dict[str, str]:
     return {}
 
 
-def first_reachable(addresses: list[str], port: int, token: str) -> str | None:
-    for address in addresses:
+def first_reachable(request: Reach) -> str:
+    port, token = request["port"], request["token"]
+    for address in request["addresses"]:
         with contextlib.suppress(OSError), socket.create_connection((address, port), 2) as sock:
             if sock.recv(len(token)) == token.encode():
                 return address
-    return None
+    return ""

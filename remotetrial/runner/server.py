@@ -15,20 +15,21 @@ from collections.abc import Callable
 from . import children, files, rendezvous, session, wire
 from .attempts import Attempts
 from .children import Failure
-from .environments import Environments
+from .environment.pool import Environments
+from .environment.store import Store
 from .gpu.collector import Collector
-from .keepers import Keepers
+from .keeper.pool import Keepers
 from .layout import Layout, on_machine
 from .loop import Loop, Timer
 from .peer import Peer, receive_fds
-from .store import Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Never
 
-    from .environments import Done
-    from .wire import Message
+    from .children import Done
+    from .protocol import Attach, FromRunner, Order, Ran, Reply, Request, RunProgram
+
 
 _SILENCE = 90.0  # a dispatcher pings far more often; sshd may never notice that it is gone
 _FIRST_ATTACH = 90.0
@@ -36,9 +37,9 @@ _GATHER = 0.02
 
 
 class Runner:
-    """Each message `op` is handled by `_on_<op>`. One with an `id` gets exactly one reply."""
+    """Carries out the dispatcher's messages, and ends itself once nobody needs it."""
 
-    def __init__(self, call: Message, listener: socket.socket, home: str) -> None:
+    def __init__(self, call: Attach, listener: socket.socket, home: str) -> None:
         self._call = call
         self._listener = listener
         self._home = home
@@ -64,7 +65,7 @@ class Runner:
             environ=os.environ,
             cwd=home,
             reads_profile=call["is_remote"] and not self._in_slurm_job,
-            on_reading=lambda reading: self._send({"op": "gpus", **reading}),
+            on_reading=self._send,
             need_nvml=lambda: self._send({"op": "need_nvml"}),
         )
         self._keepers = keepers = Keepers(loop)
@@ -165,7 +166,6 @@ class Runner:
                 "work_dir": self._layout.work_dir,
                 "sockets": self._keepers.sockets,
                 "network": session.network_mark(),
-                "uid": os.getuid(),
             }
         )
 
@@ -179,183 +179,141 @@ class Runner:
             self._collector.claim([], None)
             self._attempts.detach()
 
-    def _send(self, message: Message, blob: bytes = b"") -> None:
+    def _send(self, message: FromRunner, blob: bytes = b"") -> None:
         if self._link:
             self._link.send(message, blob)
 
-    def _handle(self, message: Message, blob: bytes) -> None:
+    def _handle(self, message: Any, blob: bytes) -> None:
         self._heard = time.monotonic()
         link = self._link
         if self._closing or link is None:
             return
 
-        def done(value: Any, error: str | None = None) -> None:
-            reply = {"op": "reply", "id": message["id"], "error": error}
-            if isinstance(value, bytes):
-                link.send({**reply, "blob": True}, value)
+        def done(result: object) -> None:
+            reply: Reply = {"op": "reply", "id": message["id"]}
+            if isinstance(result, Failure):
+                link.send({**reply, "error": str(result), "code": result.code})
+            elif isinstance(result, bytes):
+                link.send(reply, result)
             else:
-                link.send({**reply, "value": value})
+                link.send({**reply, "value": result})
 
         try:
-            handler = getattr(self, "_on_" + message["op"])
-            handler(message, done if "id" in message else blob)
+            if "id" in message:
+                self._answer(message, done)
+            else:
+                self._obey(message, blob)
         except Exception as error:
             if "id" in message:
-                done(None, children.describe(error))
+                done(Failure.of(error))
             else:
                 self._send({"op": "fault", "text": children.describe(error)})
 
-    def _offload(self, work: Callable[[], Any], done: Done) -> None:
-        children.offload(self._loop, work, done)
-
-    def _on_ping(self, _: Message, done: Done) -> None:
-        done(None, None)
-
-    def _on_close(self, *_: object) -> None:
-        self._close()
-
-    # GPUs
-
-    def _on_probe(self, *_: object) -> None:
-        if self._probing:
-            self._collector.refresh()
-        else:
+    def _obey(self, order: Order, blob: bytes) -> None:
+        attempts = self._attempts
+        if order["op"] == "start":
+            attempts.start(order)
+        elif order["op"] == "go":
+            attempts.go(order["key"], order["master"])
+        elif order["op"] == "recall":
+            attempts.recall(order["key"])
+        elif order["op"] == "stop":
+            attempts.stop(order["key"], order["why"])
+        elif order["op"] == "answer":
+            attempts.answer(order["key"], blob)
+        elif order["op"] == "credit":
+            attempts.shipper.credit(order["bytes"])
+        elif order["op"] == "forget":
+            attempts.forget(order["keys"], order["finished"])
+        elif order["op"] == "put":
+            self._store.put(order["digest"], order["offset"], blob, order["last"])
+        elif order["op"] == "undefine":
+            self._environments.undefine(order["group"])
+        elif order["op"] == "probe":
+            (self._collector.refresh if self._probing else self._collector.start)()
             self._probing = True
-            self._collector.start()
+        elif order["op"] == "watch":
+            self._waiting = order["waiting"]
+            self._set_pace()
+        elif order["op"] == "claim":
+            self._collector.claim(order["gpus"], order["since"])
+        elif order["op"] == "nvml":
+            self._collector.use_nvml(blob.decode())
+        elif order["op"] == "close":
+            self._close()
+        else:
+            _refuse_unknown(order["op"])
 
-    def _on_watch(self, message: Message, _: bytes) -> None:
-        self._waiting = message["waiting"]
-        self._set_pace()
+    def _answer(self, request: Request, done: Done[object]) -> None:
+        """Calls `done` exactly once, now or later, unless it raises."""
+        layout = self._layout
 
-    def _on_claim(self, message: Message, _: bytes) -> None:
-        self._collector.claim(message["gpus"], message["since"])
+        def offload(work: Callable[[], object]) -> None:
+            children.offload(self._loop, work, done)
 
-    def _on_nvml(self, _: Message, source: bytes) -> None:
-        self._collector.use_nvml(source.decode())
+        if request["op"] == "ping":
+            done(None)
+        elif request["op"] == "sync":
+            self._attempts.sync(request["attempts"], done)
+        elif request["op"] == "missing":
+            self._store.create_run()
+            done(self._store.missing(request["digests"]))
+        elif request["op"] == "stored":
+            done(self._store.failure(request["digests"]))
+        elif request["op"] == "room":
+            self._store.create_run()
+            done(files.free_bytes(layout.run))
+        elif request["op"] == "define":
+            self._environments.define(request, done)
+        elif request["op"] == "hold":
+            done(self._attempts.hold(request))
+        elif request["op"] == "read":
+            path = os.path.join(layout.output(request["trial"]), request["path"])
+            done(files.read_version(path, request["offset"], request["version"]))
+        elif request["op"] == "list":
+            offload(lambda: files.listing(layout.output(request["trial"])))
+        elif request["op"] == "reach":
+            offload(lambda: rendezvous.first_reachable(request))
+        elif request["op"] == "reread":
+            from .metrics.following import read_again
 
-    # Code
+            offload(lambda: read_again(layout.output(request["trial"]), request))
+        elif request["op"] == "imports":
+            from .environment.imports import time_imports
 
-    def _on_missing(self, message: Message, done: Done) -> None:
-        self._create_run()
-        done(self._store.missing(message["digests"]), None)
+            offload(lambda: time_imports(self._environments.plans[request["group"]], request))
+        elif request["op"] == "survey":
+            offload(lambda: files.survey(layout))
+        elif request["op"] == "collect":
+            offload(lambda: files.collect(layout, request["whole"], request["partly"]))
+        elif request["op"] == "run":
+            offload(lambda: _run_program(request, self._home))
+        else:
+            _refuse_unknown(request["op"])
 
-    def _create_run(self) -> None:
-        try:
-            os.makedirs(self._layout.work_dir, 0o700, exist_ok=True)
-            os.makedirs(self._layout.run, 0o700, exist_ok=True)
-            os.close(os.open(f"{self._layout.run}/created", os.O_WRONLY | os.O_CREAT, 0o600))
-        except OSError as error:
-            raise self._cannot_write(error.strerror) from None
 
-    def _cannot_write(self, cause: str | None) -> Failure:
-        return Failure(
-            f"cannot write in {self._layout.work_dir}: {cause}. "
-            "Make room there, or set `work_dir` to another folder"
+def _refuse_unknown(op: Never) -> None:
+    """Its argument's type makes mypy prove that each declared message has a branch."""
+    raise Failure(f"the runner does not know the message {op!r}")
+
+
+def _run_program(request: RunProgram, cwd: str) -> Ran:
+    import subprocess
+
+    try:
+        ran = subprocess.run(
+            request["argv"],
+            input=request["input"],
+            cwd=cwd,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=request["timeout"],
         )
-
-    def _on_put(self, message: Message, data: bytes) -> None:
-        self._store.put(message["digest"], message["offset"], data, message["last"])
-
-    def _on_stored(self, message: Message, done: Done) -> None:
-        if cause := self._store.failure(message["digests"]):
-            raise self._cannot_write(cause)
-        done(None, None)
-
-    def _on_define(self, message: Message, done: Done) -> None:
-        self._environments.define(message, done)
-
-    def _on_undefine(self, message: Message, _: bytes) -> None:
-        self._environments.undefine(message["job"])
-
-    # Trials
-
-    def _on_sync(self, message: Message, done: Done) -> None:
-        self._attempts.sync(message["attempts"], lambda found: done(found, None))
-
-    def _on_start(self, message: Message, _: bytes) -> None:
-        self._attempts.start(message)
-
-    def _on_hold(self, message: Message, done: Done) -> None:
-        held = self._attempts.hold(dict(message))
-        done({**held, "addresses": rendezvous.own_addresses() if message["greet"] else []}, None)
-
-    def _on_reach(self, message: Message, done: Done) -> None:
-        wanted = message["addresses"], message["port"], message["token"]
-        self._offload(lambda: rendezvous.first_reachable(*wanted), done)
-
-    def _on_go(self, message: Message, _: bytes) -> None:
-        self._attempts.go(message["key"], message["master"])
-
-    def _on_recall(self, message: Message, _: bytes) -> None:
-        self._attempts.recall(message["key"])
-
-    def _on_stop(self, message: Message, _: bytes) -> None:
-        self._attempts.stop(message["key"], message["why"])
-
-    def _on_answer(self, message: Message, data: bytes) -> None:
-        self._attempts.answer(message["key"], data)
-
-    def _on_credit(self, message: Message, _: bytes) -> None:
-        self._attempts.shipper.credit(message["bytes"])
-
-    def _on_forget(self, message: Message, _: bytes) -> None:
-        self._attempts.forget(message["keys"], message["finished"])
-
-    # Files and programs
-
-    def _on_list(self, message: Message, done: Done) -> None:
-        self._offload(lambda: files.listing(self._layout.output(message["trial"])), done)
-
-    def _on_read(self, message: Message, done: Done) -> None:
-        path = os.path.join(self._layout.output(message["trial"]), message["path"])
-        done(files.read_version(path, message["offset"], message["version"]), None)
-
-    def _on_reread(self, message: Message, done: Done) -> None:
-        from .metrics.following import read_again
-
-        names = "wanted", "metric", "secrets", "since", "was_cut_short"
-        folder, asked = self._layout.output(message["trial"]), {n: message[n] for n in names}
-        self._offload(lambda: read_again(folder, **asked), done)
-
-    def _on_room(self, _: Message, done: Done) -> None:
-        self._create_run()
-        done(files.free_bytes(self._layout.run), None)
-
-    def _on_imports(self, message: Message, done: Done) -> None:
-        from .imports import time_imports
-
-        plan = self._environments.plans[message["job"]]
-        self._offload(lambda: time_imports(plan, message["argv"], message["patience"]), done)
-
-    def _on_survey(self, _: Message, done: Done) -> None:
-        self._offload(lambda: files.survey(self._layout), done)
-
-    def _on_collect(self, message: Message, done: Done) -> None:
-        self._offload(
-            lambda: files.collect(self._layout, message["whole"], message["partly"]), done
-        )
-
-    def _on_run(self, message: Message, done: Done) -> None:
-        """Runs a short program from the home folder. Replies with its status and two outputs."""
-
-        def run() -> list[Any]:
-            import subprocess
-
-            try:
-                ran = subprocess.run(
-                    message["argv"],
-                    input=message["input"],
-                    cwd=self._home,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    timeout=message["timeout"],
-                )
-            except subprocess.TimeoutExpired as late:
-                raise Failure(f"{late.cmd[0]} did not answer in {late.timeout:.0f} s") from None
-            return [ran.returncode, ran.stdout, ran.stderr]
-
-        self._offload(run, done)
+    except subprocess.TimeoutExpired as late:
+        text = f"{late.cmd[0]} did not answer in {late.timeout:.0f} s"
+        raise Failure(text, "timeout") from None
+    return {"status": ran.returncode, "output": ran.stdout, "errors": ran.stderr}
 
 
 def _allow_many_descriptors() -> None:

@@ -1,4 +1,4 @@
-"""What the runner does about the session that it was started in: a login, or a Slurm job."""
+"""Adapts the runner to the session that it was started in: a login, or a Slurm job."""
 
 from __future__ import annotations
 

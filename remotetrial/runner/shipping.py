@@ -6,16 +6,19 @@ which a control message can be stuck behind logs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from . import files
+from .wire import HEAD, TAIL, WINDOW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from typing import Protocol
 
-WINDOW = 1 << 20
-HEAD = TAIL = 16 << 20  # what is brought back of a longer log
+    from .protocol import FromRunner
+
+    class Send(Protocol):
+        def __call__(self, message: FromRunner, blob: bytes = b"") -> None: ...
+
+
 _PIECE = 64 << 10
 
 
@@ -24,7 +27,10 @@ def is_cut(stream: str, size: int) -> bool:
 
 
 class Shipment:
-    """`sizes` are the files' lengths. `offsets` are how much the dispatcher has of each."""
+    """One attempt's streams, on their way to the dispatcher.
+
+    `sizes` are the files' lengths. `offsets` are how much the dispatcher has of each.
+    """
 
     def __init__(self, key: str, attempt: str) -> None:
         self.key = key
@@ -63,9 +69,9 @@ class Shipment:
 
 
 class Shipper:
-    """Serves one link. Shipments take turns."""
+    """Sends shipments over one link, a piece of each in turn."""
 
-    def __init__(self, send: Callable[[Message, bytes], None]) -> None:
+    def __init__(self, send: Send) -> None:
         self._send = send
         self._credit = WINDOW
         self._queue: dict[str, Shipment] = {}
@@ -95,4 +101,4 @@ class Shipper:
                 self._queue[key] = shipment
             elif shipment.announce:
                 shipment.announce = False
-                self._send({"op": "shipped", "key": key}, b"")
+                self._send({"op": "shipped", "key": key})

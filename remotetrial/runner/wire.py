@@ -1,4 +1,7 @@
-"""Frames, as both ends of a link write them: two lengths, a JSON object, then raw bytes."""
+"""The codec of a link, and the limits that both its ends must know.
+
+A frame is two lengths, a JSON object, and then raw bytes: the blob.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,16 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, TypeAlias
-
-    Message: TypeAlias = dict[str, Any]
+    from collections.abc import Mapping
+    from typing import Any
 
 PROTOCOL = 2
 MAX_FRAME = 64 << 20
+WINDOW = 1 << 20  # bytes of streams that may be under way
+CHUNK = 256 << 10  # bytes of a file in one message
+HEAD = TAIL = 16 << 20  # what is brought back of a longer log
+LEAST_FREE = 16 << 20  # with fewer bytes free in `work_dir`, no trial starts
+GRACE = 10.0  # seconds between TERM and KILL
 
 _LENGTHS = struct.Struct("!II")
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -23,7 +30,7 @@ class WireError(Exception):
     """The bytes are not frames. Nothing after them can be trusted."""
 
 
-def encode(message: Message, blob: bytes = b"") -> bytes:
+def encode(message: Mapping[str, object], blob: bytes = b"") -> bytes:
     head = _to_json(message).encode()
     if len(head) + len(blob) > MAX_FRAME:
         raise WireError(f"a message of {len(head) + len(blob)} bytes is over the limit")
@@ -34,7 +41,7 @@ class Decoder:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> list[tuple[Message, bytes]]:
+    def feed(self, data: bytes) -> list[tuple[dict[str, Any], bytes]]:
         """The frames that `data` completes."""
         buffer = self._buffer
         buffer += data
@@ -54,7 +61,7 @@ class Decoder:
         return frames
 
 
-def _parse(head: bytearray) -> Message:
+def _parse(head: bytearray) -> dict[str, Any]:
     try:
         message = _from_json(head.decode())[0]
     except (ValueError, RecursionError):

@@ -3,7 +3,7 @@
 Events go in through `Scheduler.apply`, and orders come out of `Scheduler.decide`.
 """
 
-from .core import Scheduler
+from .explain import ABOUT_TO_START
 from .messages import (
     Began,
     Claim,
@@ -31,8 +31,10 @@ from .messages import (
     Wanted,
     Watch,
 )
+from .scheduler import Scheduler
 
 __all__ = [
+    "ABOUT_TO_START",
     "Began",
     "Claim",
     "Elastic",

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import attrs
 
-from .books import Booking, Host
+from .books import Booking, MachineBooks
 from .fit import check
-from .fleet import Fleet
+from .fleet import RankedMachines
 from .messages import Recall, Request
 from .obstacles import Wait
 from .placement import Keep, View
@@ -27,7 +27,7 @@ class Queued:
 
 
 class Ahead:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: RankedMachines) -> None:
         self._fleet = fleet
         self._all: dict[int, Queued] = {}
         self._by_kind: dict[Kind, dict[int, Queued]] = {}
@@ -126,7 +126,7 @@ class Ahead:
                         del self._open[kind]
         self._fleet.touched.clear()
 
-    def _lengths(self, host: Host) -> dict[Kind, int]:
+    def _lengths(self, host: MachineBooks) -> dict[Kind, int]:
         running: dict[Kind, list[Booking]] = {}
         for booking in host.running:
             if booking.request.nodes == 1 and booking.request in host.depths:
@@ -137,7 +137,7 @@ class Ahead:
             if self._replaceable(host, bookings)
         }
 
-    def _replaceable(self, host: Host, bookings: list[Booking]) -> bool:
+    def _replaceable(self, host: MachineBooks, bookings: list[Booking]) -> bool:
         """Whether a new trial could start in the slot of whichever of these ends first."""
         shape = self._fleet.shape(bookings[0].group, bookings[0].request)
         for booking in {host.running[each].gpus: each for each in bookings}.values():

@@ -23,7 +23,9 @@ class Booking:
 
 
 @attrs.define(eq=False)
-class Host:
+class MachineBooks:
+    """What the scheduler knows of one machine, with this run's bookings on it."""
+
     name: str
     ordinal: int  # breaks ties in favour of the machine that was listed first
     settings: Machine

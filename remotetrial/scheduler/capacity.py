@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bisect
 
-from .books import Host, fewest_gpus
-from .fleet import Fleet
+from .books import MachineBooks, fewest_gpus
+from .fleet import RankedMachines
 from .messages import Elastic, Request
 from .obstacles import Shape, limited_by_cores, own_cap, too_small, unavailable
 
 
-def capacity(fleet: Fleet, request: Request) -> int:
+def capacity(fleet: RankedMachines, request: Request) -> int:
     limit = fleet.limits.get(None)
     shape = Shape(request, limited=limit is not None)
     each = [_on(host, shape, limit) for host in fleet.hosts.values()]
@@ -18,7 +18,7 @@ def capacity(fleet: Fleet, request: Request) -> int:
     return total if limit is None else min(total, limit)
 
 
-def _on(host: Host, shape: Shape, limit: int | None) -> int:
+def _on(host: MachineBooks, shape: Shape, limit: int | None) -> int:
     request, cores = shape.request, host.cores or 1
     # An environment that is still being prepared will be there soon, so only a failed one counts.
     failed = host.environments.get(request.environment) is not None

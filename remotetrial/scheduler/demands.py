@@ -13,6 +13,8 @@ from .messages import Request, Wanted
 
 @attrs.define(eq=False)
 class Demand:
+    """A wish to start some trials of one shape: a waiting trial, or a search."""
+
     number: int
     group: int
     request: Request
@@ -23,25 +25,28 @@ class Demand:
     search: bool  # it has asked for several trials at once
     turn: int  # when it came or, for a search, last started a trial
     position: int  # its `turn`, unless it is a search that was moved up
-    lane: Hashable = None
+    line: Hashable = None
 
     def rank(self) -> tuple[bool, int, int]:
         return not self.urgent, self.position, self.turn
 
 
 class Demands:
-    """Demands that fit or wait alike share a lane, and a decision looks only at its first."""
+    """The waiting demands.
+
+    Demands that fit or wait alike share a line, and a decision looks only at its first.
+    """
 
     def __init__(self, limited_groups: Container[int | None]) -> None:
         self._limited_groups = limited_groups
         self._all: dict[int, Demand] = {}
-        self._lanes: dict[Hashable, OrderedDict[int, Demand]] = {}
+        self._lines: dict[Hashable, OrderedDict[int, Demand]] = {}
         self._searches: set[Demand] = set()
         self._per_group: Counter[int] = Counter()
         self._tickets = itertools.count()
 
-    def lanes(self) -> int:
-        return len(self._lanes)
+    def lines(self) -> int:
+        return len(self._lines)
 
     def get(self, number: int) -> Demand | None:
         return self._all.get(number)
@@ -54,8 +59,8 @@ class Demands:
         return counts
 
     def heads(self) -> list[Demand]:
-        """The first demand of each lane, the earliest first."""
-        firsts = (next(iter(lane.values())) for lane in self._lanes.values())
+        """The first demand of each line, the earliest first."""
+        firsts = (next(iter(line.values())) for line in self._lines.values())
         return sorted(firsts, key=Demand.rank)
 
     def want(self, wanted: Wanted) -> None:
@@ -105,22 +110,22 @@ class Demands:
 
     def remove(self, demand: Demand) -> None:
         del self._all[demand.number]
-        del self._lanes[demand.lane][demand.number]
-        if not self._lanes[demand.lane]:
-            del self._lanes[demand.lane]
+        del self._lines[demand.line][demand.number]
+        if not self._lines[demand.line]:
+            del self._lines[demand.line]
         self._searches.discard(demand)
         self._per_group[demand.group] -= 1
         if not self._per_group[demand.group]:
             del self._per_group[demand.group]
 
-    def drop_lane(self, first: Demand) -> list[int]:
-        lane = list(self._lanes[first.lane].values())
-        for demand in lane:
+    def drop_line(self, first: Demand) -> list[int]:
+        line = list(self._lines[first.line].values())
+        for demand in line:
             self.remove(demand)
-        return [demand.number for demand in lane]
+        return [demand.number for demand in line]
 
     def regroup(self, group: int) -> None:
-        """Sorts the demands into lanes again, after a group gained or lost its limit."""
+        """Sorts the demands into lines again, after a group gained or lost its limit."""
         if group in self._per_group:
             for demand in sorted(self._all.values(), key=Demand.rank):
                 self.remove(demand)
@@ -129,9 +134,9 @@ class Demands:
     def _add(self, demand: Demand) -> None:
         group = demand.group if demand.group in self._limited_groups else None
         alike = demand.request, demand.urgent, demand.avoid, group
-        demand.lane = demand.number if demand.search else alike
+        demand.line = demand.number if demand.search else alike
         self._all[demand.number] = demand
-        self._lanes.setdefault(demand.lane, OrderedDict())[demand.number] = demand
+        self._lines.setdefault(demand.line, OrderedDict())[demand.number] = demand
         self._per_group[demand.group] += 1
         if demand.search:
             self._searches.add(demand)

@@ -10,8 +10,8 @@ from ..model.gpus import Gpu
 from .books import Booking, fewest_gpus
 from .capacity import could_hold
 from .demands import Demand
-from .fit import Verdict
-from .fleet import Fleet
+from .fit import Fit
+from .fleet import RankedMachines
 from .messages import Elastic, Request
 from .obstacles import Obstacle, Wait, count
 from .placement import Keep, View
@@ -19,6 +19,8 @@ from .placement import Keep, View
 _CAUSES_SHOWN = 4
 _CAUSES_SHOWN_IN_A_REFUSAL = 12
 _MACHINES_SHOWN = 3
+
+ABOUT_TO_START = "It is about to start."
 
 
 @attrs.frozen
@@ -30,7 +32,7 @@ class Explanation:
 class _Causes:
     """Obstacles with the places they apply to. Equal ones are told once."""
 
-    def __init__(self, verdicts: Iterable[Verdict]) -> None:
+    def __init__(self, verdicts: Iterable[Fit]) -> None:
         self.places: dict[Obstacle, dict[str, list[Gpu]]] = {}
         self._trials: dict[Obstacle, set[Booking]] = {}  # ours, on all the GPUs of an obstacle
         for verdict in sorted(verdicts, key=lambda verdict: verdict.host.ordinal):
@@ -96,7 +98,7 @@ def _paragraph(sentences: list[str]) -> str:
     return " ".join(each if each.endswith((".", "?")) else f"{each}." for each in sentences)
 
 
-def why(fleet: Fleet, demand: Demand, keep: Keep | None) -> Explanation:
+def why(fleet: RankedMachines, demand: Demand, keep: Keep | None) -> Explanation:
     for scope in (None, demand.group):
         if fleet.headroom(scope) <= 0:
             running = count(fleet.running[scope], "trial")
@@ -104,7 +106,7 @@ def why(fleet: Fleet, demand: Demand, keep: Keep | None) -> Explanation:
             return Explanation(text, blocked=False)
     view, request = View.of(fleet, demand, keep), demand.request
     if view.places():
-        return Explanation("It is about to start.", blocked=False)
+        return Explanation(ABOUT_TO_START, blocked=False)
     verdicts = [view.narrow(verdict) for verdict in fleet.ranking(view.shape)]
     causes = _Causes(verdict for verdict in verdicts if verdict.wait < Wait.UNUSABLE)
     for source in fleet.elastic.values():
@@ -122,7 +124,7 @@ def why(fleet: Fleet, demand: Demand, keep: Keep | None) -> Explanation:
     return Explanation(text, blocked=not causes.are_routine)
 
 
-def misfit(verdict: Verdict) -> str | None:
+def misfit(verdict: Fit) -> str | None:
     if verdict.wait < Wait.UNUSABLE:
         return None
     return "; ".join(
@@ -131,18 +133,18 @@ def misfit(verdict: Verdict) -> str | None:
     )
 
 
-def hopeless(fleet: Fleet, demand: Demand) -> bool:
+def hopeless(fleet: RankedMachines, demand: Demand) -> bool:
     """Whether too few machines, present or to come, could ever hold the demand's trials."""
     request = demand.request
     present = len(fleet.ranking(fleet.shape(demand.group, request)))
     return present + _to_come(fleet, request) < request.nodes
 
 
-def _to_come(fleet: Fleet, request: Request) -> int:
+def _to_come(fleet: RankedMachines, request: Request) -> int:
     return sum(each.machines for each in fleet.elastic.values() if could_hold(each, request))
 
 
-def refusal(fleet: Fleet, demand: Demand) -> tuple[str, bool]:
+def refusal(fleet: RankedMachines, demand: Demand) -> tuple[str, bool]:
     """Why a hopeless demand is refused, and whether its request is at fault."""
     request = demand.request
     ranking = fleet.ranking(fleet.shape(demand.group, request))

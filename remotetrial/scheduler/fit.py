@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from ..model.gpus import Gpu
-from .books import Host
+from .books import MachineBooks
 from .messages import Place, Request
 from .obstacles import (
     Obstacle,
@@ -35,10 +35,13 @@ class Kept:
 
 
 @attrs.frozen
-class Verdict:
-    """`gpus` are those the trial gets now or, if it only waits for trials, would get then."""
+class Fit:
+    """Whether a trial fits a machine, and what is in its way.
 
-    host: Host
+    `gpus` are those the trial gets now or, if it only waits for trials, would get then.
+    """
+
+    host: MachineBooks
     wait: Wait
     gpus: Sequence[Gpu]
     machine_obstacle: Obstacle | None
@@ -83,14 +86,14 @@ def has_rivals(gpu: Gpu) -> bool:
 
 
 def check(
-    host: Host,
+    host: MachineBooks,
     shape: Shape,
     since: float | None,
     *,
     avoid: Collection[str] = (),
     kept: Kept | None = None,
     only: Collection[str] | None = None,
-) -> Verdict:
+) -> Fit:
     """What a trial of this shape waits for on this machine. `only` restricts it to those GPUs."""
     request = shape.request
     machine = (
@@ -103,7 +106,7 @@ def check(
     wait = machine.wait if machine else Wait.NOTHING
     need = host.gpus_needed(request)
     if not need or not host.gpus:
-        return Verdict(host, wait, (), machine, (), _key(host, request, wait, ()))
+        return Fit(host, wait, (), machine, (), _key(host, request, wait, ()))
 
     gpus = [gpu for gpu in host.gpus if only is None or gpu.uuid in only]
     barred: dict[str, Obstacle] = {}
@@ -120,10 +123,10 @@ def check(
         barred |= _left_free(host, [gpu for gpu in gpus if gpu.uuid not in barred], need, kept)
     wait = max(wait, gpu_wait)
     obstacles = [(gpu, barred[gpu.uuid]) for gpu in gpus if gpu.uuid in barred]
-    return Verdict(host, wait, chosen, machine, obstacles, _key(host, request, wait, chosen))
+    return Fit(host, wait, chosen, machine, obstacles, _key(host, request, wait, chosen))
 
 
-def _crowds_out(host: Host, request: Request, kept: Kept) -> bool:
+def _crowds_out(host: MachineBooks, request: Request, kept: Kept) -> bool:
     """Whether the kept-for trial would lack a slot or cores once its GPUs are empty."""
     staying = [each for each, place in host.running.items() if kept.gpus.isdisjoint(place.gpus)]
     slots, cores, cpus = host.settings.slots, host.cores or 1, kept.shape.request.cpus
@@ -137,7 +140,11 @@ def _crowds_out(host: Host, request: Request, kept: Kept) -> bool:
 
 
 def _soonest(
-    host: Host, request: Request, gpus: list[Gpu], barred: dict[str, Obstacle], kept: Kept | None
+    host: MachineBooks,
+    request: Request,
+    gpus: list[Gpu],
+    barred: dict[str, Obstacle],
+    kept: Kept | None,
 ) -> tuple[Wait, Sequence[Gpu]]:
     """The least that must go away for the trial to have its GPUs, and which they are then."""
     need = host.gpus_needed(request)
@@ -157,7 +164,7 @@ def _soonest(
     return Wait.TOO_SMALL, ()
 
 
-def _idle(host: Host, gone: Wait, kept: Kept | None) -> set[str]:
+def _idle(host: MachineBooks, gone: Wait, kept: Kept | None) -> set[str]:
     """The GPUs that other people would find idle if everything up to `gone` were gone."""
     return {
         gpu.uuid
@@ -168,21 +175,23 @@ def _idle(host: Host, gone: Wait, kept: Kept | None) -> set[str]:
     }
 
 
-def _left_free(host: Host, free: list[Gpu], need: int, kept: Kept | None) -> dict[str, Obstacle]:
+def _left_free(
+    host: MachineBooks, free: list[Gpu], need: int, kept: Kept | None
+) -> dict[str, Obstacle]:
     """Says why the GPUs that nothing else bars are not taken."""
     if len(free) < need:
         return {}
     return dict.fromkeys((gpu.uuid for gpu in free), KEPT if kept and kept.gpus else _leave(host))
 
 
-def _leave(host: Host) -> Obstacle:
+def _leave(host: MachineBooks) -> Obstacle:
     text = f"`leave_free` keeps {count(host.settings.leave_free, 'idle GPU')} for other people"
     others = any(gpu.busy or gpu.holders for gpu in host.gpus or ())
     return Obstacle(Wait.OUTSIDE, text, "lower `leave_free`", watch=others, chosen=not others)
 
 
 def _choose(
-    host: Host, request: Request, best_first: list[Gpu], idle: set[str], spare: int
+    host: MachineBooks, request: Request, best_first: list[Gpu], idle: set[str], spare: int
 ) -> Sequence[Gpu]:
     """The best set with at most `spare` of the `idle` GPUs, of one model if there is such a set."""
     need = host.gpus_needed(request)
@@ -199,7 +208,7 @@ def _choose(
     return min(sets, key=lambda gpus: _cost(host, request, gpus), default=())
 
 
-def _cost(host: Host, request: Request, gpus: Sequence[Gpu]) -> tuple[int, int, int, int]:
+def _cost(host: MachineBooks, request: Request, gpus: Sequence[Gpu]) -> tuple[int, int, int, int]:
     """Lower is better: one model, then least company, then no outsider, then the smallest."""
     # MIG instances cannot talk to each other, so several are as poor a set as mixed models.
     mixed = len(gpus) > 1 and any(gpu.mig or gpu.name != gpus[0].name for gpu in gpus)
@@ -211,7 +220,9 @@ def _cost(host: Host, request: Request, gpus: Sequence[Gpu]) -> tuple[int, int, 
     return mixed, trials + outsiders, outsiders, memory if request.gpu_memory else 0
 
 
-def _key(host: Host, request: Request, wait: Wait, gpus: Sequence[Gpu]) -> tuple[float, ...]:
+def _key(
+    host: MachineBooks, request: Request, wait: Wait, gpus: Sequence[Gpu]
+) -> tuple[float, ...]:
     # Our trials and other runs' end alike, so the cost alone says which machine empties first.
     tier = Wait.OUR_TRIALS if wait is Wait.OTHER_RUNS else wait
     load = len(host.running) / (host.cores or 1)

@@ -8,8 +8,8 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator
 
 from ..model.machine import Machine
-from .books import Booking, Host
-from .fit import Verdict, check
+from .books import Booking, MachineBooks
+from .fit import Fit, check
 from .messages import Elastic, MachineDown, Request
 from .obstacles import Shape, Wait
 
@@ -24,20 +24,20 @@ class Ranking:
     def __init__(self, shape: Shape, stale: set[str]) -> None:
         self.shape = shape
         self.stale = stale
-        self.verdicts: dict[str, Verdict] = {}
+        self.verdicts: dict[str, Fit] = {}
         self.watched: set[str] = set()
         self.rewatched: set[str] = set()  # joined or left `watched` since someone last cleared it
         self.contested: OrderedDict[str, None] = OrderedDict()
         self._possible: list[tuple[tuple[float, ...], str]] = []
 
-    def __iter__(self) -> Iterator[Verdict]:
+    def __iter__(self) -> Iterator[Fit]:
         """The machines that could ever hold the shape, best first."""
         return (self.verdicts[name] for _, name in self._possible)
 
     def __len__(self) -> int:
         return len(self._possible)
 
-    def update(self, name: str, verdict: Verdict | None) -> None:
+    def update(self, name: str, verdict: Fit | None) -> None:
         old = self.verdicts.pop(name, None)
         if old and old.wait < Wait.UNUSABLE:
             del self._possible[bisect.bisect_left(self._possible, (old.key, name))]
@@ -54,9 +54,11 @@ class Ranking:
             self.contested.pop(name, None)
 
 
-class Fleet:
+class RankedMachines:
+    """All the machines, with a ranking for each shape of trial in use."""
+
     def __init__(self) -> None:
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, MachineBooks] = {}
         self.elastic: dict[str, Elastic] = {}
         self.limits: dict[int | None, int] = {}  # by group; None: the whole run
         self.running: Counter[int | None] = Counter()
@@ -71,7 +73,7 @@ class Fleet:
             self.hosts[name].settings = settings
         else:
             down = MachineDown(name, "connecting")
-            self.hosts[name] = Host(name, next(self._ordinals), settings, down)
+            self.hosts[name] = MachineBooks(name, next(self._ordinals), settings, down)
         self.touch(name)
 
     def touch(self, name: str) -> None:
@@ -80,7 +82,7 @@ class Fleet:
         for ranking in self._rankings.values():
             ranking.stale.add(name)
 
-    def note_claims(self, host: Host) -> None:
+    def note_claims(self, host: MachineBooks) -> None:
         if any(gpu.claimed_since is not None for gpu in host.gpus or ()):
             self._claimed.add(host.name)
         else:

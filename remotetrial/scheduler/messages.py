@@ -54,8 +54,9 @@ class MachineUp:
 
 @attrs.frozen
 class MachineDown:
-    """Nothing starts there until `MachineUp`. Its bookings stay; its environments are forgotten.
+    """A machine cannot be reached.
 
+    Nothing starts there until `MachineUp`. Its bookings stay; its environments are forgotten.
     `hopeless`: do not wait for it when deciding that a demand can never be met.
     """
 
@@ -87,7 +88,7 @@ class Elastic:
 
 @attrs.frozen
 class GpusRead:
-    """`gpus` is None when the probe failed: the GPUs are then unknown, not absent.
+    """A machine's GPUs were read. `gpus` is None if the probe failed: unknown, not absent.
 
     `hopeless`: the probe has never worked there, and keeps failing.
     """

@@ -7,7 +7,7 @@ import enum
 import attrs
 
 from ..model.gpus import Gpu
-from .books import Host
+from .books import MachineBooks
 from .messages import Request
 
 
@@ -53,7 +53,7 @@ def size(mib: int) -> str:
     return f"{mib} MiB" if mib < 1024 else f"{mib / 1024:.1f}".removesuffix(".0") + " GiB"
 
 
-def too_small(host: Host, request: Request) -> Obstacle | None:
+def too_small(host: MachineBooks, request: Request) -> Obstacle | None:
     """Why the machine could not hold the trial even if nobody used it."""
     if request.cpus and host.cores is not None and request.cpus > host.cores:
         text = f"trials need {count(request.cpus, 'core')}, but it has {host.cores}"
@@ -89,7 +89,7 @@ def _exact(mib: int) -> str:
     return size(mib) if mib < 1024 else f"{size(mib)} ({mib} MiB)"
 
 
-def unavailable(host: Host, request: Request) -> Obstacle | None:
+def unavailable(host: MachineBooks, request: Request) -> Obstacle | None:
     """Why the machine takes no such trial at present, however empty it is."""
     found = []
     if host.down:
@@ -115,7 +115,7 @@ def _outside(hopeless: bool) -> Wait:
     return Wait.UNUSABLE if hopeless else Wait.OUTSIDE
 
 
-def limited_by_cores(host: Host, shape: Shape) -> bool:
+def limited_by_cores(host: MachineBooks, shape: Shape) -> bool:
     """Nothing else bounds such trials, so the machine takes one for each core."""
     request = shape.request
     return host.settings.slots is None and not (
@@ -123,7 +123,7 @@ def limited_by_cores(host: Host, shape: Shape) -> bool:
     )
 
 
-def full(host: Host, shape: Shape) -> Obstacle | None:
+def full(host: MachineBooks, shape: Shape) -> Obstacle | None:
     """Why this run's trials leave no slot or core for one more."""
     slots, cores, cpus = host.settings.slots, host.cores or 1, shape.request.cpus
     if slots is not None and len(host.running) >= slots:
@@ -138,7 +138,7 @@ def full(host: Host, shape: Shape) -> Obstacle | None:
     return None
 
 
-def own_cap(host: Host, gpu: Gpu, request: Request) -> int | None:
+def own_cap(host: MachineBooks, gpu: Gpu, request: Request) -> int | None:
     """The most trials that this one accepts on a GPU, itself included."""
     if request.alone or gpu.exclusive:
         return 1
@@ -148,7 +148,9 @@ def own_cap(host: Host, gpu: Gpu, request: Request) -> int | None:
     return None if request.gpu_memory and gpu.memory_total_mib else 1
 
 
-def gpu_obstacle(host: Host, gpu: Gpu, request: Request, since: float | None) -> Obstacle | None:
+def gpu_obstacle(
+    host: MachineBooks, gpu: Gpu, request: Request, since: float | None
+) -> Obstacle | None:
     """The most lasting reason why the trial cannot have this GPU now."""
     total = gpu.memory_total_mib
     if not gpu.is_allowed_on(host.settings):
@@ -174,7 +176,7 @@ def gpu_obstacle(host: Host, gpu: Gpu, request: Request, since: float | None) ->
     return taken
 
 
-def _at_cap(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
+def _at_cap(host: MachineBooks, gpu: Gpu, request: Request) -> Obstacle | None:
     trials = host.trials_on(gpu)
     if not trials:
         return None
@@ -193,7 +195,7 @@ def _at_cap(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
     return None
 
 
-def _short_of_memory(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
+def _short_of_memory(host: MachineBooks, gpu: Gpu, request: Request) -> Obstacle | None:
     need, total = request.gpu_memory, gpu.memory_total_mib
     if not need or not total:
         return None
@@ -212,7 +214,7 @@ def _short_of_memory(host: Host, gpu: Gpu, request: Request) -> Obstacle | None:
 
 
 def _taken(
-    host: Host, gpu: Gpu, rule: str, fix: str | None = None, watch: bool = False
+    host: MachineBooks, gpu: Gpu, rule: str, fix: str | None = None, watch: bool = False
 ) -> Obstacle:
     who = [f"{holder.user}'s trial (process {holder.pid})" for holder in gpu.holders[:2]]
     if len(gpu.holders) > 2:

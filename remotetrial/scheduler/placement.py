@@ -9,8 +9,8 @@ import attrs
 
 from .books import fewest_gpus, may_use_gpus
 from .demands import Demand
-from .fit import Kept, Verdict, check, has_rivals
-from .fleet import Fleet
+from .fit import Fit, Kept, check, has_rivals
+from .fleet import RankedMachines
 from .messages import Place, Request
 from .obstacles import Shape, Wait
 
@@ -27,7 +27,7 @@ class Keep:
     contested: bool = False  # another run has held or wanted one of its GPUs
 
     @classmethod
-    def make(cls, fleet: Fleet, demand: Demand) -> Keep | None:
+    def make(cls, fleet: RankedMachines, demand: Demand) -> Keep | None:
         """None where outsiders are in the way: they may never leave, so nothing is left idle."""
         view = View.of(fleet, demand, None)
         parts = {
@@ -37,7 +37,7 @@ class Keep:
         keep = cls(demand, parts)
         return keep if parts and keep.review(fleet) else None
 
-    def review(self, fleet: Fleet) -> bool:
+    def review(self, fleet: RankedMachines) -> bool:
         """Whether it is still only trials that stand in the way."""
         for name, kept in self.parts.items():
             host = fleet.hosts.get(name)
@@ -75,13 +75,13 @@ def _outweighs(request: Request, other: Request) -> bool:
 class View:
     """The machines as one demand sees them: less what it avoids, and what is kept from it."""
 
-    fleet: Fleet
+    fleet: RankedMachines
     shape: Shape
     avoid: frozenset[str] = frozenset()
     kept: dict[str, Kept] = attrs.field(factory=dict)
 
     @classmethod
-    def of(cls, fleet: Fleet, demand: Demand, keep: Keep | None) -> View:
+    def of(cls, fleet: RankedMachines, demand: Demand, keep: Keep | None) -> View:
         shape = fleet.shape(demand.group, demand.request)
         avoid = demand.avoid
         if avoid and not cls(fleet, shape, avoid).possible():
@@ -89,7 +89,7 @@ class View:
         later = keep and keep.demand.rank() < demand.rank()
         return cls(fleet, shape, avoid, keep.parts if keep and later else {})
 
-    def narrow(self, verdict: Verdict) -> Verdict:
+    def narrow(self, verdict: Fit) -> Fit:
         host, avoid = verdict.host, self.avoid
         avoided = avoid and (host.name in avoid or any(g.uuid in avoid for g in host.gpus or ()))
         if not avoided and host.name not in self.kept:
@@ -103,10 +103,10 @@ class View:
         usable = (verdict for verdict in verdicts if verdict.wait < Wait.UNUSABLE)
         return len(list(itertools.islice(usable, nodes))) == nodes
 
-    def best(self, worst: Wait, prefer: str | None = None) -> list[Verdict]:
+    def best(self, worst: Wait, prefer: str | None = None) -> list[Fit]:
         """One machine for each node, none waiting for more than `worst`; or none at all."""
         ranking, nodes = self.fleet.ranking(self.shape), self.shape.request.nodes
-        found: dict[str, Verdict] = {}
+        found: dict[str, Fit] = {}
         if prefer in ranking.verdicts:
             found[prefer] = self.narrow(ranking.verdicts[prefer])
         unchanged = 0

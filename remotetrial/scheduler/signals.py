@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from .fleet import Fleet, Ranking
+from .fleet import RankedMachines, Ranking
 from .messages import Claim, Watch
 from .placement import Keep, View, is_wide
 
@@ -32,7 +32,7 @@ def wanted_gpus(views: list[View], keep: Keep | None) -> dict[str, set[str]]:
 class Signals:
     """Remembers what each machine was last told, to tell it only of changes."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: RankedMachines) -> None:
         self._fleet = fleet
         self._claims: dict[str, Claim] = {}
         self._watched: set[str] = set()

@@ -1,6 +1,6 @@
 """Chooses each trial's parameters, and says which trials to stop early."""
 
 from .explorer import Explorer
-from .points import NoPoint, Past, Point
+from .parts import NoPoint, Past, Point
 
 __all__ = ["Explorer", "NoPoint", "Past", "Point"]

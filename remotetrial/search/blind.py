@@ -10,8 +10,7 @@ from ..model.space import Points
 from .axes import as_text
 from .grid import Grid
 from .layout import Layout
-from .parts import Source
-from .points import NoPoint, Past, Point
+from .parts import NoPoint, Past, Point, Source
 
 _REDRAWS = 50
 

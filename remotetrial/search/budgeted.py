@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ..config.algorithms import Algorithm
 from ..errors import ConfigError
+from ..model.ranking import Goal
 from ..model.results import State
-from ..model.settings import Algorithm, Goal
 from .blind import generator
 from .guided import host_learner
 from .layout import Layout
 from .options import OptionReader
-from .parts import Source, has_ended, loss, usable
-from .points import NoPoint, Past, Point
+from .parts import NoPoint, Past, Point, Source, has_ended, loss, usable
 from .worker import Worker, settled
 
 if TYPE_CHECKING:
@@ -82,7 +82,10 @@ class _Bracket:
 
 
 class Hyperband(Source):
-    """A point's memo is its bracket, its round, and the index that it was promoted from."""
+    """Hyperband's source of points.
+
+    A point's memo is its bracket, its round, and the index that it was promoted from.
+    """
 
     def __init__(
         self, layout: Layout, goal: Goal | None, seed: int, schedule: Schedule, *, serial: bool
@@ -146,8 +149,9 @@ class Hyperband(Source):
 
 
 class Bohb(Hyperband):
-    """New points come from one TPE model, which ranks points by budget reached, then by value.
+    """Hyperband with a model.
 
+    New points come from one TPE model, which ranks points by budget reached, then by value.
     A model of one budget alone would hold only winners, and take most of them for bad examples.
     """
 

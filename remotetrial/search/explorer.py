@@ -1,4 +1,4 @@
-"""One search: its source of points, its pruner and its mirror, behind one face."""
+"""`Explorer` joins one search's source of points, its pruner and its mirror."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import contextlib
 import zlib
 from collections.abc import Callable, Iterable
 
+from ..config.settings import SearchSettings
 from ..errors import ConfigError
 from ..model.results import State
-from ..model.settings import SearchSettings
 from ..model.space import Points
 from .axes import Curve, Rounded
 from .blind import GridSearch, ListSearch, RandomSearch, ShuffledSearch
@@ -18,8 +18,7 @@ from .guided import GuidedSearch
 from .layout import Layout
 from .mirror import Mirror
 from .options import OptionReader, no_goal
-from .parts import Pruner, Source
-from .points import NoPoint, Past, Point
+from .parts import NoPoint, Past, Point, Pruner, Source
 from .pruners import MedianStop, OptunaPruner
 from .worker import Worker, settled
 

@@ -12,7 +12,7 @@ import math
 from typing import Any, Protocol
 
 from .axes import Axis, Curve, Rounded
-from .layout import BRANCH_KEY, Group, Layout, Node
+from .layout import BRANCH_KEY, AxisNode, Group, Layout
 
 _ROUNDS = 54  # past this, floats cannot tell neighbouring quantiles apart
 
@@ -40,7 +40,7 @@ class Grid:
         return self._root.nth(position)
 
 
-def _part(node: Node, refine: bool) -> _Part:
+def _part(node: AxisNode, refine: bool) -> _Part:
     if node.branches:
         return _Branches(node, refine)
     if isinstance(node.axis, Rounded) and refine:
@@ -128,7 +128,7 @@ class _Product:
 
 
 class _Branches:
-    def __init__(self, node: Node, refine: bool) -> None:
+    def __init__(self, node: AxisNode, refine: bool) -> None:
         self._names = node.axis
         self._branches = [_Product(group, refine) for group in node.branches]
 

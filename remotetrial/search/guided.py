@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ..config.algorithms import Algorithm
+from ..model.ranking import Goal
 from ..model.results import State
-from ..model.settings import Algorithm, Goal
 from .blind import Unseen, generator
 from .layout import Layout
 from .options import OptionReader
-from .parts import Source, has_ended, usable
-from .points import NoPoint, Past, Point
+from .parts import NoPoint, Past, Point, Source, has_ended, usable
 from .worker import Guest, Worker, settled
 
 if TYPE_CHECKING:
@@ -77,8 +77,9 @@ def _smooth(mean: float, latest: float) -> float:
 
 
 class GuidedSearch(Source):
-    """TPE's points are random until enough results are in, and those need no Optuna.
+    """A source of points that asks an Optuna sampler.
 
+    TPE's points are random until enough results are in, and those need no Optuna.
     TPE repeats no point while there are others. After that it ends if `ends`, or else repeats.
     """
 

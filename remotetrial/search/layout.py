@@ -18,7 +18,7 @@ Pick: TypeAlias = Callable[[str, Axis], float]
 
 
 @attrs.frozen
-class Node:
+class AxisNode:
     """One parameter. A nested choice has the branches' names on its axis, and a group for each."""
 
     path: str
@@ -26,11 +26,11 @@ class Node:
     branches: tuple[Group, ...] = ()
 
 
-Group: TypeAlias = Mapping[str, Node]
+Group: TypeAlias = Mapping[str, AxisNode]
 
 
 class Layout:
-    """`axes` has every axis by its path, such as `lr` or `layer.conv.size`.
+    """A space as named axes. `axes` has each by its path, such as `lr` or `layer.conv.size`.
 
     With `distinct`, an option that is listed twice counts once.
     """
@@ -44,17 +44,17 @@ class Layout:
     def _group(self, dimensions: Mapping[str, Dimension], prefix: str) -> Group:
         return {name: self._node(each, prefix + name) for name, each in dimensions.items()}
 
-    def _node(self, dimension: Dimension, path: str) -> Node:
+    def _node(self, dimension: Dimension, path: str) -> AxisNode:
         while path in self.axes:  # names may hold dots, and branches may share a name
             path += "'"
         if isinstance(dimension, Nested):
             names = self.axes[path] = Options(branch.name for branch in dimension.branches)
             groups = (self._group(b.dimensions, f"{path}.{b.name}.") for b in dimension.branches)
-            return Node(path, names, tuple(groups))
+            return AxisNode(path, names, tuple(groups))
         if self._distinct and isinstance(dimension, Choice):
             dimension = Choice(tuple({as_text(each): each for each in dimension.options}.values()))
         self.axes[path] = axis_of(dimension)
-        return Node(path, self.axes[path])
+        return AxisNode(path, self.axes[path])
 
     def build(self, pick: Pick) -> dict[str, Any]:
         """The parameters at the coordinates that `pick` gives. Other branches are not asked."""

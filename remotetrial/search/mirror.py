@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from ..config.settings import SearchSettings
 from ..model.results import State
-from ..model.settings import SearchSettings
-from .parts import Listener, has_ended
-from .points import Past, Point
+from .parts import Listener, MirroredTrial, Past, Point, has_ended
 from .worker import Guest, Worker, settled
 
 if TYPE_CHECKING:
@@ -26,18 +25,6 @@ if TYPE_CHECKING:
 
 _PAUSE_AFTER_FAILURE = 60.0
 _PATIENCE = 2.0
-
-
-@attrs.define
-class Row:
-    """A trial, with the reports that are not written yet."""
-
-    point: Point
-    state: State = "running"
-    value: float | None = None
-    reports: list[tuple[int, float]] = attrs.field(factory=list)
-    began: datetime = attrs.field(factory=datetime.now)  # Optuna's times are local and naive
-    ended: datetime | None = None
 
 
 class Mirror(Listener):
@@ -51,21 +38,21 @@ class Mirror(Listener):
 
         self._writer = Guest(worker, make)
         self._notify = notify
-        self._running: dict[int, Row] = {}
-        self._line: OrderedDict[int, Row] = OrderedDict()
+        self._running: dict[int, MirroredTrial] = {}
+        self._line: OrderedDict[int, MirroredTrial] = OrderedDict()
         self._writing: asyncio.Task[None] | None = None
         self._failed_at: float | None = None
 
     def restore(self, past: Sequence[Past]) -> None:
         for each in past:
-            self._add(Row(each.point, reports=list(each.reports)))
+            self._add(MirroredTrial(each.point, reports=list(each.reports)))
             if has_ended(each.state):
                 self.finish(each.point.index, each.state, each.value)
 
     def begin(self, point: Point) -> None:
-        self._add(Row(point))
+        self._add(MirroredTrial(point))
 
-    def _add(self, row: Row) -> None:
+    def _add(self, row: MirroredTrial) -> None:
         self._running[row.point.index] = row
         self._changed(row)
 
@@ -79,7 +66,7 @@ class Mirror(Listener):
             row.state, row.value, row.ended = state, value, datetime.now()
             self._changed(row)
 
-    def _changed(self, row: Row) -> None:
+    def _changed(self, row: MirroredTrial) -> None:
         self._line[row.point.index] = row
         paused = self._failed_at and monotonic() < self._failed_at + _PAUSE_AFTER_FAILURE
         if not paused:
@@ -94,7 +81,7 @@ class Mirror(Listener):
         while self._line and await self._write(next(iter(self._line.values()))):
             pass
 
-    async def _write(self, row: Row) -> bool:
+    async def _write(self, row: MirroredTrial) -> bool:
         sent = attrs.evolve(row, reports=row.reports.copy())
         outcome = self._writer.call(lambda writer: writer.write(sent))
         await settled(outcome)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..config.algorithms import Algorithm
 from ..errors import ConfigError
-from ..model.settings import Algorithm
 from .axes import is_number
 
 

@@ -1,14 +1,18 @@
-"""What the parts of a search have in common. All their methods run on the event loop."""
+"""What the parts of a search exchange, and their base classes. All run on the event loop."""
 
 from __future__ import annotations
 
 import abc
+import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
+import attrs
+
+from ..model.ranking import Goal
 from ..model.results import State
-from ..model.settings import Goal
-from .points import NoPoint, Past, Point
 
 
 class Listener:
@@ -60,3 +64,42 @@ def loss(value: float | None, goal: Goal | None) -> float:
     if value is None or not math.isfinite(value):
         return math.inf
     return -value if goal == "maximize" else value
+
+
+@attrs.frozen
+class Point:
+    """One trial's parameters. `index` counts a search's points from 0.
+
+    `memo` is JSON that the journal keeps for the sampler, and hands back on resume.
+    """
+
+    index: int
+    parameters: Mapping[str, Any]
+    memo: Any = None
+
+
+class NoPoint(enum.Enum):
+    NOT_YET = enum.auto()  # ask again after the next result
+    EXHAUSTED = enum.auto()
+
+
+@attrs.frozen
+class Past:
+    """A point from the journal. One that is waiting or running will be finished later."""
+
+    point: Point
+    state: State
+    value: float | None = None
+    reports: tuple[tuple[int, float], ...] = ()
+
+
+@attrs.define
+class MirroredTrial:
+    """A trial on its way to `storage`, with the reports that are not written yet."""
+
+    point: Point
+    state: State = "running"
+    value: float | None = None
+    reports: list[tuple[int, float]] = attrs.field(factory=list)
+    began: datetime = attrs.field(factory=datetime.now)  # Optuna's times are local and naive
+    ended: datetime | None = None

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ..config.algorithms import Algorithm
+from ..model.ranking import Goal
 from ..model.results import State
-from ..model.settings import Algorithm, Goal
 from .axes import is_number
 from .options import OptionReader
-from .parts import Pruner, has_ended, loss, usable
-from .points import Past, Point
+from .parts import Past, Point, Pruner, has_ended, loss, usable
 from .worker import Guest, Worker, settled
 
 if TYPE_CHECKING:
-    from .studies.judge import Judge
+    from .studies.pruning import PrunerStudy
 
 _REMEMBERED = 500  # of the trials that gave a value, and again of the others
 _WAITS_FOR = ("n_startup_trials", "n_min_trials", "bootstrap_count")
@@ -86,10 +86,10 @@ def _remembered(options: Mapping[str, Any]) -> int:
 
 class OptunaPruner(Pruner):
     def __init__(self, worker: Worker, pruner: Algorithm, goal: Goal | None, seed: int) -> None:
-        def make() -> Judge:
-            from .studies.judge import Judge
+        def make() -> PrunerStudy:
+            from .studies.pruning import PrunerStudy
 
-            return Judge(pruner, goal, seed, self._remembered)
+            return PrunerStudy(pruner, goal, seed, self._remembered)
 
         self._remembered = _remembered(pruner.options)
         self._judge = Guest(worker, make)

@@ -1,4 +1,4 @@
-"""Hides one thread's warnings and Optuna log lines.
+"""Hides the warnings and Optuna log lines of the worker's thread.
 
 `warnings.catch_warnings` and `optuna.logging.set_verbosity` act on the whole process, where the
 user may be running studies of their own.

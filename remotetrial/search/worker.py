@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 async def settled(future: Future[Any]) -> None:
-    """Waits for a result, an error or a cancellation. Being cancelled leaves the job alone."""
+    """Waits for a result, an error or a cancellation. Being cancelled leaves the task alone."""
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object) -> None:
@@ -30,15 +30,15 @@ async def settled(future: Future[Any]) -> None:
 
 
 class Worker:
-    """Runs jobs in order. The thread, and so the import, waits for `start` or the first `call`.
+    """A thread that runs calls in order. It starts, and imports Optuna, only on first need.
 
-    After a job has failed, every later one fails with the same error.
+    After a task has failed, every later one fails with the same error.
     """
 
     def __init__(self) -> None:
         self.has_guests = False
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any] | None] | None]
-        self._jobs = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any] | None] | None]
+        self._tasks = queue.SimpleQueue()
         # A daemon, so that a database that hangs cannot keep the process from leaving.
         self._thread = threading.Thread(target=self._serve, name="remotetrial-search", daemon=True)
         self._wanted = asyncio.Event()
@@ -56,24 +56,24 @@ class Worker:
         """Waits until the worker is started or closed."""
         await self._wanted.wait()
 
-    def post(self, job: Callable[[], object]) -> None:
-        self._jobs.put((job, None))
+    def post(self, task: Callable[[], object]) -> None:
+        self._tasks.put((task, None))
 
-    def call(self, job: Callable[[], R]) -> Future[R]:
+    def call(self, task: Callable[[], R]) -> Future[R]:
         """The future is cancelled if the worker closes first."""
         future: Future[R] = Future()
         if self._closed:
             future.cancel()
         else:
-            self._jobs.put((job, future))
+            self._tasks.put((task, future))
             self.start()
         return future
 
     def stop(self) -> None:
-        """Drops the jobs that have not begun."""
+        """Drops the tasks that have not begun."""
         self._closed = True
         self._wanted.set()
-        self._jobs.put(None)
+        self._tasks.put(None)
 
     async def join(self) -> None:
         if self._thread.ident is not None:
@@ -82,19 +82,19 @@ class Worker:
 
     def _serve(self) -> None:
         with contextlib.closing(Silence()) as silence:
-            while item := self._jobs.get():
-                job, future = item
+            while item := self._tasks.get():
+                task, future = item
                 if not self._closed:
-                    self._perform(job, future, silence)
+                    self._perform(task, future, silence)
                 elif future:
                     future.cancel()
         self._ended.set_result(None)
 
-    def _perform(self, job: Callable[[], R], future: Future[R] | None, silence: Silence) -> None:
+    def _perform(self, task: Callable[[], R], future: Future[R] | None, silence: Silence) -> None:
         if self._failure is None:
             try:
                 with silence.held():
-                    result = job()
+                    result = task()
             except BaseException as error:
                 self._failure = error
         if future is None:
@@ -115,8 +115,8 @@ class Guest(Generic[T]):
         worker.has_guests = True
         worker.post(lambda: setattr(self, "_object", make()))
 
-    def post(self, job: Callable[[T], object]) -> None:
-        self._worker.post(lambda: job(self._object))
+    def post(self, task: Callable[[T], object]) -> None:
+        self._worker.post(lambda: task(self._object))
 
-    def call(self, job: Callable[[T], R]) -> Future[R]:
-        return self._worker.call(lambda: job(self._object))
+    def call(self, task: Callable[[T], R]) -> Future[R]:
+        return self._worker.call(lambda: task(self._object))

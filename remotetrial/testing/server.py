@@ -23,7 +23,7 @@ from typing import IO, Any
 
 import asyncssh
 
-from ..transport.target import PINNED_SUFFIX
+from ..transport.ssh.target import PINNED_SUFFIX
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE = 1.0

@@ -10,7 +10,7 @@ import textwrap
 import weakref
 from collections.abc import Sequence
 
-from ..errors import MachineError, UnreachableError
+from ..errors import MachineError, RemoteError, UnreachableError
 from .base import Channel, Transport
 from .buffered import printable
 from .process import LocalTransport
@@ -162,13 +162,17 @@ def _explain(ended: _EndedError, python: str | None, in_login: bool) -> MachineE
         return MachineError(f"{opening} {ended_early(ended.words)}{said}")
     if python and status in (_NO_PYTHON, 126, 127):
         problem = "is older than 3.8" if status == _NO_PYTHON else "cannot be run there"
-        return MachineError(
-            f"`python: {python}` {problem}. Set it to the path of Python 3.8 or later.{said}"
+        return RemoteError(
+            f"`python: {python}` {problem}. Set it to the path of Python 3.8 or later.{said}",
+            "python",
         )
     if status == _NO_PYTHON:
-        return MachineError(
+        return RemoteError(
             "no Python 3.8 or later was found. Install one, or give its path as this machine's "
-            "`python:`. A command over SSH reads no profile, so its PATH may be shorter than yours."
+            "`python:`. A command over SSH reads no profile, so its PATH may be shorter than "
+            "yours.",
+            "python",
         )
     suspect = f"`python: {python}` and " if python else ""
-    return MachineError(f"{opening} Check {suspect}that this account may run commands.{said}")
+    fix = f"Check {suspect}that this account may run commands."
+    return RemoteError(f"{opening} {fix}{said}", "python")

@@ -6,13 +6,12 @@ import asyncio
 from collections.abc import Callable
 
 from ..model.machine import LOCAL, Machine
-from .answers import Answers
 from .base import Prompt, Transport
-from .connections import Connections
-from .openssh import OpensshTransport
 from .process import LocalTransport
-from .shared import Shared
-from .ssh import SshTransport
+from .ssh.answers import Answers, Shared
+from .ssh.connections import Connections
+from .ssh.openssh import OpensshTransport
+from .ssh.transport import SshTransport
 
 
 class Connector:

@@ -58,7 +58,7 @@ def parser() -> argparse.ArgumentParser:
         added.set_defaults(handler=handler)
         return added
 
-    each = command("init", "comfort:init", "write a short config to start from", "sweep.yml")
+    each = command("init", "scaffolding:init", "write a short config to start from", "sweep.yml")
     starter = "default: config.yml"
     each.add_argument("file", nargs="?", default="config.yml", metavar="FILE", help=starter)
 
@@ -127,9 +127,11 @@ def parser() -> argparse.ArgumentParser:
     each = command("gc", "gc:gc", "remove ended runs' files from the machines", "--yes")
     each.add_argument("-y", "--yes", action="store_true", help="remove outputs without asking")
 
-    command("schema", "comfort:schema", "print the config's JSON Schema", "> remotetrial.json")
+    command("schema", "scaffolding:schema", "print the config's JSON Schema", "> remotetrial.json")
 
-    each = command("completion", "comfort:completion", "print a shell's completion script", "bash")
+    each = command(
+        "completion", "scaffolding:completion", "print a shell's completion script", "bash"
+    )
     each.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"), help="the shell")
     return top
 

@@ -11,7 +11,10 @@ LOG = "dispatcher.log"
 
 
 class Detacher:
-    """Construction forks. It returns only in the child; the parent exits when that has left."""
+    """Moves a run into the background.
+
+    Construction forks. It returns only in the child; the parent exits when that has left.
+    """
 
     def __init__(self) -> None:
         sys.stdout.flush()

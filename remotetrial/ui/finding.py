@@ -6,9 +6,8 @@ import contextlib
 import os
 
 from ..errors import ConfigError, RunError
-from ..model.run_files import JOURNAL
 from ..record import Reader, RunFolder
-from ..record.folder import runs_home
+from ..record.folder import JOURNAL, runs_home
 
 
 def find_run(text: str | None) -> RunFolder:
@@ -34,8 +33,8 @@ def find_run(text: str | None) -> RunFolder:
 def _instead_of(config: str) -> str:
     for folder in reversed(RunFolder.all()):
         with contextlib.suppress(RunError, OSError), Reader(folder) as reader:
-            if os.path.samefile(reader.meta("source") or "", config):
-                return f"The latest run of that config is {reader.meta('id')}: give that id."
+            if os.path.samefile(reader.meta.source or "", config):
+                return f"The latest run of that config is {reader.meta.id}: give that id."
     return "Give a run's id from `remotetrial ls`, or start a run with `remotetrial run`."
 
 
@@ -44,5 +43,5 @@ def latest_unfinished() -> str | None:
     for folder in reversed(RunFolder.all()):
         with contextlib.suppress(RunError), Reader(folder) as reader:
             if reader.state() in ("stopped", "interrupted"):
-                return str(reader.meta("id"))
+                return reader.meta.id
     return None

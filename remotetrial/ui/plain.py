@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import time
 
-from ..engine.core import Engine
+from ..engine import Engine
 from ..model.results import Event, Result
+from .console import Console
 from .text import count_text, parameters_text, value_text
-from .voice import Voice
 
 _BURST = 200  # lines of successes; after these, one a second
 
 
 class Plain:
-    """`hear` gets every event, some before `show` is called."""
+    """Shows a run as plain lines. `hear` gets every event, some before `show` is called."""
 
-    def __init__(self, voice: Voice) -> None:
-        self._voice = voice
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self._engine: Engine | None = None
         self._lines = 0
         self._earlier = 0  # the trials that had ended before this `resume`
@@ -26,13 +26,13 @@ class Plain:
         if event.result:
             self._ended(event.result)
         elif event.message:
-            self._voice.complain(event.message)
+            self._console.complain(event.message)
 
     async def show(self, engine: Engine) -> None:
         """Runs until the run ends, and is then cancelled."""
         self._engine = engine
-        if engine.searches:
-            self._earlier = engine.searches[max(engine.searches)].counts.total() - self._lines
+        if search := engine.search_status():
+            self._earlier = search.counts.total() - self._lines
 
     def _ended(self, result: Result) -> None:
         self._lines += 1
@@ -50,10 +50,9 @@ class Plain:
             line += f" ({parameters_text(result.parameters)})"
         if result.reason:
             line += f": {result.reason}"
-        if self._engine and self._engine.searches:
-            search = self._engine.searches[max(self._engine.searches)]
+        if self._engine and (search := self._engine.search_status()):
             best = f", best {value_text(search.best.value)}" if search.best else ""
             # The search's own count is ahead when several trials end in one turn.
             ended = min(self._earlier + self._lines, search.counts.total())
             line = f"[{ended}/{search.total or '?'}{best}] {line}"
-        self._voice.say(line)
+        self._console.say(line)

@@ -17,17 +17,17 @@ _LOG_LINES = 10
 
 def exit_status(reader: Reader) -> int:
     counts = reader.counts()
-    if reader.meta("state") == "failed":
+    if reader.meta.state == "failed":
         return 1
     if not counts["failed"]:
         return 0
-    is_over = reader.meta("state") != "stopped"
+    is_over = reader.meta.state != "stopped"
     return 1 if is_over and not (counts["succeeded"] or counts["pruned"]) else 3
 
 
 def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     """`seconds` is None if there was nothing to do."""
-    run, state, counts = reader.meta("id"), reader.meta("state"), reader.counts()
+    run, state, counts = reader.meta.id, reader.meta.state, reader.counts()
     if seconds is None:
         ending = "had ended already, so no trial is left to run"
     elif state == "stopped":
@@ -39,7 +39,7 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     if best := reader.best():
         yield from best_lines(best)
     yield from other_warnings(reader, best)
-    machines = (reader.meta("live") or {}).get("machines", ())
+    machines = reader.meta.live["machines"]
     if names := [each["name"] for each in machines if each["state"] in ("failed", "unreachable")]:
         yield f"Left out: {', '.join(names)}. `remotetrial doctor` names the fix."
     yield from _without_value(reader, counts["succeeded"])
@@ -52,10 +52,10 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
 
 
 def _lacks_a_goal(reader: Reader) -> bool:
-    job = reader.main_job()
-    if job is None or reader.goal(job):
+    group = reader.main_group()
+    if group is None or reader.goal(group):
         return False
-    return any(row.value is not None for row in reader.trials(job, "succeeded"))
+    return any(row.value is not None for row in reader.trials(group, "succeeded"))
 
 
 def other_warnings(reader: Reader, best: Result | None) -> Iterator[str]:
@@ -74,13 +74,13 @@ def other_warnings(reader: Reader, best: Result | None) -> Iterator[str]:
 
 def _without_value(reader: Reader, succeeded: int) -> Iterator[str]:
     """Such a trial has a `reason` only where the config expects values."""
-    job = reader.main_job()
-    rows = () if job is None else reader.trials(job, "succeeded")
+    group = reader.main_group()
+    rows = () if group is None else reader.trials(group, "succeeded")
     if empty := [row for row in rows if row.value is None and row.reason]:
         some = f"{count_text(len(empty), 'trial')} succeeded with no"
         who, first = "No trial has a" if len(empty) == succeeded else some, empty[0]
         yield f"{who} value. Trial {first.number}: {first.reason}."
-        yield f"  Its log: remotetrial logs {reader.meta('id')} {first.number}"
+        yield f"  Its log: remotetrial logs {reader.meta.id} {first.number}"
 
 
 def failures(reader: Reader) -> Iterator[str]:
@@ -98,7 +98,7 @@ def failures(reader: Reader) -> Iterator[str]:
         rank = first.rank or 0
         if log := reader.folder.log_tail(first.number, _LOG_LINES, rank):
             yield textwrap.indent(log, "  | ")
-            whole = f"remotetrial logs {reader.meta('id')} {first.number}"
+            whole = f"remotetrial logs {reader.meta.id} {first.number}"
             yield f"  The whole log: {whole}{f' --rank {rank}' if rank else ''}"
     if rest := sum(map(len, ranked[_MOST_CAUSES:])):
         yield f"{rest} more failed in other ways. `remotetrial export` has each reason."

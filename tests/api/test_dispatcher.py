@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import remotetrial as rt
-from remotetrial.dispatcher import feed
+from remotetrial.api import threads
 from tests.api.trials import gated
 from tests.support.waiting import eventually
 
@@ -66,8 +66,8 @@ async def test_it_must_be_opened(home):
 
 
 def test_a_reader_that_falls_behind_is_told(monkeypatch):
-    monkeypatch.setattr(feed, "KEPT", 2)
-    events = feed.Feed()
+    monkeypatch.setattr(threads, "KEPT", 2)
+    events = threads.EventLog()
     for trial in range(5):
         events.add(rt.Event(kind="started", trial=trial))
     (gap, *kept), position, news = events.since(0)

@@ -10,8 +10,8 @@ import attrs
 import pytest
 
 import remotetrial as rt
-from remotetrial.config import keys as sections
-from remotetrial.dispatcher import keys
+from remotetrial.api import keywords
+from remotetrial.config import settings as sections
 from remotetrial.integrations.optuna import optimize
 from tests.support.needs import ROOT, need
 
@@ -89,9 +89,9 @@ def test_the_reference_names_everything():
 
 
 def test_the_typed_keywords_are_the_configs_keys():
-    assert set(keys.EnvironmentKeys.__annotations__) == set(sections.ENVIRONMENT.keys)
-    assert set(keys.TrialKeys.__annotations__) == set(sections.TRIAL.keys)
-    assert {*keys.SearchKeys.__annotations__, "space"} == {
+    assert set(keywords.EnvironmentKeys.__annotations__) == set(sections.ENVIRONMENT.keys)
+    assert set(keywords.TrialKeys.__annotations__) == set(sections.TRIAL.keys)
+    assert {*keywords.SearchKeys.__annotations__, "space"} == {
         *sections.TRIAL.keys,
         *sections.SEARCH.keys,
     }

@@ -6,13 +6,13 @@ import shlex
 import pytest
 
 from remotetrial.config.files import MAX_FILE_BYTES
-from remotetrial.config.keys import CONFIG, ENVIRONMENT, SEARCH, TRIAL
 from remotetrial.config.machines import MACHINE, SLURM
 from remotetrial.config.nni import NNI_KEYS
 from remotetrial.config.nni_tuners import ASSESSORS, NOT_OFFERED, TUNERS
 from remotetrial.config.nodes import MAX_DEPTH, MAX_ERRORS, MAX_RANGE
+from remotetrial.config.settings import CONFIG, ENVIRONMENT, SEARCH, TRIAL
 from remotetrial.config.yaml_syntax import MAX_ALIAS_BYTES
-from remotetrial.engine.jobs import LARGEST_PARAMETERS
+from remotetrial.engine.groups import LARGEST_PARAMETERS
 from tests.support.needs import ROOT
 
 REFERENCE = (ROOT / "docs/config.md").read_text(encoding="utf-8")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from remotetrial.config import dump_config, dump_machine_keys, restore_config, to_yaml
-from remotetrial.config.keys import CONFIG
 from remotetrial.config.machines import DEFAULTS, MACHINE, SLURM
+from remotetrial.config.settings import CONFIG
 from tests.config.samples import EVERY_KEY
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from remotetrial.config import read_search
+from remotetrial.config.algorithms import Algorithm
 from remotetrial.errors import ConfigError
-from remotetrial.model.settings import Algorithm
 from remotetrial.model.space import Choice, Constant, FloatRange, IntRange, Normal, RoundedRange
 
 HEAD = "command: x\nsearch: random\ntrials: 5\nspace:\n  a: "

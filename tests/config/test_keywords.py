@@ -10,9 +10,9 @@ from remotetrial.config import (
     read_search,
     read_trial,
 )
+from remotetrial.config.settings import EnvironmentSettings, TrialSettings
 from remotetrial.errors import ConfigError
 from remotetrial.model.machine import Machine, Slurm
-from remotetrial.model.settings import EnvironmentSettings, TrialSettings
 from remotetrial.model.space import Choice
 from tests.support.needs import need
 

@@ -36,7 +36,7 @@ TOO_MUCH = {
     "aliases": (doubling("[@, @]"), "aliases expand to more than 4 MiB"),
     "merges": (doubling("{<<: [@, @]}"), "aliases expand to more than 4 MiB"),
     "long text, aliased": (f"a: &a {'x' * 10**5}\nb: [{'*a,' * 10**4}]", "aliases expand"),
-    "alias of itself": ("a: &a [*a]", "no anchor matches"),
+    "alias of itself": ("a: &a [*a]", "nested more than"),
     "deep by aliases": (f"a: &a {'[' * 40}{']' * 40}\nb: {'[' * 40}*a{']' * 40}", "nested more"),
     "deep JSON": ("[" * 10**6, "nested more than 64 deep"),
     "deep YAML": ("- " * 10**6 + "x", "nested more than 64 deep"),

@@ -1,7 +1,7 @@
 import pytest
 
+from remotetrial.config.algorithms import Algorithm
 from remotetrial.config.nni_tuners import ASSESSORS, NOT_OFFERED, TUNERS
-from remotetrial.model.settings import Algorithm
 from remotetrial.model.space import Points
 from remotetrial.search import Explorer
 

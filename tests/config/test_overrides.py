@@ -1,7 +1,7 @@
 import pytest
 
+from remotetrial.config.algorithms import Algorithm
 from remotetrial.model.machine import Machine
-from remotetrial.model.settings import Algorithm
 from remotetrial.model.space import Choice, FloatRange
 
 BASE = """

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remotetrial.command.doubts import command_doubts
 from remotetrial.config import dump_config, to_yaml
+from remotetrial.template.backslashes import command_doubts
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,16 @@
 """Attempts as the engine holds them, made without a run."""
 
-from remotetrial.engine.jobs import Job, JobSpec
-from remotetrial.engine.tally import Tally
-from remotetrial.engine.trial import Attempt, Part, Trial
-from remotetrial.model.settings import EnvironmentSettings, TrialSettings
+from remotetrial.config.settings import EnvironmentSettings, TrialSettings
+from remotetrial.engine.groups import Group, GroupSpec
+from remotetrial.engine.trials.states import Attempt, Part, Trial
+from remotetrial.engine.trials.tally import Tally
 from remotetrial.record.rows import AttemptRow, TrialRow
 
 
 def new_trial(number=0, settings=None, **spec):
     trial = TrialSettings(**settings or {})
-    job = Job(1, JobSpec(trial=trial, environment=EnvironmentSettings(), **spec))
-    return Trial(TrialRow(number, 1, {}), job)
+    group = Group(1, GroupSpec(trial=trial, environment=EnvironmentSettings(), **spec))
+    return Trial(TrialRow(number, 1, {}), group)
 
 
 def new_attempt(trial, *machines, uuids=(), started=0.0):

@@ -125,7 +125,9 @@ def test_stop_reaches_a_trial_on_a_machine_that_came_back_after_the_run(project,
 
 def test_a_machine_that_refuses_logins_while_it_boots_rejoins(project, box):
     slow, other = box(), box()
-    hook(project, "from remotetrial.engine import host; host._SECOND_CHANCES = (1, 1, 1, 1)")
+    hook(
+        project, "import remotetrial.engine.machines.connection as c; c._SECOND_CHANCES = (1,) * 4"
+    )
     project.config("python clocked.py gate", machines=[slow.machine, other.machine], space=grid(2))
     run = project.start()
     started(project, 2)

@@ -11,12 +11,12 @@ from tests.support.waiting import until
 
 KILLER = """
 import os, signal
-from remotetrial.engine import forgetting
-from remotetrial.engine.attempts import Attempts
-from remotetrial.hosts.link import Link
+from remotetrial.engine.trials import cleanup
+from remotetrial.engine.trials.attempts import Attempts
+from remotetrial.remote.link import Link
 from remotetrial.record import Journal
 
-forgetting._GATHER = 0
+cleanup._GATHER = 0
 
 def die(owner, name, when, condition):
     original = getattr(owner, name)
@@ -39,14 +39,14 @@ def send(when, op):
 def hear(when, op):
     die(Attempts, "heard", when, lambda _, host, message, blob: message["op"] == op)
 
-job = lambda journal: any("jobs" in sql for sql, _ in journal._statements)
+group = lambda journal: any("jobs" in sql for sql, _ in journal._statements)
 attempt = lambda journal: journal._attempts
 beginning = lambda journal: any(row.started for row in journal._attempts)
 report = lambda journal: journal._reports
 result = lambda journal: any(row.outcome for row in journal._attempts)
 """
 STEPS = [
-    'commit("before", job)',
+    'commit("before", group)',
     'commit("before", attempt)',
     'commit("after", attempt)',
     'send("after", "start")',

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from remotetrial.runner.supervisor import GRACE
+from remotetrial.runner.wire import GRACE
 from tests.faults.lab import ends, grid, is_alive, results, says, started, states
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from remotetrial.runner.metrics.intake import MOST_REPORTS
-from remotetrial.runner.shipping import HEAD, TAIL
+from remotetrial.runner.wire import HEAD, TAIL
 from tests.faults.lab import ends, grid, ran_apart, results, started, states
 from tests.support.waiting import until
 

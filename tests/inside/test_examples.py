@@ -5,7 +5,7 @@ import sys
 
 from ruamel.yaml import YAML
 
-from remotetrial.command import Template
+from remotetrial.template import Template
 from tests.support.metrics import Printed
 from tests.support.needs import ROOT, need
 from tests.support.trials import BARE_PYTHON, Bench

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from remotetrial.inside.nni_calls import merge_parameter
-from remotetrial.runner.nni import nni_variables
+from remotetrial.runner.environment.variables import nni_variables
 from tests.support.needs import need
 from tests.support.trials import BARE_PYTHON, Bench
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import remotetrial as rt
-from remotetrial.dispatcher.keys import EnvironmentKeys, TrialKeys
+from remotetrial.api.keywords import EnvironmentKeys, TrialKeys
 from tests.support.needs import need
 
 need("hydra", importlib.util.find_spec("hydra"), "pip install hydra-core")
@@ -85,10 +85,10 @@ def test_a_wrong_setting_gets_no_traceback(app, gpus):
     assert ran.returncode == 1 and "`gpus`" in ran.stderr and "Traceback" not in ran.stderr
 
 
-def test_the_launcher_has_every_key_and_imports_nothing_of_ours():
+def test_the_launcher_has_every_key_and_imports_only_their_names():
     script = (
         "import sys, hydra_plugins.remotetrial_launcher as plugin\n"
-        "assert 'remotetrial' not in sys.modules; print(*plugin._KEYS)"
+        "assert 'remotetrial.model' not in sys.modules; print(*plugin._KEYS)"
     )
     keys = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     ours = {*EnvironmentKeys.__annotations__, *TrialKeys.__annotations__}

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 import remotetrial as rt
-from remotetrial.model.run_files import JOURNAL
+from remotetrial.record.folder import JOURNAL
 from remotetrial.testing import simulated_hosts
 from remotetrial.testing.gpus import SimulatedGpus
-from remotetrial.transport.target import CONFIG_VARIABLE, PINNED_SUFFIX
+from remotetrial.transport.ssh.target import CONFIG_VARIABLE, PINNED_SUFFIX
 from tests.support.needs import ROOT, need
 from tests.support.sweeps import Project
 

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from remotetrial.record import Journal, Reader, RunFolder
+from remotetrial.record import Journal, Meta, Reader, RunFolder
 
 
 @pytest.fixture
@@ -13,7 +13,10 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def journal(folder):
-    with contextlib.closing(Journal.create(folder, {"id": "first", "state": "running"})) as journal:
+    meta = Meta()
+    meta.id, meta.state = "first", "running"
+    Journal.create(folder, meta)
+    with contextlib.closing(Journal(folder)) as journal:
         yield journal
 
 

@@ -3,13 +3,13 @@ import os
 import pytest
 
 from remotetrial.errors import ConfigError, RunError
-from remotetrial.record import Journal, RunFolder
+from remotetrial.record import Journal, Meta, RunFolder
 
 
 def test_a_run_made_elsewhere_is_found_by_id_by_path_and_as_the_latest(folder, journal, tmp_path):
     os.utime(folder.journal, (0, 0))
     other = RunFolder.create("second", tmp_path / "elsewhere")
-    Journal.create(other, {}).close()
+    Journal.create(other, Meta())
     for name in ("second", other.path, None):
         assert RunFolder.find(name).path == other.path
     assert [each.path for each in RunFolder.all()] == [folder.path, other.path]

@@ -8,7 +8,7 @@ import attrs
 import pytest
 
 from remotetrial.errors import RunError
-from remotetrial.record import Journal, Reader
+from remotetrial.record import Journal, Meta, Reader
 from remotetrial.record.rows import AttemptRow, ReportRow, TrialRow
 from remotetrial.record.schema import FORMAT
 from tests.support.needs import ROOT
@@ -56,7 +56,7 @@ def test_a_commit_that_fails_writes_nothing(journal, reader):
 
 
 def test_a_commit_survives_a_kill(folder):
-    Journal.create(folder, {}).close()
+    Journal.create(folder, Meta())
     assert subprocess.run([sys.executable, "-c", KILLED], cwd=ROOT).returncode == -signal.SIGKILL
     with Reader(folder) as reader:
         assert [row.number for row in reader.trials()] == [0]
@@ -64,7 +64,7 @@ def test_a_commit_survives_a_kill(folder):
 
 @pytest.mark.parametrize("opener", [Journal, Reader])
 def test_a_newer_format_is_refused_and_left_alone(folder, opener):
-    Journal.create(folder, {}).close()
+    Journal.create(folder, Meta())
     with contextlib.closing(sqlite3.connect(folder.journal)) as db:
         db.execute(f"PRAGMA user_version = {FORMAT + 1}")
     before = folder.journal.read_bytes()

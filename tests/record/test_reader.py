@@ -13,8 +13,8 @@ def test_a_running_run_without_a_dispatcher_is_interrupted(folder, reader):
 
 @pytest.mark.parametrize(("goal", "best"), [("maximize", 1), ("minimize", 3), (None, None)])
 def test_the_best_is_the_latest_searchs_earliest_best_success(journal, reader, goal, best):
-    journal.save_job(0, {"search": {"goal": goal}})
-    journal.save_job(1, {"search": None})
+    journal.save_group(0, {"search": {"goal": goal}})
+    journal.save_group(1, {"search": None})
     for number, value in enumerate([9, 10, 10.0, 1e-5, None]):
         journal.save_trial(TrialRow(number, 0, {}, state="succeeded", value=value))
     journal.save_trial(TrialRow(5, 0, {}, state="pruned", value=99))
@@ -57,9 +57,18 @@ def test_an_unknown_trial_names_those_there_are(journal, reader, number):
 
 @pytest.mark.parametrize(("state", "undrawn"), [("running", 3), ("stopped", 3), ("failed", 0)])
 def test_a_trial_drawn_since_the_last_status_is_not_counted_twice(journal, reader, state, undrawn):
-    journal.set_meta("state", state)
-    journal.set_meta("live", {"undrawn": 5, "next_number": 0})
+    journal.meta.state = state
+    journal.meta.live = {"undrawn": 5, "next_number": 0}
     for number in range(2):
         journal.save_trial(TrialRow(number, 0, {}))
     journal.commit()
     assert reader.undrawn() == undrawn
+
+
+def test_without_a_search_the_best_is_the_latest_studys(journal, reader):
+    for group, goal in enumerate(["maximize", "minimize"]):
+        journal.save_group(group, {"search": None, "study": [f"study {group}", goal]})
+    for number, (group, value) in enumerate([(0, -9), (1, 2), (1, -1.5), (1, {"loss": -7})]):
+        journal.save_trial(TrialRow(number, group, {}, state="succeeded", value=value))
+    journal.commit()
+    assert reader.best().number == 2

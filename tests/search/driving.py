@@ -2,7 +2,8 @@
 
 import json
 
-from remotetrial.model.settings import Algorithm, SearchSettings
+from remotetrial.config.algorithms import Algorithm
+from remotetrial.config.settings import SearchSettings
 from remotetrial.model.space import Points, Product
 from remotetrial.search import Explorer, Past, Point
 

@@ -6,8 +6,8 @@ import attrs
 import pytest
 
 from remotetrial.config import read_config
+from remotetrial.config.algorithms import Algorithm
 from remotetrial.errors import ConfigError
-from remotetrial.model.settings import Algorithm
 from remotetrial.model.space import Product
 from remotetrial.search import Explorer
 from tests.search.driving import parameters_of, run, texts

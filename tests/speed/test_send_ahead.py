@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import attrs
 import pytest
 
-from remotetrial.engine.pacing import Pacing
+from remotetrial.engine.trials.pacing import Pacing
 from remotetrial.record import Reader, RunFolder
+from tests.engine.attempts import new_attempt, new_trial
 from tests.speed.conftest import outcome
 from tests.support.relay import Relay
 from tests.support.sshd import hosts
@@ -164,9 +165,9 @@ def test_only_a_command_with_shell_syntax_gets_a_shell(project, pool_for):
 )
 def test_the_queue_is_only_as_deep_as_the_round_trip_needs(lengths, depths):
     told = []
-    pacing = Pacing(SimpleNamespace(tell=told.append))
     host = SimpleNamespace(name="gpu1", link=SimpleNamespace(round_trip=0.05))
-    job = SimpleNamespace(number=1, sends_ahead=True, request=None)
+    pacing, attempt = Pacing({"gpu1": host}, told.append), new_attempt(new_trial(), "gpu1")
     for length in lengths:
-        pacing.note(host, job, length)
+        attempt.parts[0].outcome = {"started": 0, "ended": length}
+        pacing.note(attempt)
     assert [each.depth for each in told] == depths

@@ -3,7 +3,7 @@
 import pytest
 
 from remotetrial.engine.advice import preload_advice
-from remotetrial.runner.imports import outside_modules
+from remotetrial.runner.environment.imports import outside_modules
 from tests.support.waiting import until
 
 SLOW = "import time; time.sleep(0.7)"

@@ -3,7 +3,7 @@
 import os
 import time
 
-from remotetrial.model.gpus import Gpu
+from remotetrial.remote.link import gpus_in
 from remotetrial.runner.gpu.collector import Collector
 from remotetrial.runner.loop import Loop
 
@@ -42,8 +42,8 @@ class Watch:
 
     @property
     def gpus(self):
-        listed = self.readings[-1]["gpus"] if self.readings else None
-        return listed and [Gpu.from_json(fields) for fields in listed]
+        listed = gpus_in(self.readings[-1]) if self.readings else None
+        return None if listed is None else list(listed)
 
     def first_gpu_when(self, condition):
         return self.until(lambda: self.gpus and condition(self.gpus[0]) and self.gpus[0])
@@ -61,3 +61,9 @@ class Watch:
         return self.collector.acquire(
             uuids, keeper=keeper, cap=cap, memory_mib=memory_mib, since=since
         )
+
+
+def released(grant):
+    """What was noted of a trial's GPUs, once it has let go of them."""
+    grant.release()
+    return {"peak_mib": grant.peak_mib, "shared": grant.shared}

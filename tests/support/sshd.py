@@ -18,7 +18,7 @@ import pytest
 from remotetrial.model.machine import Machine
 from remotetrial.testing import simulated_hosts
 from remotetrial.testing.gpus import SimulatedGpus
-from remotetrial.transport.target import PINNED_SUFFIX
+from remotetrial.transport.ssh.target import PINNED_SUFFIX
 from tests.support.needs import need
 from tests.support.users import SYSTEM_PATH
 from tests.support.waiting import until

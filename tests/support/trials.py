@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from remotetrial.hosts.library import library_files
+from remotetrial.code.library import library_files
 from remotetrial.runner.metrics.calls import CallReader
 
 BARE_PYTHON = (sys.executable, "-S")  # sees no installed package

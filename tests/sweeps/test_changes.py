@@ -5,7 +5,7 @@ import os
 import pytest
 
 import remotetrial as rt
-from remotetrial.engine.core import create_run
+from remotetrial.record import Meta, create_run
 from tests.support.sweeps import processes_with
 from tests.support.waiting import until
 
@@ -133,6 +133,8 @@ def test_python_hears_of_idle_keys_and_of_a_searchs_failures(home, capsys):
 
 
 def test_a_folder_whose_run_holds_a_slurm_job_is_not_reused(home):
-    create_run(home / "run", {"slurm_jobs": {"login": [{"id": "7"}]}})
+    meta = Meta()
+    meta.slurm_jobs = {"login": [{"id": "7"}]}
+    create_run(home / "run", meta)
     with pytest.raises(rt.ConfigError, match="already holds a run"):
         rt.Pool(dir=home / "run")

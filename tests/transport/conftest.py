@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from remotetrial.errors import MachineError
+from remotetrial.errors import MachineError, UnreachableError
 from remotetrial.model.machine import Machine
 from remotetrial.transport import Connector, boot
-from remotetrial.transport.target import CONFIG_VARIABLE
+from remotetrial.transport.ssh.target import CONFIG_VARIABLE
 from tests.support.needs import need
 from tests.support.sshd import hosts
 
@@ -54,7 +54,9 @@ class Client:
         """The error's text. Its kind decides whether the machine is tried again, so it is exact."""
         with pytest.raises(MachineError) as caught:
             await self.reaches(machine, **keys)
-        assert type(caught.value) is kind, caught.value
+        assert isinstance(caught.value, UnreachableError) == (kind is UnreachableError), (
+            caught.value
+        )
         return str(caught.value)
 
 

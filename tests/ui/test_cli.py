@@ -8,7 +8,7 @@ from remotetrial.ui.cli import main
 from tests.support.sweeps import COMMAND
 
 SLOW = {"asyncio", "asyncssh", "optuna", "plotly", "rich", "ruamel", "structlog", "shtab", "numpy"}
-SLOW |= {f"remotetrial.{name}" for name in ("config", "engine", "transport", "search", "hosts")}
+SLOW |= {f"remotetrial.{name}" for name in ("config", "engine", "transport", "search", "remote")}
 
 
 def imported(project, *words):

@@ -1,4 +1,4 @@
-"""One Slurm job, and the hosts that its nodes are."""
+"""One Slurm job of the run, and its nodes as hosts."""
 
 from __future__ import annotations
 
@@ -7,35 +7,37 @@ from typing import Any
 
 import attrs
 
-from ..host import Host
+from ..machines.host import Host
 from .commands import Listing
 from .sizes import Size
 
 
-class Node(Host):
-    """Once its job is ending, the job's end is the news, and its link's ups and downs are not."""
+class NodeHost(Host):
+    """One node of a Slurm job. Once that job is ending, its link's ups and downs go unsaid."""
 
     def _announce(self, text: str) -> None:
-        if not self.draining:
+        if not self.is_leaving:
             super()._announce(text)
 
 
 @attrs.define(eq=False)
 class Allocation:
+    """One Slurm job of the run."""
+
     name: str  # Slurm's name for the job, by which it is found if `sbatch`'s answer is lost
     size: Size
     id: str | None = None
     started: bool = False  # its nodes have been hosts, so trials may be recorded there
     listing: Listing | None = None  # None until Slurm has been asked
     unseen: bool = False  # `sbatch` took it, and `squeue` has yet to list it
-    nodes: list[Node] = attrs.field(factory=list)
+    nodes: list[NodeHost] = attrs.field(factory=list)
     needed_at: float = attrs.field(factory=time.monotonic)
     leaving: bool = False
     taken: bool = False  # it is ending, and not because we gave it back
     written_off: bool = False  # its trials are out of reach, so it is cancelled under them
     cancelled: bool = False
     over: bool = False  # none of its processes is left
-    judged: set[int] = attrs.field(factory=set)  # the run's jobs that it was seen to suit, or not
+    judged: set[int] = attrs.field(factory=set)  # the groups that it was seen to suit, or not
     unfit: set[int] = attrs.field(factory=set)
 
     def to_json(self) -> dict[str, Any]:
@@ -55,7 +57,7 @@ class Allocation:
         """Slurm forgets a job some minutes after its end."""
         return f" ({self.state})" if self.state else ""
 
-    def autopsy(self, log: str | None) -> str:
+    def why_it_ended(self, log: str | None) -> str:
         if self.unseen:
             return (
                 "`sbatch` succeeded, but `squeue` had no job of the name that it was given. Check "

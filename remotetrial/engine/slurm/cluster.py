@@ -6,28 +6,30 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...errors import MachineError, UnreachableError
-from ...hosts.link import Link
 from ...model.machine import Machine
 from ...model.results import Event
-from ...scheduler import Elastic, MachineSet, Request, SetAside
+from ...runner.protocol import Attach
+from ...scheduler import Elastic, MachineSet, Request
 from ...transport import Transport
-from ..host import Host
-from ..jobs import Job
-from ..run import Run
+from ..events import Events
+from ..groups import Group
+from ..machines.connection import Connect, Connection
+from ..machines.exclusions import Cause
+from ..machines.host import Host
+from ..turns import Turns
 from . import commands
-from .allocation import Allocation, Node
+from .allocation import Allocation, NodeHost
 from .commands import Listing
 from .login import Login
+from .node_link import NodeLink
 from .plan import Plan, plan
-from .prospects import Prospects
-from .queue import Queue
-from .reach import Reach
+from .queue import Backoff, Queue
+from .refusals import Refusals
 from .script import batch_script
-from .setback import Setback
 from .sizes import Size, settings
 
 IDLE = 10.0  # for how long a job is kept that no trial needs
@@ -41,66 +43,64 @@ class Owner(Protocol):
     """What a cluster needs of the fleet."""
 
     hosts: dict[str, Host]
-    jobs: dict[int, Job]
+    groups: dict[int, Group]
     lost_after: float
 
     def epoch(self) -> tuple[int, int]: ...
 
-    def is_busy(self, host: Host) -> bool: ...
+    def is_busy(self, host: Connection) -> bool: ...
 
-    def add_node(
-        self, name: str, machine: Machine, connect: Callable[[], Awaitable[Link]]
-    ) -> Node: ...
-
-    def drain(self, host: Host, why: str) -> None: ...
+    def add_node(self, name: str, machine: Machine, connect: Connect) -> NodeHost: ...
 
 
 class Cluster:
-    """One task runs all of Slurm's commands, so no answer can be older than a submission."""
+    """One Slurm cluster. One task runs its commands, so no answer is older than a submission."""
 
     def __init__(
         self,
-        run: Run,
-        fleet: Owner,
         name: str,
         machine: Machine,
         transport: Transport,
         stored: list[dict[str, Any]],
+        fleet: Owner,
+        turns: Turns,
+        events: Events,
         save: Callable[[], None],
     ) -> None:
         self.name = name
         self.allocations = list(map(Allocation.from_json, stored))
-        self._run = run
+        self._turns = turns
+        self._events = events
         self._fleet = fleet
         self._save = save
         self._awake = asyncio.Event()
-        self._login = Login(run, name, machine, transport, fleet.epoch, self._awake.set)
-        self.login = self._login.host
-        self._prefix = f"remotetrial-{self._login.call(name)['name']}-"
-        self._queue = Queue(self._login, self._prefix, self._awake.set)
-        self._prospects = Prospects()
-        self._setback = Setback()
+        self.login = Login(name, machine, transport, turns, events, fleet.epoch, self._awake.set)
+        self._prefix = f"remotetrial-{self.login.call(name)['name']}-"
+        self._queue = Queue(self.login, self._prefix, self._awake.set)
+        self._refusals = Refusals()
+        self._backoff = Backoff()
         self._failure: str | None = None
         self._offered: Elastic | None = None
         self._closing = False
         for allocation in self.allocations:
             if allocation.started:
                 self._add_nodes(allocation)
-        self._task = run.spawn(self._work())
+        self._task = turns.spawn(self._work())
         self.offer()
 
     def update(self, machine: Machine) -> None:
         """Jobs that were already asked for keep their size."""
-        self.login.machine, self.login.draining = machine, False
-        self._prospects, self._setback, self._failure = Prospects(), Setback(), None
+        self.login.machine = machine
+        self.login.exclusions.lift(Cause.LEAVING)
+        self._refusals, self._backoff, self._failure = Refusals(), Backoff(), None
         for node in (node for each in self.allocations for node in each.nodes):
             node.machine = machine
-            if not node.draining:
-                self._run.tell(MachineSet(node.name, machine))
+            if not node.is_leaving:
+                self._turns.tell(MachineSet(node.name, machine))
         self.offer()
 
     def drain(self) -> None:
-        self.login.draining = True
+        self.login.drain()
         for allocation in self.allocations:
             self._give_back(allocation)
         self.offer()
@@ -108,47 +108,46 @@ class Cluster:
     def abandon(self) -> list[dict[str, Any]]:
         """Hands the jobs over to a successor that logs in anew."""
         self._task.cancel()
-        self._run.spawn(self.login.aclose(dismiss=False))
+        self._turns.spawn(self.login.aclose(dismiss=False))
         for node in (node for each in self.allocations for node in each.nodes):
-            self._run.spawn(node.aclose(dismiss=False))
-            self._run.tell(SetAside(node.name, None, None))
+            self._turns.spawn(node.aclose(dismiss=False))
         return [each.to_json() for each in self.allocations]
 
     # What the scheduler knows
 
     def offer(self) -> None:
         """Tells the scheduler how many machines may yet come, and why they are not here."""
-        slurm, jobs = settings(self.login.machine), self._fleet.jobs
-        never = self._prospects.none_for(jobs) or self._failure
-        if self.login.hopeless:
+        slurm, groups = settings(self.login.machine), self._fleet.groups
+        never = self._refusals.none_for(groups) or self._failure
+        if self.login.is_hopeless:
             never = self.login.reason
-        if never or self.login.draining:
+        if never or self.login.is_leaving:
             machines, reason = 0, never or ""
         else:
-            machines = slurm.max_jobs * max((job.request.nodes for job in jobs.values()), default=1)
+            machines = slurm.max_jobs * max((g.request.nodes for g in groups.values()), default=1)
             reason = self._wait_text()
         offer = Elastic(self.name, machines, slurm.gpus_per_job, slurm.cpus_per_job, reason)
         if offer != self._offered:
             self._offered = offer
-            self._run.tell(offer)
+            self._turns.tell(offer)
 
     def capacity_to_come(self, request: Request) -> int:
         machine = self.login.machine
         size = Size.of(machine, request)
-        if self.login.draining or self.login.hopeless or not size.holds(request):
+        if self.login.is_leaving or self.login.is_hopeless or not size.holds(request):
             return 0
-        nodes = sum(node.state == "up" for each in self.allocations for node in each.nodes)
+        nodes = sum(node.is_up for each in self.allocations for node in each.nodes)
         jobs = max(0, settings(machine).max_jobs - nodes // size.nodes)
         return jobs * size.trials(machine, request)
 
     def _wait_text(self) -> str:
-        if self.login.state != "up":
+        if not self.login.is_up:
             return self.login.reason or "connecting"
         texts = [text for each in self.allocations if (text := each.wait_text())]
         if len(texts) > 3:
             texts[3:] = [f"and {len(texts) - 3} more"]
-        texts += filter(None, [self._queue.complaint, self._setback.reason])
-        texts += self._prospects.refused.values()
+        texts += filter(None, [self._queue.complaint, self._backoff.reason])
+        texts += self._refusals.refused.values()
         return "; ".join(texts) or ("" if self.allocations else "asking Slurm for a job")
 
     # Deciding
@@ -156,7 +155,7 @@ class Cluster:
     def tend(self) -> None:
         """Call it about once a second."""
         for allocation in self.allocations:
-            self._prospects.judge(allocation, self._fleet.jobs, self._run.scheduler)
+            self._refusals.judge(allocation, self._fleet.groups, self._turns.scheduler)
         now, wanted = time.monotonic(), self._plan()
         for allocation in self.allocations:
             if allocation in wanted.needed or self._is_busy(allocation):
@@ -168,16 +167,17 @@ class Cluster:
         self._awake.set()
 
     def _plan(self) -> Plan:
-        jobs, refused = self._fleet.jobs, self._prospects.refused
+        groups, refused = self._fleet.groups, self._refusals.refused
         waiting = {
-            jobs[number]: count
-            for number, count in self._run.scheduler.unserved().items()
-            if number in jobs
+            groups[number]: count
+            for number, count in self._turns.scheduler.unserved().items()
+            if number in groups
         }
         spare = [
             each
             for each in self.allocations
-            if not (each.leaving or self._is_busy(each) or any(node.aside for node in each.nodes))
+            if not (each.leaving or self._is_busy(each))
+            if not any(node.exclusions.reason() for node in each.nodes)
         ]
         live = [  # one that was out of reach may have left results, which a successor would repeat
             each
@@ -185,7 +185,7 @@ class Cluster:
             if not each.over or (each.written_off and self._is_busy(each))
         ]
         wanted = plan(self.login.machine, waiting, live, spare, refused)
-        return Plan() if self.login.draining or self._closing else wanted
+        return Plan() if self.login.is_leaving or self._closing else wanted
 
     def _is_busy(self, allocation: Allocation) -> bool:
         return any(map(self._fleet.is_busy, allocation.nodes))
@@ -195,10 +195,9 @@ class Cluster:
         if not allocation.leaving:
             allocation.leaving = True
             for node in allocation.nodes:
-                node.aside = "its Slurm job is ending"
-                self._fleet.drain(node, node.aside)
+                node.drain("its Slurm job is ending")
 
-    def _unanswered(self, allocation: Allocation, node: Node, cause: str) -> None:
+    def _unanswered(self, allocation: Allocation, node: NodeHost, cause: str) -> None:
         """`srun` also fails while Slurm or the login node is overloaded, which harms no trial."""
         is_busy = self._fleet.is_busy(node)
         if node.away < (self._fleet.lost_after if is_busy else _SILENT):
@@ -207,18 +206,18 @@ class Cluster:
         if not allocation.leaving:
             self._say(f"Slurm job {allocation.id} cannot be reached, and is given back: {cause}")
             if not allocation.judged:
-                self._prospects.barren(self._fleet.jobs, f"it could not be reached: {cause}")
+                self._refusals.useless(self._fleet.groups, f"it could not be reached: {cause}")
             self._give_back(allocation)
 
     def _add_nodes(self, allocation: Allocation) -> None:
-        fleet, login, allocation.started = self._fleet, self._login, True
+        fleet, login, allocation.started = self._fleet, self.login, True
         for n in range(allocation.size.nodes):
-            reach = Reach(login, self._queue, allocation, n, fleet.is_busy, self._unanswered)
+            way = NodeLink(login, self._queue, allocation, n, fleet.is_busy, self._unanswered)
             name = allocation.host_name(self.name, n)
-            allocation.nodes.append(fleet.add_node(name, self.login.machine, reach.connect))
+            allocation.nodes.append(fleet.add_node(name, self.login.machine, way.connect))
 
     def _say(self, text: str) -> None:
-        self._run.emit(Event(kind="machine", machine=self.name, message=f"{self.name}: {text}"))
+        self._events.emit(Event(kind="machine", machine=self.name, message=f"{self.name}: {text}"))
 
     # Talking to Slurm
 
@@ -244,14 +243,14 @@ class Cluster:
         return self._queue.due_in(waiting=not settled)
 
     async def _round(self) -> None:
-        await self._login.find_slurm()
+        await self.login.find_slurm()
         await self._cancel()
         if self._look_in() <= 0 and (listed := await self._queue.ask()) is not None:
             await self._learn(listed)
         if gone := [each for each in self.allocations if each.over and self._is_empty(each)]:
             self.allocations = [each for each in self.allocations if each not in gone]
             self._save()
-        while not (self._setback.reason or self._queue.complaint) and (ask := self._plan().ask):
+        while not (self._backoff.reason or self._queue.complaint) and (ask := self._plan().ask):
             await self._submit(*ask[0])
 
     def _is_empty(self, allocation: Allocation) -> bool:
@@ -259,37 +258,37 @@ class Cluster:
             return not self._is_busy(allocation)
         return not any(node.name in self._fleet.hosts for node in allocation.nodes)
 
-    async def _submit(self, job: Job, size: Size) -> None:
-        login, machine = self._login, self.login.machine
+    async def _submit(self, group: Group, size: Size) -> None:
+        login, machine = self.login, self.login.machine
         if trouble := await login.make_folder():
-            self._refuse([job.number], trouble)
+            self._refuse([group.number], trouble)
             return
         allocation = Allocation(self._prefix + os.urandom(4).hex(), size)
         self.allocations.append(allocation)
         self._save()  # committed before the command leaves
-        calls = [
+        calls: list[Attach] = [
             {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
             for node in range(size.nodes)
         ]
         pythons = [machine.python] if machine.python else [login.python, "python3"]
         argv = commands.sbatch(settings(machine), size, allocation.name, login.folder)
         answer = await login.run(argv, batch_script(calls, pythons))
-        self._run.log.debug("sbatch", argv=argv, answer=answer)
+        self._turns.log.debug("sbatch", argv=argv, answer=answer)
         if answer.complaint is None:
             allocation.id, allocation.unseen = commands.read_id(answer.output), True
-            self._prospects.accepted.add(size)
+            self._refusals.accepted.add(size)
             self._queue.stir()
-        elif commands.may_pass(answer.complaint) or size in self._prospects.accepted:
-            self._setback.suffer(answer.complaint)  # `squeue` will tell whether it was queued
-            self._run.notice(f"{self.name}: {answer.complaint}. Trying again later.")
+        elif commands.may_pass(answer.complaint) or size in self._refusals.accepted:
+            self._backoff.begin(answer.complaint)  # `squeue` will tell whether it was queued
+            self._events.notice(f"{self.name}: {answer.complaint}. Trying again later.")
         else:
             self.allocations.remove(allocation)
-            self._refuse([job.number], f"Slurm refused the job: {answer.complaint}")
+            self._refuse([group.number], f"Slurm refused the job: {answer.complaint}")
         self._save()
 
-    def _refuse(self, jobs: list[int], reason: str) -> None:
-        self._prospects.refuse(jobs, reason)
-        self._run.notice(f"{self.name}: {reason}.")
+    def _refuse(self, groups: list[int], reason: str) -> None:
+        self._refusals.refuse(groups, reason)
+        self._events.notice(f"{self.name}: {reason}.")
 
     async def _cancel(self) -> None:
         doomed = [
@@ -299,7 +298,7 @@ class Cluster:
             if each.written_off or self._is_empty(each)
         ]
         if doomed and not self._queue.complaint:
-            answer = await self._login.run(["scancel", *(str(each.id) for each in doomed)])
+            answer = await self.login.run(["scancel", *(str(each.id) for each in doomed)])
             self._queue.complaint = answer.complaint
             for each in doomed:
                 each.cancelled = not answer.complaint
@@ -310,24 +309,24 @@ class Cluster:
         for name in listed.keys() - {each.name for each in self.allocations}:
             if not listed[name].has_ended:  # a submission that we took for lost arrived late
                 self.allocations.append(Allocation(name, Size(1, 0, 0), leaving=True))
-        barren = None
+        useless = None
         for allocation in [each for each in self.allocations if not each.over]:
             listing, before = listed.get(allocation.name), allocation.to_json()
             if listing and listing.state != allocation.state:
                 self._queue.stir()
             if allocation.unseen and allocation.id and not listing:  # or it would run unwatched
-                await self._login.run(["scancel", allocation.id])
+                await self.login.run(["scancel", allocation.id])
             allocation.listing, allocation.unseen = listing, allocation.unseen and not listing
             allocation.id = listing.id if listing else allocation.id
             if listing is None or listing.has_ended:
-                barren = allocation if self._ended(allocation) else barren
+                useless = allocation if self._ended(allocation) else useless
             else:
                 self._follow(allocation, listing)
             if allocation.to_json() != before:
                 self._save()
-        if barren:  # counted once, since one long cut ends all idle jobs together
-            log = await self._login.read_log(barren.name)
-            self._prospects.barren(self._fleet.jobs, barren.autopsy(log))
+        if useless:  # counted once, since one long cut ends all idle jobs together
+            log = await self.login.read_log(useless.name)
+            self._refusals.useless(self._fleet.groups, useless.why_it_ended(log))
 
     def _follow(self, allocation: Allocation, listing: Listing) -> None:
         if allocation.leaving:
@@ -335,8 +334,8 @@ class Cluster:
         if listing.fix:
             alike = [
                 number
-                for number, job in self._fleet.jobs.items()
-                if Size.of(self.login.machine, job.request) == allocation.size
+                for number, group in self._fleet.groups.items()
+                if Size.of(self.login.machine, group.request) == allocation.size
             ]
             reason = f"Slurm would never start job {listing.id} ({listing.reason}). {listing.fix}"
             self._refuse(alike, reason)
@@ -361,9 +360,9 @@ class Cluster:
         if unasked:
             self._say(f"Slurm job {allocation.id} has ended{allocation.ending}.")
         if allocation.started:  # that makes room under a limit on jobs
-            self._setback = Setback()
+            self._backoff = Backoff()
         elif unasked and allocation.state == "CANCELLED":
-            self._setback.suffer(f"Slurm job {allocation.id} was cancelled, so the next one waits")
+            self._backoff.begin(f"Slurm job {allocation.id} was cancelled, so the next one waits")
         taken_away = allocation.state in (None, "CANCELLED", "PREEMPTED")
         return bool(unasked and not taken_away and not allocation.judged)
 
@@ -384,15 +383,16 @@ class Cluster:
         self._awake.set()
         deadline = time.monotonic() + _GOODBYE
         while not self._task.done() and time.monotonic() < deadline:
-            if self._run.fault or self._failure or self.login.reason:
+            if self._turns.fault or self._failure or self.login.reason:
                 break
-            if self._run.hurried.is_set():
+            if self._turns.hurried.is_set():
                 deadline = min(deadline, time.monotonic() + _HURRIED_GOODBYE)
             await asyncio.wait([self._task], timeout=0.1)
         self._task.cancel()
         if left := [each for each in self._to_close() if not (each.cancelled or each.over)]:
-            self._run.notice(
+            self._events.notice(
                 f"{self.name}: Slurm may still hold {', '.join(e.id or e.name for e in left)}. "
-                f"Idle jobs end by themselves, and `remotetrial stop {self._run.id}` cancels them."
+                "Idle jobs end by themselves, and "
+                f"`remotetrial stop {self._turns.run}` cancels them."
             )
-        await self.login.aclose(dismiss=not self._run.fault)
+        await self.login.aclose(dismiss=not self._turns.fault)

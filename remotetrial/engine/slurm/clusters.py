@@ -3,51 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from ...config import dump_machines, read_machines
 from ...errors import ConfigError
 from ...model.machine import Machine
+from ...record import Meta
 from ...transport import Connector
-from ..run import Run
-from . import options
+from ..events import Events
+from ..turns import Turns
 from .cluster import Cluster, Owner
-from .sizes import settings
+from .sizes import overruled_options, settings, unworkable_options
 
 
 class Clusters:
-    def __init__(self, run: Run, fleet: Owner, connector: Connector) -> None:
-        self._run = run
+    def __init__(
+        self, fleet: Owner, meta: Meta, turns: Turns, events: Events, connector: Connector
+    ) -> None:
         self._fleet = fleet
+        self._meta = meta
+        self._turns = turns
+        self._events = events
         self._connector = connector
         self._by_name: dict[str, Cluster] = {}
-        self._left_over: dict[str, Any] = run.reader.meta("slurm_jobs") or {}
+        self._left_over = meta.slurm_jobs
 
     def __iter__(self) -> Iterator[Cluster]:
         return iter(self._by_name.values())
 
     def check(self, machine: Machine) -> None:
         given = settings(machine).options
-        if bad := options.unworkable(given):
+        if bad := unworkable_options(given):
             raise ConfigError(
                 f"{machine.name}: remotetrial submits single jobs with a script of its own, so "
                 f"`{bad[0]}` cannot work. Remove it from `options`."
             )
-        for option in options.overruled(given):
-            self._run.notice(
+        for option in overruled_options(given):
+            self._events.notice(
                 f"{machine.name}: `{option}` in `options` has no effect, as remotetrial sets that."
             )
 
     def set(self, name: str, machine: Machine) -> None:
         stored = self._left_over.pop(name, [])
         if old := self._by_name.get(name):
-            if old.login.state != "failed":
+            if not old.login.has_failed:
                 old.update(machine)
                 return
             stored = old.abandon()
         transport = self._connector.transport(machine)
         self._by_name[name] = Cluster(
-            self._run, self._fleet, name, machine, transport, stored, self._save
+            name, machine, transport, stored, self._fleet, self._turns, self._events, self._save
         )
 
     def drain_unlisted(self, listed: Mapping[str, Machine]) -> None:
@@ -63,9 +67,9 @@ class Clusters:
     def tend(self) -> None:
         for name, cluster in list(self._by_name.items()):
             cluster.tend()
-            if cluster.login.draining and not cluster.allocations:
+            if cluster.login.is_leaving and not cluster.allocations:
                 del self._by_name[name]
-                self._run.spawn(cluster.aclose())
+                self._turns.spawn(cluster.aclose())
 
     def _save(self) -> None:
         held = {}
@@ -73,5 +77,5 @@ class Clusters:
             if cluster.allocations:
                 [login] = dump_machines([cluster.login.machine])
                 held[name] = [{**each.to_json(), "login": login} for each in cluster.allocations]
-        self._run.journal.set_meta("slurm_jobs", held)
-        self._run.wake()
+        self._meta.slurm_jobs = held
+        self._turns.wake()

@@ -9,8 +9,7 @@ import re
 import attrs
 
 from ...model.machine import Slurm
-from . import options
-from .sizes import Size
+from .sizes import Size, sets_gres
 
 SQUEUE = ("squeue", "--me", "--all", "--noheader", "--states=all", "--format=|%i|%T|%N|%r|%j")
 
@@ -85,7 +84,7 @@ def read_queue(output: str, prefix: str) -> dict[str, Listing]:
 
 def sbatch(slurm: Slurm, size: Size, name: str, folder: str) -> list[str]:
     """Of two options that set the same thing, the later one counts."""
-    gpus = "gpus-per-node" if options.set_gres(slurm.options) else "gres"
+    gpus = "gpus-per-node" if sets_gres(slurm.options) else "gres"
     asked = {
         "partition": slurm.partition,
         "account": slurm.account,

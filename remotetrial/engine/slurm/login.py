@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 
-from ...errors import MachineError, UnreachableError
-from ...hosts.attach import attach, runner_call
-from ...hosts.link import Link, Message
+from ...errors import MachineError, RemoteError, UnreachableError
 from ...model.machine import Machine
+from ...remote.attach import attach, runner_call
+from ...remote.link import Link
+from ...runner.protocol import Attach, Ran, RunProgram
 from ...transport import Transport
 from ...transport.buffered import printable
-from ..host import Host
-from ..run import Run
+from ..events import Events
+from ..machines.connection import Connection
+from ..turns import Turns
 from .commands import PREFIXES, log_path
 
 _PATIENCE = 60.0
@@ -22,77 +24,72 @@ _LATE = f"the command timed out after {_PATIENCE:g} s"
 
 @attrs.frozen
 class Answer:
+    """What a command on the login node printed."""
+
     output: str
     complaint: str | None  # None if the command succeeded
 
+    @classmethod
+    def of(cls, ran: Ran) -> Answer:
+        said = "; ".join(printable(ran["errors"])[-1000:].splitlines())
+        return cls(ran["output"], said or f"exit status {ran['status']}" if ran["status"] else None)
 
-class Login:
-    """The jobs' links go through this one's connection, so a cluster costs one login."""
+
+class Login(Connection):
+    """A Slurm login node. The nodes' links go through it, so a cluster costs one login."""
 
     def __init__(
         self,
-        run: Run,
         name: str,
         machine: Machine,
         transport: Transport,
+        turns: Turns,
+        events: Events,
         epoch: Callable[[], Sequence[int]],
         on_connect: Callable[[], None],
     ) -> None:
+        super().__init__(name, machine, self._log_in, turns, events)
         self.folder = ""  # the run's own, under `work_dir`
         self.python = ""
-        self._run = run
         self._place = f"{name}/login"  # the same machine may be on its way in or out as a plain one
         self._transport = transport
         self._epoch = epoch
         self._on_connect = on_connect
-        self._prefix: tuple[str, ...] = ()
-        self.host = Host(run, name, machine, self._connect, self, {})
+        self._prefix: Sequence[str] = ()
 
-    async def _connect(self) -> Link:
+    async def _log_in(self) -> Link:
         await self._transport.aclose()  # a connection that fell silent may still look open
         return await self.attach(self.call(self._place))
 
-    def connected(self, host: Host, link: Link) -> None:
-        self.folder = f"{link.hello['work_dir']}/runs/{self._run.id}"
+    def _linked(self, link: Link) -> None:
+        self.folder = f"{link.hello['work_dir']}/runs/{self._turns.run}"
         self.python = link.hello["python"]
-        host.agreed()
+        self.agreed()
         self._on_connect()
 
-    def heard(self, host: Host, message: Message, blob: bytes) -> None:
-        self._run.log.debug("unexpected", machine=host.name, op=message["op"])
+    def call(self, place: str) -> Attach:
+        return runner_call(self._turns.run, place, self.machine, self._epoch())
 
-    def call(self, place: str) -> Message:
-        return runner_call(self._run.id, place, self.host.machine, self._epoch())
-
-    async def attach(self, call: Message, through: Sequence[str] = ()) -> Link:
+    async def attach(self, call: Attach, through: Sequence[str] = ()) -> Link:
         wrap = [*self._prefix, *through] if through else []
-        return await attach(self._transport, self.host.machine, call, wrap)
+        return await attach(self._transport, self.machine, call, wrap)
 
-    @property
-    def link(self) -> Link:
-        if self.host.link is None:
-            raise UnreachableError(f"{self.host.name}: {self.host.reason or 'connecting.'}")
-        return self.host.link
+    def open_link(self) -> Link:
+        if self.link is None:
+            raise UnreachableError(f"{self.name}: {self.reason or 'connecting.'}")
+        return self.link
 
     async def find_slurm(self) -> None:
-        if not self._prefix:
-            for prefix in PREFIXES:
-                answer = await self._ask([*prefix, "sh", "-c", "command -v sbatch"])
-                if not answer.complaint:
-                    self._prefix = prefix
-                    return
-                if answer.complaint == _LATE:
-                    self._run.notice(f"{self.host.name}: a login shell hangs there. Trying again.")
-                    raise UnreachableError(_LATE)
-            raise MachineError(
-                "it has no `sbatch`, not even in a login shell. Name a Slurm login node, or remove "
-                "`slurm` to run trials on this machine itself"
-            )
+        try:
+            self._prefix = self._prefix or await way_to_slurm(self._ask)
+        except RemoteError:
+            self._events.notice(f"{self.name}: a login shell hangs there. Trying again.")
+            raise UnreachableError(_LATE) from None
 
     async def make_folder(self) -> str | None:
         """Slurm makes no folder for a job's log. Returns what went wrong, if anything."""
         try:
-            await self.link.call("room")
+            await self.open_link().call({"op": "room"}, int)
         except UnreachableError:
             raise
         except MachineError as error:
@@ -105,16 +102,28 @@ class Login:
         return None if answer.complaint else "; ".join(printable(answer.output).splitlines()[-5:])
 
     async def run(self, argv: Sequence[str], text: str = "") -> Answer:
-        return await self._ask([*self._prefix, *argv], text)
+        try:
+            return await self._ask([*self._prefix, *argv], text)
+        except RemoteError:
+            return Answer("", _LATE)
 
     async def _ask(self, argv: Sequence[str], text: str = "") -> Answer:
+        """Raises `RemoteError` only if the command takes too long."""
+        request: RunProgram = {"op": "run", "argv": argv, "input": text, "timeout": _PATIENCE}
         try:
-            status, output, errors = await self.link.call(
-                "run", argv=argv, input=text, timeout=_PATIENCE
-            )
-        except UnreachableError:
-            raise
-        except MachineError as error:
-            return Answer("", _LATE if "did not answer" in str(error) else str(error))
-        said = "; ".join(printable(errors)[-1000:].splitlines())
-        return Answer(output, (said or f"exit status {status}") if status else None)
+            return Answer.of(await self.open_link().call(request, Ran))
+        except RemoteError as error:
+            if error.code == "timeout":
+                raise
+            return Answer("", str(error))
+
+
+async def way_to_slurm(ask: Callable[[Sequence[str]], Awaitable[Answer]]) -> Sequence[str]:
+    """The words to put before Slurm's commands on a login node."""
+    for prefix in PREFIXES:
+        if not (await ask([*prefix, "sh", "-c", "command -v sbatch"])).complaint:
+            return prefix
+    raise MachineError(
+        "it has no `sbatch`, not even in a login shell. Name a Slurm login node, or remove "
+        "`slurm` to run trials on this machine itself"
+    )

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 import attrs
 
 from ...model.machine import Machine
-from ..jobs import Job
+from ..groups import Group
 from .allocation import Allocation
 from .sizes import Size, bulk, settings
 
@@ -15,13 +15,13 @@ from .sizes import Size, bulk, settings
 @attrs.define
 class Plan:
     needed: set[Allocation] = attrs.field(factory=set)
-    ask: list[tuple[Job, Size]] = attrs.field(factory=list)
+    ask: list[tuple[Group, Size]] = attrs.field(factory=list)
     make_room: Allocation | None = None  # it must end, so that a larger one can be asked for
 
 
 def plan(
     machine: Machine,
-    waiting: Mapping[Job, int],
+    waiting: Mapping[Group, int],
     allocations: Sequence[Allocation],
     spare: Sequence[Allocation],
     refused: Container[int],
@@ -30,15 +30,15 @@ def plan(
     result = Plan()
     free = settings(machine).max_jobs - len(allocations)
     soonest = sorted(spare, key=lambda each: not each.started)
-    for job in sorted(waiting, key=lambda job: bulk(job.request), reverse=True):
-        request, left, size = job.request, waiting[job], Size.of(machine, job.request)
+    for group in sorted(waiting, key=lambda group: bulk(group.request), reverse=True):
+        request, left, size = group.request, waiting[group], Size.of(machine, group.request)
         for each in soonest:
-            if left > 0 and each not in result.needed and _suits(each, job):
+            if left > 0 and each not in result.needed and _suits(each, group):
                 result.needed.add(each)
                 left -= each.size.trials(machine, request)
-        if job.number in refused or not size.holds(request):
+        if group.number in refused or not size.holds(request):
             continue
-        served = any(_suits(each, job) for each in allocations)
+        served = any(_suits(each, group) for each in allocations)
         served = served or any(asked.holds(request) for _, asked in result.ask)
         if not (served or free > 0 or result.ask or any(each.leaving for each in allocations)):
             others = [each for each in reversed(allocations) if each not in result.needed]
@@ -46,10 +46,10 @@ def plan(
             others = [each for each in others if not any(_suits(each, one) for one in larger)]
             result.make_room = result.make_room or next(iter(others), None)
         while left > 0 and free > 0:
-            result.ask.append((job, size))
+            result.ask.append((group, size))
             left, free = left - size.trials(machine, request), free - 1
     return result
 
 
-def _suits(allocation: Allocation, job: Job) -> bool:
-    return allocation.size.holds(job.request) and job.number not in allocation.unfit
+def _suits(allocation: Allocation, group: Group) -> bool:
+    return allocation.size.holds(group.request) and group.number not in allocation.unfit

@@ -1,4 +1,4 @@
-"""Asking Slurm about all of a run's jobs at once, the less often the less happens."""
+"""Asks Slurm about all of a run's jobs at once, and less often while nothing changes."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _GROWTH = 0.25  # of the time since something last happened
 
 
 class Queue:
+    """Runs `squeue`, and says when to run it next."""
+
     def __init__(self, login: Login, prefix: str, wake: Callable[[], None]) -> None:
         self.complaint: str | None = None
         self._login = login
@@ -53,3 +55,28 @@ class Queue:
                     waiter.set_result(None)
         self.complaint = answer.complaint and f"Slurm does not answer: {answer.complaint}"
         return None if self.complaint else commands.read_queue(answer.output, self._prefix)
+
+
+SHORTEST_BACKOFF = 30.0
+_LONGEST_BACKOFF = 300.0
+
+
+class Backoff:
+    """A pause in submitting after a submission that came to nothing, longer each time."""
+
+    def __init__(self) -> None:
+        self._reason = ""
+        self._pause = 0.0
+        self._until = 0.0
+
+    @property
+    def reason(self) -> str | None:
+        """Why nothing may be submitted now."""
+        return self._reason if time.monotonic() < self._until else None
+
+    def begin(self, reason: str) -> None:
+        """Several during one pause count as one."""
+        if not self.reason:
+            self._pause = min(max(SHORTEST_BACKOFF, 2 * self._pause), _LONGEST_BACKOFF)
+            self._until = time.monotonic() + self._pause
+        self._reason = reason

@@ -7,8 +7,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ...hosts import bundle
-from ...hosts.link import Message
+from ...remote import bundle
+from ...runner.protocol import Attach
 
 _FIND_PYTHON = (
     'for p; do "$p" -ISc "import sys;sys.exit(sys.hexversion<0x3080000)" </dev/null 2>/dev/null '
@@ -19,7 +19,7 @@ _FIND_PYTHON = (
 _ON_EACH_NODE = "srun --overlap --export=ALL --cpu-bind=none --mpi=none --kill-on-bad-exit=0 -W0"
 
 
-def batch_script(calls: Sequence[Message], pythons: Sequence[str]) -> str:
+def batch_script(calls: Sequence[Attach], pythons: Sequence[str]) -> str:
     """Starts one runner for each call, each on its own node, with the first Python that works."""
     start = " ".join(["sh -c", shlex.quote(_FIND_PYTHON), "sh", *map(_path, pythons)])
     lines = [

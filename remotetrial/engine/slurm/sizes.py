@@ -1,12 +1,14 @@
-"""How large a job to ask for, and how many trials it holds. No I/O."""
+"""How large a Slurm job to ask for, given the trials and the user's own `sbatch` options."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Sequence
 
 import attrs
 
 from ...model.machine import Machine, Slurm
 from ...scheduler import Request
-from . import options
 
 
 def settings(machine: Machine) -> Slurm:
@@ -20,7 +22,10 @@ def _gpus(request: Request) -> int:
 
 @attrs.frozen
 class Size:
-    """GPUs and cores are for each node. None leaves them to `options` or to the cluster."""
+    """The size of a Slurm job.
+
+    GPUs and cores are for each node. None leaves them to `options` or to the cluster.
+    """
 
     nodes: int
     gpus: int | None
@@ -31,9 +36,9 @@ class Size:
         """What the settings leave open follows from the trials."""
         slurm = settings(machine)
         gpus, cores = slurm.gpus_per_job, slurm.cpus_per_job
-        if gpus is None and not options.ask_for_gpus(slurm.options):
+        if gpus is None and not ask_for_gpus(slurm.options):
             gpus = _gpus(request)
-        if cores is None and request.cpus and not options.ask_for_cores(slurm.options):
+        if cores is None and request.cpus and not ask_for_cores(slurm.options):
             cores = request.cpus * max(1, _by_gpus(gpus, machine, request) or 1)
         return cls(request.nodes, gpus, cores)
 
@@ -62,3 +67,34 @@ def _by_gpus(gpus: int | None, machine: Machine, request: Request) -> int | None
 def bulk(request: Request) -> tuple[int, int, int]:
     """Orders requests by the size of the job that they need."""
     return request.nodes, _gpus(request), request.cpus or 0
+
+
+_OURS = re.compile(
+    r"-[JNnoeD]|--(job-name|nodes|ntasks|ntasks-per-node|output|error|chdir|requeue)(=|$)"
+)
+_UNWORKABLE = re.compile(r"-[aMW]|--(array|wrap|wait|test-only|clusters?)(=|$)")
+
+
+def overruled_options(options: Sequence[str]) -> list[str]:
+    return list(filter(_OURS.match, options))
+
+
+def unworkable_options(options: Sequence[str]) -> list[str]:
+    """With these, `sbatch` would not return one job that runs our script on this cluster."""
+    return list(filter(_UNWORKABLE.match, options))
+
+
+def ask_for_gpus(options: Sequence[str]) -> bool:
+    return _has(options, r"-G|--gpus|--(gres|tres-per-task)[= ]\S*\b(gpu|shard|mps)\b")
+
+
+def ask_for_cores(options: Sequence[str]) -> bool:
+    return _has(options, r"-c|--cpus-per-|--exclusive")
+
+
+def sets_gres(options: Sequence[str]) -> bool:
+    return _has(options, r"--gres[= ]")
+
+
+def _has(options: Sequence[str], pattern: str) -> bool:
+    return re.search(f"(?:^| )(?:{pattern})", " ".join(options)) is not None

@@ -1,4 +1,4 @@
-"""The runner's one door to the GPUs: it watches them, reports changes and hands out leases."""
+"""Watches a machine's GPUs, reports changes, and hands out leases on them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from collections.abc import Callable, Mapping, Sequence
 from ..loop import Loop, Timer
 from . import board
 from .devices import Device, ProbeError
-from .judge import Judge
 from .leases import CLAIM_LIFE, Grant, Leases, Refused
+from .owners import Owners
 from .preset import Preset
 from .prober import Prober
 from .processes import lineage
 from .visibility import indices_mislead, within_preset
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..protocol import Reading
 
 __all__ = ["Collector", "Grant", "Refused"]
 
@@ -27,10 +31,7 @@ _LOOK_SHARE = 0.004  # of a core: a look costs more on a machine with thousands 
 
 
 class Collector:
-    """Calls `on_reading` with {"gpus", "error", "hopeless"}: at first, and then on each change.
-
-    "gpus" is None while the probe fails. "hopeless" says it never worked and keeps failing.
-    """
+    """Watches the GPUs. It calls `on_reading` at first, and then on each change."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Collector:
         run: str,
         environ: Mapping[str, str],
         cwd: str,
-        on_reading: Callable[[dict[str, object]], None],
+        on_reading: Callable[[Reading], None],
         need_nvml: Callable[[], None],
         claimant: str | None = None,
         reads_profile: bool = False,
@@ -54,7 +55,7 @@ class Collector:
             loop, environ=environ, cwd=cwd, on_result=self._probed, need_nvml=need_nvml
         )
         self._leases = Leases(run, claimant)
-        self._judge = Judge()
+        self._owners = Owners()
         self._pace = "idle"
         self._active = False
         self._probing = False
@@ -62,7 +63,7 @@ class Collector:
         self._has_worked = False
         self._failures = 0
         self._error: str | None = None
-        self._sent: dict[str, object] | None = None
+        self._sent: Reading | None = None
         self._claim: tuple[list[str], float] = ([], 0.0)
         self._claimed_at = 0.0
         self._timer: Timer | None = None
@@ -106,11 +107,11 @@ class Collector:
 
         `since` is when the trial began to wait. Runs that have claimed a GPU for longer go first.
         """
-        verdicts = self._judge.verdicts
+        usages = self._owners.usages
         for uuid in uuids:
-            if uuid not in verdicts:
+            if uuid not in usages:
                 raise Refused(f"{uuid} is not among the GPUs that were last read")
-        devices = [verdicts[uuid].device for uuid in uuids]
+        devices = [usages[uuid].device for uuid in uuids]
         grant = self._leases.acquire(
             devices,
             keeper=keeper,
@@ -185,7 +186,7 @@ class Collector:
             self._wake(self._until_probe())
         else:
             self._probing = True
-            self._judge.forget_leases(now)
+            self._owners.forget_leases(now)
             self._prober.probe()
 
     def _until_probe(self) -> float:
@@ -208,7 +209,7 @@ class Collector:
             self._error = None
             self._has_worked = True
             self._indices_mislead = indices_mislead(result)
-            self._judge.see_devices(within_preset(result, self._preset.value))
+            self._owners.see_devices(within_preset(result, self._preset.value))
             self._note_leases()
             self._note_peaks()
             self._note_strays(result)
@@ -223,10 +224,10 @@ class Collector:
         self._note_leases()
 
     def _busy(self) -> set[int]:
-        return {each.gpu for each in self._judge.verdicts.values() if each.busy}
+        return {each.gpu for each in self._owners.usages.values() if each.busy}
 
     def _note_leases(self) -> None:
-        self._judge.see_leases(self._leases.live, time.monotonic())
+        self._owners.see_leases(self._leases.live, time.monotonic())
         alone = [grant for grant in self._leases.grants if not grant.shared]
         busy = self._busy() if alone else set()
         for grant in alone:
@@ -235,11 +236,9 @@ class Collector:
             )
 
     def _note_peaks(self) -> None:
-        verdicts = {each.gpu: each for each in self._judge.verdicts.values()}
+        usages = {each.gpu: each for each in self._owners.usages.values()}
         for grant in self._leases.grants:
-            used = [
-                verdicts[each.gpu].memory_of(each) for each in grant.leases if each.gpu in verdicts
-            ]
+            used = [usages[each.gpu].memory_of(each) for each in grant.leases if each.gpu in usages]
             grant.peak_mib = max([grant.peak_mib or 0, *used]) or None
 
     def _note_strays(self, devices: Sequence[Device]) -> None:
@@ -258,9 +257,10 @@ class Collector:
         leases = self._leases
         gpus = [
             each.describe(leases.on(each.gpu), leases.run, leases.claims.get(each.gpu))
-            for each in self._judge.verdicts.values()
+            for each in self._owners.usages.values()
         ]
-        reading: dict[str, object] = {
+        reading: Reading = {
+            "op": "gpus",
             "gpus": gpus if self._error is None else None,
             "error": self._error,
             "hopeless": not self._has_worked and self._failures >= _HOPELESS_AFTER,

@@ -46,12 +46,10 @@ class Grant:
             each.close()
         self._sockets = []
 
-    def release(self) -> dict[str, object]:
+    def release(self) -> None:
         """To be called when the trial's processes are gone."""
         self.close_fds()
         self._on_release(self)
-        strayed = {"strayed_to": sorted(self.strayed_to)} if self.strayed_to else {}
-        return {"peak_mib": self.peak_mib, "shared": self.shared, **strayed}
 
 
 class Leases:

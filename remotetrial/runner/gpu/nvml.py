@@ -1,4 +1,4 @@
-"""The second reader: a program of its own around pynvml, since an NVML call can hang for good.
+"""Reads the GPUs through pynvml, in a process of its own, since an NVML call can hang for good.
 
 It is run from its source text, so it imports nothing of the runner. The first line of its input
 is pynvml's source as a JSON string. Each further line asks for a reading, and is answered by one

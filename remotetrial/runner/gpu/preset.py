@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
-from .. import shell, startup
+from .. import shell, startup_files
 from ..loop import Loop
 from .child import Child
 
@@ -16,8 +16,9 @@ _PATIENCE = 20.0
 
 
 class Preset:
-    """A command over SSH reads no login profile, so with `reads_profile` a login shell is asked.
+    """Finds the user's own CUDA_VISIBLE_DEVICES.
 
+    A command over SSH reads no login profile, so with `reads_profile` a login shell is asked.
     Profiles can be slow and can start programs. One is run only if it mentions the variable.
     """
 
@@ -32,7 +33,7 @@ class Preset:
         self._child: Child | None = None
 
     def when_known(self, callback: Callable[[], None]) -> None:
-        if not (self._reads_profile and startup.mentions(self._home, _VARIABLE)):
+        if not (self._reads_profile and startup_files.mentions(self._home, _VARIABLE)):
             callback()
             return
 

@@ -1,4 +1,4 @@
-"""The first reader: a one-line nvidia-smi command, and the meaning of what it prints."""
+"""Reads the GPUs through nvidia-smi. This reader is tried first."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _NOT_FOUND = 6
 
 
 class Smi:
-    """Adapts its question to the driver's answers.
+    """Writes the nvidia-smi command and reads its output, adapting to what the driver knows.
 
     `parse` returns None when `command` has changed and should be run again at once.
     """

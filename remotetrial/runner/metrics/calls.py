@@ -9,12 +9,13 @@ from .reports import Checker, excerpt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..wire import Message
+    from ..protocol import Entry
 
 
 class CallReader:
-    """An object with an `ask` is passed through. Of several ranks that report, the lowest counts.
+    """Reads the lines that a trial's own `report` calls wrote.
 
+    An object with an `ask` is passed through. Of several ranks that report, the lowest counts.
     `report` cannot settle that by itself, since a lone process may have RANK set for its own ends.
     """
 
@@ -25,7 +26,7 @@ class CallReader:
         self._number = 0
         self._lowest_rank: int | None = None
 
-    def feed(self, data: bytes) -> list[Message]:
+    def feed(self, data: bytes) -> list[Entry]:
         reports = []
         for block in self._lines.feed(data):
             for line in [None] if block is None else block.split(b"\n"):
@@ -33,10 +34,10 @@ class CallReader:
                 reports += self._read(line)
         return reports
 
-    def close(self) -> list[Message]:
+    def close(self) -> list[Entry]:
         return self.feed(b"\n")
 
-    def _read(self, line: bytes | None) -> list[Message]:
+    def _read(self, line: bytes | None) -> list[Entry]:
         where = f"line {self._number} of REMOTETRIAL_METRICS"
         if line is None:
             return self._checker.problem(
@@ -53,7 +54,7 @@ class CallReader:
             )
         if isinstance(record, dict):
             if "ask" in record:
-                return [record]
+                return [{"ask": record["ask"], "message": record.get("message")}]
             if "remotetrial_params" in record:
                 self.has_read_parameters = True
                 return []
@@ -61,7 +62,7 @@ class CallReader:
                 return self._of_rank(rank, where, record)
         return self._checker.read(where, record)
 
-    def _of_rank(self, rank: int, where: str, record: Message) -> list[Message]:
+    def _of_rank(self, rank: int, where: str, record: object) -> list[Entry]:
         lowest = rank if self._lowest_rank is None else self._lowest_rank
         if rank > lowest:
             return []

@@ -28,7 +28,7 @@ _TENSOR_TYPES = {1: (_FLOAT, 5), 2: (_DOUBLE, 6)}  # by dtype: the encoding, and
 
 
 class Event:
-    """`scalars` are by tag, and empty for an event of another kind."""
+    """One TensorBoard event. `scalars` are by tag, and empty for an event of another kind."""
 
     def __init__(self, time: float = 0.0, step: int = 0) -> None:
         self.time = time
@@ -44,7 +44,10 @@ def is_event_file(path: str) -> bool:
 
 
 class EventFile:
-    """A record that is not whole yet is waited for. A damaged one is passed over, and noted."""
+    """One TensorBoard event file.
+
+    A record that is not whole yet is waited for. A damaged one is passed over, and noted.
+    """
 
     def __init__(self, path: str) -> None:
         self.damage: int | None = None  # the first damaged byte's offset, roughly

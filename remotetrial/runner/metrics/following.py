@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import TypeAlias
 
-    from ..wire import Message
+    from ..protocol import Entry, MetricsRead, ReadMetrics
 
     Files: TypeAlias = dict[str, os.stat_result]  # by path in the output folder
 
@@ -50,7 +50,7 @@ class _Text:
         self._metric = metric
         self._given: dict[str, array[int]] = defaultdict(lambda: array("q"))  # hashes, by place
 
-    def read(self, name: str, *, is_growing: bool) -> Iterator[Message]:
+    def read(self, name: str, *, is_growing: bool) -> Iterator[Entry]:
         """Yields an empty record for each row that is left out, so that the caller can pause."""
         place, path = _STAGE.sub("", name), os.path.join(self._folder, name)
         given, at = self._given[place], -1
@@ -74,8 +74,9 @@ class _Text:
 
 
 class Follower:
-    """`wanted` is `metric_file`, and `folder` the trial's output folder.
+    """Follows a trial's metric files.
 
+    `wanted` is `metric_file`, and `folder` the trial's output folder.
     The files that are there now and were written by the time `since` are earlier attempts'.
     """
 
@@ -89,7 +90,7 @@ class Follower:
         self._event_rows = Rows(metric)
         self._text = _Text(folder, metric)
         self._sent = array("q")  # the hashes of the reports from text, so far
-        self._pass: Iterator[Message] | None = None
+        self._pass: Iterator[Entry] | None = None
         self._due = 0.0
         self._has_counted = self._has_two_writers = False
         self._latest_events: dict[str, tuple[str, object, list[float]]] = {}  # by folder
@@ -98,7 +99,7 @@ class Follower:
         self._seen = dict(self._earlier)
         self._earlier_counts = {name: self._count(name) for name in self._split(self._earlier)[1]}
 
-    def poll(self) -> tuple[list[Message], bool]:
+    def poll(self) -> tuple[list[Entry], bool]:
         """The reports of a short while of reading, and whether more are ready."""
         began, reports = time.monotonic(), []
         if self._pass is None and began >= self._due:
@@ -111,7 +112,7 @@ class Follower:
         self._pass = None
         return reports, False
 
-    def _look(self) -> Iterator[Message]:
+    def _look(self) -> Iterator[Entry]:
         began = time.process_time()
         found = self._find()
         events, texts = self._split(_changed(found, self._seen))
@@ -124,7 +125,7 @@ class Follower:
         self._due = time.monotonic() + max(_PAUSE, (time.process_time() - began) / _SHARE)
         yield from self._read_events(events)
 
-    def close(self, *, was_cut_short: bool = False) -> Iterator[Message]:
+    def close(self, *, was_cut_short: bool = False) -> Iterator[Entry]:
         """The rest of the reports. A trial that `was_cut_short` is not expected to leave files."""
         yield from filter(None, self._pass or ())
         found = self._find()
@@ -150,7 +151,7 @@ class Follower:
         for doubt in doubts:
             yield {"problem": f"metric_file {self._wanted}: {doubt}"}
 
-    def _read_last(self, found: Files, was_cut_short: bool) -> Iterator[Message]:
+    def _read_last(self, found: Files, was_cut_short: bool) -> Iterator[Entry]:
         events, texts = self._split(found)
         yield from filter(None, self._read_events(events))
         for name in events:
@@ -170,10 +171,10 @@ class Follower:
             elif "restart" in record or not was_cut_short:
                 yield record
 
-    def _read_texts(self, names: list[str], is_growing: bool) -> Iterator[Message]:
+    def _read_texts(self, names: list[str], is_growing: bool) -> Iterator[Entry]:
         """What the files hold beyond what was sent. If they begin otherwise, they are sent anew."""
 
-        def whole() -> Iterator[Message]:
+        def whole() -> Iterator[Entry]:
             text = _Text(self._folder, self._metric)
             for name in names:
                 yield from filter(None, text.read(name, is_growing=is_growing))
@@ -199,7 +200,7 @@ class Follower:
             yield {"problem": f"metric_file {self._wanted}: it was gone or unreadable at the end."}
         self._sent = array("q")
 
-    def _read_events(self, found: Files) -> Iterator[Message]:
+    def _read_events(self, found: Files) -> Iterator[Entry]:
         """Several files' events come in the order in which they were written."""
 
         def read(name: str, file: EventFile) -> Iterator[tuple[Event, str]]:
@@ -225,7 +226,7 @@ class Follower:
             self._has_two_writers = True
         self._latest_events[_folder_of(name)] = name, point, numbers
 
-    def _doubts(self, rows: Rows | None) -> Iterator[Message]:
+    def _doubts(self, rows: Rows | None) -> Iterator[Entry]:
         for doubt in rows.doubts() if rows else ():
             yield {"problem": f"metric_file {self._wanted}: {doubt}"}
 
@@ -289,18 +290,12 @@ class Follower:
         return "the trial did not write it. The path starts at the output folder."
 
 
-def read_again(
-    folder: str,
-    *,
-    wanted: str,
-    metric: str | None,
-    secrets: list[str],
-    since: float,
-    was_cut_short: bool,
-) -> Message:
-    """What the files of a trial that has ended say. Its `reports` are JSON lines."""
-    intake, follower = Intake(secrets, metric), Follower(folder, wanted, metric, since)
-    lines = intake.add(follower.close(was_cut_short=was_cut_short), "file") + intake.thinned()
+def read_again(folder: str, request: ReadMetrics) -> MetricsRead:
+    """What the files in the output folder of a trial that has ended say."""
+    intake = Intake(request["secrets"], request["metric"])
+    follower = Follower(folder, request["wanted"], request["metric"], request["since"])
+    entries = follower.close(was_cut_short=request["was_cut_short"])
+    lines = intake.add(entries, "file") + intake.thinned()
     return {
         "reports": lines.decode(),
         "warnings": intake.warnings,

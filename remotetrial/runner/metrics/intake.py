@@ -1,19 +1,20 @@
-"""Joins the records of a trial's readers into one stream: thinned, and without secrets."""
+"""Joins the entries of a trial's readers into one stream, thinned and without secrets."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections import Counter
 
 from ..redaction import Redactor
 from .reports import counted, numbers_in
-from .thinning import Thinner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from ..wire import Message
+    from ..protocol import Entry
+
 
 MOST_REPORTS, MOST_REPORT_BYTES = 100_000, 4 << 20  # further ones are thinned
 _THINNED = (
@@ -23,7 +24,7 @@ _THINNED = (
 
 
 class Intake:
-    """Gives JSON lines. `warnings` holds each problem so far, after the name of its source."""
+    """Turns readers' entries into JSON lines. `warnings` holds each problem, with its source."""
 
     def __init__(self, secrets: list[str], metric: str | None) -> None:
         self.warnings: list[tuple[str, str]] = []
@@ -34,7 +35,7 @@ class Intake:
         self._steps: Counter[str] = Counter()  # reports that were not final, by source
         self._thinners: dict[str, Thinner] = {}
 
-    def add(self, records: Iterable[Message], source: str) -> bytes:
+    def add(self, records: Iterable[Entry], source: str) -> bytes:
         """`source` is for the records that do not name their own."""
         lines = []
         for record in records:
@@ -58,7 +59,7 @@ class Intake:
         held = (report for thinner in self._thinners.values() for report in thinner.take())
         return b"".join(map(self._line, held))
 
-    def _report(self, report: Message) -> bytes:
+    def _report(self, report: Entry) -> bytes:
         source = report["source"]
         for name, number in numbers_in(report).items():
             if name and self.redactor.is_secret(number):
@@ -76,5 +77,44 @@ class Intake:
         self._thinners[source].add(report)
         return notice
 
-    def _line(self, record: Message) -> bytes:
+    def _line(self, record: Entry) -> bytes:
         return self.redactor.in_json(json.dumps(record).encode()) + b"\n"
+
+
+_MOST_METRICS = 1000
+
+
+class Thinner:
+    """Holds one source's final report and, for each metric, the latest, lowest and highest.
+
+    `steps` is how many reports that were not final came before the first one given here.
+    """
+
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+        self._count = 0
+        self._ranges: dict[str | None, list[float]] = {}
+        self._held: dict[tuple[str, str | None], tuple[int, Entry]] = {}
+
+    def add(self, report: Entry) -> None:
+        report.setdefault("step", self._steps)  # the dispatcher can no longer count them
+        final = report.get("final", False)
+        self._steps += not final
+        self._count += 1
+        entry, held, value = (self._count, report), self._held, report["value"]
+        held["any", None] = entry
+        for name, number in value.items() if isinstance(value, dict) else [(None, value)]:
+            if name not in self._ranges and len(self._ranges) >= _MOST_METRICS:
+                continue
+            extremes = self._ranges.setdefault(name, [math.inf, -math.inf])
+            held["final" if final else "latest", name] = entry
+            if type(number) in (int, float) and math.isfinite(number):
+                if number < extremes[0]:
+                    extremes[0], held["lowest", name] = number, entry
+                if number > extremes[1]:
+                    extremes[1], held["highest", name] = number, entry
+
+    def take(self) -> list[Entry]:
+        """What was worth holding since the last call, in the order in which it came."""
+        reports, self._held = dict(self._held.values()), {}
+        return [reports[number] for number in sorted(reports)]

@@ -8,7 +8,10 @@ MAX_LINE = 1 << 20
 
 
 class Lines:
-    """Drops lines that are over `limit`. `pending` is the line that has not ended yet."""
+    """Splits bytes into lines.
+
+    Drops lines that are over `limit`. `pending` is the line that has not ended yet.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit

@@ -44,7 +44,10 @@ class Found:
 
 
 class _Group:
-    """`name` is None for an unnamed group. After a wildcard it may begin inside a number."""
+    """One capturing group of a pattern.
+
+    `name` is None for an unnamed group. After a wildcard it may begin inside a number.
+    """
 
     def __init__(self, name: str | None, before: str, *, is_placeholder: bool) -> None:
         self.name = name
@@ -54,7 +57,10 @@ class _Group:
 
 
 class Pattern:
-    """Raises `re.error` for text that is no pattern. `names` are the metrics that it names."""
+    """One compiled `metric_pattern`.
+
+    Raises `re.error` for text that is no pattern. `names` are the metrics that it names.
+    """
 
     def __init__(self, text: str) -> None:
         self._groups: list[_Group] = []

@@ -12,7 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from ..wire import Message
+    from ..protocol import Entry
+
 
 MAX_OUTPUT_LINE = 1 << 16  # a pattern can take quadratic time on a line
 STREAMS = ("stderr", "stdout")  # where the order is unknown, results are likelier on the second
@@ -33,13 +34,16 @@ class _Stream:
     def __init__(self) -> None:
         self.lines = Lines(MAX_OUTPUT_LINE)
         self.may_be_cut = False
-        self.taken: list[Message] = []  # what was reported of the line that has not ended
-        self.drawn: list[Message] = []  # what the progress bar showed last
+        self.taken: list[Entry] = []  # what was reported of the line that has not ended
+        self.drawn: list[Entry] = []  # what the progress bar showed last
         self.latest: list[float] = []  # the numbers that count, of its latest report with any
 
 
 class PrintedReader:
-    """A line that starts after `\\r` is a progress bar's. It counts from when it was written."""
+    """Finds reports in what a trial prints.
+
+    A line that starts after `\\r` is a progress bar's. It counts from when it was written.
+    """
 
     def __init__(self, patterns: Iterable[str], metric: str | None, summary: str = "last") -> None:
         self._patterns = list(map(Pattern, patterns))
@@ -47,13 +51,13 @@ class PrintedReader:
         self._order_matters = summary == "last"
         self._streams = {name: _Stream() for name in STREAMS}
         self._checker = Checker()
-        self._last: Message | None = None
+        self._last: Entry | None = None
         # The words that set matches apart, by kind, pattern and metric.
         self._labels: dict[tuple[str, int, str], set[str]] = {}
         self._doubts: dict[str, str] = {}  # by topic; a later report clears some
         self._split_doubt = ""  # about the line just read; it holds only if that line is news
 
-    def feed(self, chunks: Mapping[str, bytes], first: str | None = None) -> list[Message]:
+    def feed(self, chunks: Mapping[str, bytes], first: str | None = None) -> list[Entry]:
         """`chunks` came together, by stream. Of their order, only who began may be known."""
         active = [name for name in STREAMS if self._may_match(name, chunks.get(name, b""))]
         reports = []
@@ -68,7 +72,7 @@ class PrintedReader:
             rest[first] = chunks[first][line.end() :]
         return reports + self.feed_unordered({name: [rest[name]] for name in STREAMS})
 
-    def feed_unordered(self, pieces: Mapping[str, Iterable[bytes]]) -> list[Message]:
+    def feed_unordered(self, pieces: Mapping[str, Iterable[bytes]]) -> list[Entry]:
         """For output of which it is not known which stream's came later."""
         reports = []
         for name in STREAMS:
@@ -85,18 +89,18 @@ class PrintedReader:
             )
         return reports
 
-    def close(self) -> list[Message]:
+    def close(self) -> list[Entry]:
         reports = [each for name in STREAMS for each in self._feed(name, b"\n")]
         for topic, text in self._doubts.items():
             # The order cannot be worked out again from the logs, so its doubt is kept apart.
-            source = {"source": "order"} if topic == "order" else {}
-            reports.append({"problem": f"{_WHERE}: {text}", **source})
+            doubt: Entry = {"problem": f"{_WHERE}: {text}"}
+            reports.append({**doubt, "source": "order"} if topic == "order" else doubt)
         return reports
 
     def _may_match(self, name: str, data: bytes) -> bool:
         return bool(data and self._candidates(bytes(self._streams[name].lines.pending) + data))
 
-    def _feed(self, name: str, data: bytes) -> list[Message]:
+    def _feed(self, name: str, data: bytes) -> list[Entry]:
         stream, reports = self._streams[name], []
         if data:
             stream.may_be_cut = len(data) >= _BUFFER
@@ -112,7 +116,7 @@ class PrintedReader:
                 stream.taken = []
         return reports
 
-    def _take_open_line(self, name: str) -> list[Message]:
+    def _take_open_line(self, name: str) -> list[Entry]:
         """Reads the line that has not ended, because the other stream is about to report."""
         stream = self._streams[name]
         lines = [] if stream.may_be_cut else self._candidates(bytes(stream.lines.pending))
@@ -123,7 +127,7 @@ class PrintedReader:
         stream.taken = found
         return reports
 
-    def _new(self, stream: _Stream, line: str, found: list[Message]) -> list[Message]:
+    def _new(self, stream: _Stream, line: str, found: list[Entry]) -> list[Entry]:
         """Leaves out what was taken early, and a bar that is only drawn again after other news."""
         reports = [
             report for at, report in enumerate(found) if stream.taken[at : at + 1] != [report]
@@ -141,7 +145,7 @@ class PrintedReader:
                     self._doubts.pop("split", None)
                 if self._split_doubt:
                     self._doubts["split"] = self._split_doubt
-        return [dict(report) for report in reports]
+        return [report.copy() for report in reports]
 
     def _candidates(self, block: bytes) -> list[str]:
         """The lines that hold some pattern's plain text, without their colours."""
@@ -158,7 +162,7 @@ class PrintedReader:
                 spans.add((block.rfind(b"\n", 0, at) + 1, end))
         return [block[start:end].decode("utf-8", "replace") for start, end in sorted(spans)]
 
-    def _read(self, line: str) -> list[Message]:
+    def _read(self, line: str) -> list[Entry]:
         line = line.lstrip("\r")
         matches, self._split_doubt = [], ""
         for index, pattern in enumerate(self._patterns):

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from ..wire import Message
+    from ..protocol import Entry
+
 
 MAX_DEPTH = 32
 MAX_PROBLEMS = 5
@@ -19,7 +20,7 @@ class Checker:
     def __init__(self) -> None:
         self._problems = 0
 
-    def problem(self, where: str, what: str) -> list[Message]:
+    def problem(self, where: str, what: str) -> list[Entry]:
         self._problems += 1
         if self._problems > MAX_PROBLEMS:
             return []
@@ -28,7 +29,7 @@ class Checker:
             text += " Further problems here are not shown."
         return [{"problem": _encodable(text)}]
 
-    def read(self, where: str, record: object) -> list[Message]:
+    def read(self, where: str, record: object) -> list[Entry]:
         """A record is a number, an object with a `value`, or an object of metrics."""
         try:
             fields = _safe(record if isinstance(record, dict) else {"value": record}, MAX_DEPTH)
@@ -37,7 +38,7 @@ class Checker:
         step = fields.pop("step", None)
         final = fields.pop("final") if isinstance(fields.get("final"), bool) else False
         value = _value(fields)
-        report = {"value": _with_dotted_names(value) if isinstance(value, dict) else value}
+        report: Entry = {"value": _with_dotted_names(value) if isinstance(value, dict) else value}
         if not numbers_in(report):
             return self.problem(where, f"expected a number, but got {excerpt(value)}.")
         if is_number(step) and abs(step) < 2**63 and step == int(step):
@@ -49,7 +50,7 @@ class Checker:
         return [report]
 
 
-def numbers_in(report: Message) -> dict[str | None, float]:
+def numbers_in(report: Entry) -> dict[str | None, float]:
     """A report's numbers by name. A bare number has the name None."""
     value: Any = report.get("value")
     pairs = value.items() if isinstance(value, dict) else [(None, value)]
@@ -61,7 +62,7 @@ def may_count(name: str | None, metric: str | None) -> bool:
     return name is None or metric is None or name.casefold() == metric.casefold()
 
 
-def counted(report: Message, metric: str | None) -> list[float]:
+def counted(report: Entry, metric: str | None) -> list[float]:
     return [number for name, number in numbers_in(report).items() if may_count(name, metric)]
 
 

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from ..wire import Message
+    from ..protocol import Entry
+
 
 # In a long table such as `metric,value`, one column names the number in another.
 _NAME_COLUMNS = ("metric", "metrics", "name", "key", "tag", "measure", "variable", "statistic")
@@ -23,8 +24,9 @@ _MOST_PLACES = 8
 
 
 class Rows:
-    """A record's *place* is its file, its folder of event files, or the label of its row.
+    """Makes reports of the records in metric files.
 
+    A record's *place* is its file, its folder of event files, or the label of its row.
     `metric: PLACE/NAME` takes that name from one place only.
     """
 
@@ -37,7 +39,7 @@ class Rows:
         self._is_sparse = self._has_ceased = False
         self._list: str | None = None
 
-    def read(self, where: str, place: str, record: object) -> Iterator[Message]:
+    def read(self, where: str, place: str, record: object) -> Iterator[Entry]:
         """Reports and problems."""
         if not isinstance(record, dict):
             yield from self.checker.read(where, record)
@@ -69,7 +71,7 @@ class Rows:
                         return [*({name: each} for each in item[:-1]), {**record, name: item[-1]}]
         return [record]
 
-    def _note_place(self, place: str, report: Message) -> None:
+    def _note_place(self, place: str, report: Entry) -> None:
         metric, values = self._metric, report["value"]
         for name, number in numbers_in(report).items():
             if may_count(name, metric):
@@ -81,7 +83,7 @@ class Rows:
                 if any(each.endswith(f"/{metric}") for each in spellings):
                     values[metric] = number
 
-    def _note_gap(self, place: str, report: Message) -> None:
+    def _note_gap(self, place: str, report: Entry) -> None:
         """pandas writes NaN as an empty cell. So does a logger for a metric that is not due."""
         others = {name for name in numbers_in(report) if not may_count(name, self._metric)}
         if counted(report, self._metric):
@@ -92,7 +94,7 @@ class Rows:
         elif place == self._companions[0] and others <= self._companions[1]:
             self._has_ceased = True
 
-    def _note_count(self, place: str, report: Message) -> None:
+    def _note_count(self, place: str, report: Entry) -> None:
         count = numbers_in(report).get("epoch", report.get("step"))
         if count is not None and counted(report, self._metric):
             first, _ = self._counts.get(place, (count, count))

@@ -11,8 +11,8 @@ from typing import Any
 
 import optuna
 
+from ...config.algorithms import Algorithm
 from ...errors import ConfigError, Error
-from ...model.settings import Algorithm
 from ..options import OptionReader, hint
 
 # Optuna imports these at their first use, which may be many trials in.

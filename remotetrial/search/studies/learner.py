@@ -18,8 +18,9 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
+from ...config.algorithms import Algorithm
+from ...model.ranking import Goal
 from ...model.results import State
-from ...model.settings import Algorithm, Goal
 from ..axes import Axis, Options, Steps
 from ..layout import Layout
 from ..options import no_goal

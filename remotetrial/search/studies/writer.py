@@ -10,11 +10,10 @@ import optuna
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial
 
+from ...config.settings import SearchSettings
 from ...errors import ConfigError
 from ...model.secrets import variable_in
-from ...model.settings import SearchSettings
-from ..mirror import Row
-from ..parts import has_ended, usable
+from ..parts import MirroredTrial, has_ended, usable
 from .columns import Columns
 from .window import blank_trial, optuna_state
 
@@ -44,8 +43,9 @@ def _cause(error: BaseException, url: str) -> str:
 
 
 class Writer:
-    """A stored trial cannot be reopened, so a point that runs again gets another.
+    """Writes trials into an Optuna storage.
 
+    A stored trial cannot be reopened, so a point that runs again gets another.
     The user attributes `index` and `state` tie each to its point.
     """
 
@@ -83,7 +83,7 @@ class Writer:
                 self._study, trial.number
             )
 
-    def write(self, row: Row) -> str | None:
+    def write(self, row: MirroredTrial) -> str | None:
         """Returns the cause if it could not be written. Writing a row again is safe."""
         index = row.point.index
         try:
@@ -100,7 +100,7 @@ class Writer:
             self._stored.pop(index, None)
         return None
 
-    def _trial(self, row: Row) -> FrozenTrial:
+    def _trial(self, row: MirroredTrial) -> FrozenTrial:
         trial = blank_trial(row.point.index)
         trial.params, trial.distributions = self._columns.describe(row.point.parameters)
         trial.intermediate_values = {step: value for step, value in row.reports if step in _STEPS}
@@ -109,7 +109,7 @@ class Writer:
         trial.datetime_start, trial.datetime_complete = row.began, row.ended
         return trial
 
-    def _update(self, trial_id: int, row: Row) -> None:
+    def _update(self, trial_id: int, row: MirroredTrial) -> None:
         for step, report in row.reports:
             if step in _STEPS:
                 self._storage.set_trial_intermediate_value(trial_id, step, report)

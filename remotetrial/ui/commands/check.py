@@ -1,4 +1,4 @@
-"""`check`."""
+"""`check`: prints a config as it was understood, and connects to nothing."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from argparse import Namespace
 import attrs
 
 from ...config import dump_config, read_config, to_yaml
-from ...model.settings import Config
+from ...config.settings import Config
 from ...search import Explorer
 from ..text import complain
 

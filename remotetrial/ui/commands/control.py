@@ -25,7 +25,7 @@ def stop(arguments: Namespace) -> int:
             raise ConfigError(f"{error} To stop one trial: --trial {arguments.run}") from None
         raise
     with Reader(folder) as reader:
-        run, number = reader.meta("id"), arguments.trial
+        run, number = reader.meta.id, arguments.trial
         if number is not None:
             inbox.ask(folder, {"op": "cancel", "trial": number})
             say(f"Trial {number} is being stopped.")
@@ -50,9 +50,9 @@ def stop(arguments: Namespace) -> int:
 def _left_on(reader: Reader) -> set[str]:
     """The machines that may hold a trial of the run, or a Slurm job."""
     places = (place for attempt in reader.attempts(open_only=True) for place in attempt.places)
-    jobs = reader.meta("slurm_jobs") or {}
+    jobs = reader.meta.slurm_jobs
     names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
-    return names.union(reader.meta("strays") or ())
+    return names.union(reader.meta.strays)
 
 
 def _wait_for_end(folder: RunFolder) -> None:
@@ -67,7 +67,7 @@ def _stop_orphans(folder: RunFolder) -> None:
     """The dispatcher is gone, so this process takes its place for a moment."""
     import asyncio
 
-    from ... import experiment
+    from ...experiment import running
     from ...transport import terminal_prompt
 
     def hear(event: Event) -> None:
@@ -75,7 +75,7 @@ def _stop_orphans(folder: RunFolder) -> None:
             complain(event.message)
 
     async def visit() -> None:
-        async with experiment.running(folder, paused=True, prompt=terminal_prompt(), listener=hear):
+        async with running.running(folder, paused=True, prompt=terminal_prompt(), listener=hear):
             pass
 
     asyncio.run(visit())

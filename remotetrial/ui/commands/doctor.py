@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""`doctor`: checks that each machine of a config could run its trials."""
 
 from __future__ import annotations
 
@@ -11,16 +11,15 @@ from pathlib import Path
 
 import attrs
 
+from ...code.objects import Objects
+from ...code.snapshot import Scanner
 from ...config import read_config
-from ...engine.jobs import Job, JobSpec
-from ...engine.secrets import Secrets
+from ...config.settings import Config
+from ...engine import Group, GroupSpec, Secrets
 from ...errors import MachineError
-from ...hosts.objects import Objects
-from ...hosts.snapshot import Scanner
-from ...model.settings import Config
 from ..text import complain, count_text, say
 from ..tools.checkup import Checkup, Finding
-from ..tools.visiting import Tour
+from ..tools.visiting import Visits
 
 _ALL_IS_WELL = "All is well with the machines"
 
@@ -31,7 +30,7 @@ def doctor(arguments: Namespace) -> int:
         complain(note)
     with tempfile.TemporaryDirectory(prefix="remotetrial-") as folder:
         objects = Objects(Path(folder) / "objects")
-        verdicts = asyncio.run(_examine(config, _job(config, objects), objects))
+        verdicts = asyncio.run(_examine(config, _group(config, objects), objects))
     failed = [name for name, found in verdicts.items() if "FAIL" in found]
     machines = count_text(len(config.machines), "machine")
     if failed:
@@ -43,8 +42,8 @@ def doctor(arguments: Namespace) -> int:
     return 1 if failed else 0
 
 
-def _job(config: Config, objects: Objects) -> Job:
-    spec, settings, snapshot = JobSpec.of(config), config.environment, None
+def _group(config: Config, objects: Objects) -> Group:
+    spec, settings, snapshot = GroupSpec.of(config), config.environment, None
     if settings.code and spec.lacks_code_on(config.machines):
         snapshot = Scanner(settings.code, settings.ignore_files, objects, complain).scan()
     spec = attrs.evolve(
@@ -52,23 +51,23 @@ def _job(config: Config, objects: Objects) -> Job:
         environment=attrs.evolve(settings, reuse=True),  # or `setup` would wait for a trial
         snapshot=snapshot,
     )
-    return Job(1, spec)
+    return Group(1, spec)
 
 
-async def _examine(config: Config, job: Job, objects: Objects) -> dict[str, set[str]]:
+async def _examine(config: Config, group: Group, objects: Objects) -> dict[str, set[str]]:
     """Prints each machine's findings as they come, and returns their verdicts."""
     secrets = Secrets()
-    async with Tour() as tour:
+    async with Visits() as visits:
         envs = (config.trial.env, *(machine.env for machine in config.machines))
-        await secrets.require(envs, tour.voice.prompt)
+        await secrets.require(envs, visits.console.prompt)
 
         async def examine(name: str, checkup: Checkup) -> set[str]:
             findings = await checkup.run()
-            tour.voice.say("\n".join([name, *_lines(findings)]))
+            visits.console.say("\n".join([name, *_lines(findings)]))
             return {each.verdict for each in findings}
 
-        checkups = {m.name: Checkup(tour, m, job, objects, secrets) for m in config.machines}
-        answers = await tour.each({name: examine(name, each) for name, each in checkups.items()})
+        checkups = {m.name: Checkup(visits, m, group, objects, secrets) for m in config.machines}
+        answers = await visits.each({name: examine(name, each) for name, each in checkups.items()})
     return {name: {"FAIL"} if isinstance(it, MachineError) else it for name, it in answers.items()}
 
 

@@ -1,4 +1,4 @@
-"""`export`."""
+"""`export`: prints a run's trials as CSV or JSON."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import attrs
 from ...model.results import Result
 from ...record import Reader
 from ..finding import find_run
-from ..shapes import trial_json
+from ..json_output import trial_json
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the wide forms too

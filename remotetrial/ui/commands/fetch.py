@@ -1,4 +1,4 @@
-"""`fetch`."""
+"""`fetch`: copies a trial's output files from its machine."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from ...errors import ConfigError, MachineError, RunError
-from ...hosts.download import download
-from ...hosts.visit import visit
+from ...experiment.machines import machines_of
 from ...model.machine import Machine
 from ...record import Reader
-from ...whereabouts import machines_of
+from ...remote.download import download
+from ...remote.visit import visit
+from ...runner.protocol import Listing
 from ..finding import find_run
 from ..text import say
-from ..tools.visiting import Tour
+from ..tools.visiting import Visits
 from .logs import trial_number
 
 _NAMED = 10
@@ -32,14 +33,16 @@ def fetch(arguments: Namespace) -> None:
         if not begun:
             raise ConfigError(f"Trial {number} has not started, so it has no files.")
         places = max(begun, key=lambda attempt: attempt.number).places
-        errand = _Errand(reader, number, pattern or "*")
+        fetching = _Fetch(reader, number, pattern or "*")
         with machines_of(reader) as machines:
-            asyncio.run(errand.run({each["machine"]: machines[each["machine"]] for each in places}))
+            asyncio.run(
+                fetching.run({each["machine"]: machines[each["machine"]] for each in places})
+            )
 
 
-class _Errand:
+class _Fetch:
     def __init__(self, reader: Reader, trial: int, pattern: str) -> None:
-        self._run: str = reader.meta("id")
+        self._run = reader.meta.id
         self._trial = trial
         self._pattern = pattern
         self._target = reader.folder.trial(trial) / "artifacts"
@@ -48,10 +51,10 @@ class _Errand:
 
     async def run(self, machines: dict[str, Machine | ConfigError]) -> None:
         copies: dict[Path, None] = {}
-        async with Tour() as tour:
+        async with Visits() as visits:
             for name, machine in reversed(machines.items()):  # rank 0's files come last, and stay
-                tour.doing[name] = "copying"
-                [answer] = (await tour.each({name: self._copy(tour, machine)})).values()
+                visits.doing[name] = "copying"
+                [answer] = (await visits.each({name: self._copy(visits, machine)})).values()
                 if isinstance(answer, MachineError):
                     raise MachineError(f"{name}: {answer}")
                 copies.update(dict.fromkeys(answer))
@@ -60,14 +63,15 @@ class _Errand:
         for path in copies:
             say(str(path))
 
-    async def _copy(self, tour: Tour, machine: Machine | ConfigError) -> list[Path]:
+    async def _copy(self, visits: Visits, machine: Machine | ConfigError) -> list[Path]:
         if isinstance(machine, ConfigError):
             raise machine
-        async with visit(tour.transport(machine), machine, run=self._run) as stay:
+        async with visit(visits.transport(machine), machine, run=self._run) as stay:
             copies = await download(stay.link, self._trial, [self._pattern], self._target)
             if not copies:
                 self._work_dir = stay.link.hello["work_dir"]
-                self._there += [name for name, *_ in await stay.call("list", trial=self._trial)]
+                listed = await stay.call({"op": "list", "trial": self._trial}, Listing)
+                self._there += [name for name, *_ in listed]
             return copies
 
     def _nothing(self, where: str) -> str:

@@ -1,4 +1,4 @@
-"""`gc`."""
+"""`gc`: removes from the machines the files that no run needs any more."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from argparse import Namespace
 import attrs
 
 from ...errors import ConfigError, MachineError, RunError
-from ...hosts.visit import is_abandoned, visit
+from ...experiment.machines import machines_of
 from ...model.machine import DEFAULT_WORK_DIR, Machine
 from ...record import Reader, RunFolder
-from ...whereabouts import machines_of
+from ...remote.visit import is_abandoned, visit
+from ...runner.protocol import Collect, Survey
 from ..text import complain, count_text, say, size_text
-from ..tools.visiting import Tour
+from ..tools.visiting import Visits
 
 _SLOW_DISK = 3600.0  # measuring or removing millions of files
 
@@ -26,7 +27,7 @@ class _Disk:
 
     machine: Machine
     work_dir: str
-    runs: dict[str, dict[str, int]]
+    runs: Survey
 
 
 def gc(arguments: Namespace) -> int:
@@ -36,19 +37,19 @@ def gc(arguments: Namespace) -> int:
         for folder in RunFolder.all():
             try:
                 with Reader(folder) as reader:
-                    folders[reader.meta("id")] = folder
+                    folders[reader.meta.id] = folder
                     machines.update(_machines(reader, stack))
             except RunError as error:
                 complain(f"{error} Its files are kept.")
         if not machines:
             say("No run of this computer has files on any machine.")
             return 0
-        return asyncio.run(_Sweep(folders, arguments.yes).run(machines))
+        return asyncio.run(_Collection(folders, arguments.yes).run(machines))
 
 
 def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine | ConfigError]:
     """Each under a name that is the same for the same disk, whichever run it comes from."""
-    if not reader.meta("simulated"):
+    if not reader.meta.simulated:
         found = stack.enter_context(machines_of(reader))
         used = _used(reader)
         return {_label(name, machine): machine for name, machine in found.items() if name in used}
@@ -56,12 +57,12 @@ def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine 
         return {}
     hosts = stack.enter_context(machines_of(reader)).values()
     distinct = dict.fromkeys(each for each in hosts if isinstance(each, Machine))
-    return {f"{reader.meta('id')}'s simulated host {n}": each for n, each in enumerate(distinct)}
+    return {f"{reader.meta.id}'s simulated host {n}": each for n, each in enumerate(distinct)}
 
 
 def _used(reader: Reader) -> set[str]:
     """The machines that were sent a trial, or were still connected at the run's end."""
-    last = (reader.meta("live") or {}).get("machines", ())
+    last = reader.meta.live["machines"]
     names = {each["name"] for each in last if each["state"] not in ("failed", "unreachable")}
     return names | {place["machine"] for each in reader.attempts() for place in each.places}
 
@@ -80,7 +81,7 @@ def _need(folder: RunFolder) -> str | None:
         with Reader(folder) as reader:
             state, counts = reader.state(), reader.counts()
             unfinished = counts["waiting"] or counts["running"] or reader.attempts(open_only=True)
-            has_strays = reader.meta("strays") or reader.meta("slurm_jobs")
+            has_strays = reader.meta.strays or reader.meta.slurm_jobs
     except RunError:
         return "its record cannot be read"
     if state == "running":
@@ -90,22 +91,24 @@ def _need(folder: RunFolder) -> str | None:
     return "a lost trial may still be running, which `stop` ends" if has_strays else None
 
 
-class _Sweep:
+class _Collection:
     def __init__(self, folders: dict[str, RunFolder], yes: bool) -> None:
         self._folders = folders
         self._yes = yes
         self._needs: dict[str, str | None] = {}
 
     async def run(self, machines: dict[str, Machine | ConfigError]) -> int:
-        async with Tour() as tour:
-            found = await tour.each({name: _survey(tour, each) for name, each in machines.items()})
+        async with Visits() as visits:
+            found = await visits.each(
+                {name: _survey(visits, each) for name, each in machines.items()}
+            )
             disks = {name: disk for name, disk in found.items() if isinstance(disk, _Disk)}
             self._needs = {run: _need(folder) for run, folder in self._folders.items()}
-            with_outputs = await self._consent(tour, disks)
+            with_outputs = await self._consent(visits, disks)
             for run, folder in self._folders.items():  # it may have been resumed meanwhile
                 self._needs[run] = self._needs[run] or _need(folder)
-            work = {name: self._collect(tour, disk, with_outputs) for name, disk in disks.items()}
-            freed = await tour.each(work)
+            work = {name: self._collect(visits, disk, with_outputs) for name, disk in disks.items()}
+            freed = await visits.each(work)
         outcomes = {**found, **freed}
         for name, outcome in outcomes.items():
             if isinstance(outcome, int):
@@ -120,28 +123,29 @@ class _Sweep:
         ours = (run for run in disk.runs if run in self._needs and not self._needs[run])
         return {run: disk.runs[run]["outputs"] for run in ours}
 
-    async def _consent(self, tour: Tour, disks: dict[str, _Disk]) -> bool:
+    async def _consent(self, visits: Visits, disks: dict[str, _Disk]) -> bool:
         outputs = [
             f"  {name}: {size_text(size)} of run {run}"
             for name, disk in disks.items()
             for run, size in self._ended(disk).items()
             if size
         ]
-        if self._yes or not (outputs and tour.voice.prompt and sys.stdin.isatty()):
+        if self._yes or not (outputs and visits.console.prompt and sys.stdin.isatty()):
             return self._yes
         head = "Ended runs have outputs, for `fetch` to bring or written into their code's copy:"
         complain("\n".join([head, *outputs]))
         with contextlib.suppress(MachineError):  # no answer
-            answer = await tour.voice.prompt("Remove them for good? [y/N] ", True)
+            answer = await visits.console.prompt("Remove them for good? [y/N] ", True)
             return answer.strip().lower() in ("y", "yes")
         return False
 
-    async def _collect(self, tour: Tour, disk: _Disk, with_outputs: bool) -> int:
+    async def _collect(self, visits: Visits, disk: _Disk, with_outputs: bool) -> int:
         ended = self._ended(disk)
         partly = [run for run, size in ended.items() if size and not with_outputs]
         whole = [*(ended.keys() - partly), *filter(is_abandoned, disk.runs)]
-        async with visit(tour.transport(disk.machine), disk.machine) as stay:
-            return int(await stay.call("collect", whole=whole, partly=partly, patience=_SLOW_DISK))
+        async with visit(visits.transport(disk.machine), disk.machine) as stay:
+            request: Collect = {"op": "collect", "whole": whole, "partly": partly}
+            return await stay.call(request, int, _SLOW_DISK)
 
     def _tell_kept(self, disk: _Disk, with_outputs: bool) -> None:
         strangers = []
@@ -160,9 +164,9 @@ class _Sweep:
             )
 
 
-async def _survey(tour: Tour, machine: Machine | ConfigError) -> _Disk:
+async def _survey(visits: Visits, machine: Machine | ConfigError) -> _Disk:
     if isinstance(machine, ConfigError):
         raise machine
-    async with visit(tour.transport(machine), machine) as stay:
-        runs = await stay.call("survey", patience=_SLOW_DISK)
+    async with visit(visits.transport(machine), machine) as stay:
+        runs = await stay.call({"op": "survey"}, Survey, _SLOW_DISK)
         return _Disk(machine, stay.link.hello["work_dir"], runs)

@@ -1,4 +1,4 @@
-"""`gpus`."""
+"""`gpus`: lists each machine's GPUs, and who is on them."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from typing import Any
 
 from ...config import read_config, read_machines
 from ...errors import ConfigError, MachineError
-from ...hosts.visit import visit
 from ...model.machine import Machine
+from ...remote.visit import visit
 from ..text import say, size_text, table
-from ..tools.verdicts import Verdicts
-from ..tools.visiting import Tour
+from ..tools.gpu_check import GpuCheck
+from ..tools.visiting import Visits
 
 
 def gpus(arguments: Namespace) -> int:
@@ -47,8 +47,8 @@ def _machines(word: str) -> Sequence[Machine]:
 
 
 async def _read_all(machines: dict[str, Machine]) -> list[dict[str, Any]]:
-    async with Tour() as tour:
-        answers = await tour.each({name: _read(tour, each) for name, each in machines.items()})
+    async with Visits() as visits:
+        answers = await visits.each({name: _read(visits, each) for name, each in machines.items()})
     return [
         {"machine": name, "error": str(answer), "gpus": []}
         if isinstance(answer, MachineError)
@@ -57,15 +57,15 @@ async def _read_all(machines: dict[str, Machine]) -> list[dict[str, Any]]:
     ]
 
 
-async def _read(tour: Tour, machine: Machine) -> list[dict[str, Any]]:
+async def _read(visits: Visits, machine: Machine) -> list[dict[str, Any]]:
     if machine.slurm:
         raise MachineError("it is a Slurm login node, whose GPUs only jobs see. Ask `sinfo`.")
-    async with visit(tour.transport(machine), machine) as stay:
+    async with visit(visits.transport(machine), machine) as stay:
         reading = await stay.read_gpus()
     if reading["gpus"] is None:
         raise MachineError(f"its GPUs cannot be read: {reading['error']}")
-    verdicts = Verdicts(machine, stay.link.hello["cores"], reading)
-    return [gpu.listing(verdicts.obstacle(gpu)) for gpu in verdicts.gpus]
+    gpu_check = GpuCheck(machine, stay.link.hello["cores"], reading)
+    return [gpu.listing(gpu_check.obstacle(gpu)) for gpu in gpu_check.gpus]
 
 
 def _lines(found: list[dict[str, Any]]) -> Iterator[str]:

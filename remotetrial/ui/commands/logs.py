@@ -1,14 +1,15 @@
-"""`logs`."""
+"""`logs`: prints a trial's output, and can follow it."""
 
 from __future__ import annotations
 
+import shutil
+import sys
 import time
 from argparse import Namespace
 
 from ...errors import ConfigError
-from ...record import Reader
+from ...record import Reader, RunFolder
 from ..finding import find_run
-from ..following import Follower
 from ..text import complain
 
 
@@ -17,7 +18,7 @@ def trial_number(reader: Reader, text: str) -> int:
     if text == "best":
         if best := reader.best():
             return best.number
-        goal = reader.goal(reader.main_job())
+        goal = reader.goal(reader.main_group())
         cause = "no trial has succeeded with a value" if goal else "the run has no `goal`"
         raise ConfigError(f"There is no best trial, because {cause}. Give a trial's number.")
     if not (text.isascii() and text.isdigit() and len(text) < 19):
@@ -28,7 +29,7 @@ def trial_number(reader: Reader, text: str) -> int:
 
 
 def _check_rank(reader: Reader, number: int, rank: int) -> None:
-    keys = reader.jobs()[reader.trial(number).job]["config"]
+    keys = reader.groups()[reader.trial(number).group]["config"]
     count = keys.get("ranks", 1) * keys.get("nodes", 1)
     if not 0 <= rank < count:
         known = f"Its ranks are 0 to {count - 1}" if count > 1 else "Leave `--rank` out"
@@ -53,3 +54,29 @@ def logs(arguments: Namespace) -> None:
         follower.copy()
         if not folder.is_live() and is_open():
             complain("The run is not live, so no more output arrives. See `resume`.")
+
+
+class Follower:
+    """Copies a trial's logs to our own streams as they grow.
+
+    Logs pass through unchanged, as with `cat`. A retry's log follows its predecessor's.
+    """
+
+    def __init__(self, folder: RunFolder, trial: int, rank: int = 0) -> None:
+        self._targets = {
+            folder.stream(trial, "stdout", rank): sys.stdout.buffer,
+            folder.stream(trial, "stderr", rank): sys.stderr.buffer,
+        }
+        self._offsets: dict[tuple[object, int], int] = {}  # by path and inode
+
+    def copy(self) -> None:
+        for path, target in self._targets.items():
+            try:
+                with path.open("rb") as log:
+                    key = path, path.stat().st_ino
+                    log.seek(self._offsets.get(key, 0))
+                    shutil.copyfileobj(log, target)
+                    self._offsets[key] = log.tell()
+            except FileNotFoundError:
+                continue
+            target.flush()

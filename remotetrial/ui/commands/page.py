@@ -1,4 +1,4 @@
-"""`report` and `view`."""
+"""`report` and `view`: a run's page, as a file or served live."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`run` and `resume`."""
+"""`run` and `resume`: hold a run in this terminal until it ends."""
 
 from __future__ import annotations
 
@@ -13,22 +13,22 @@ from typing import Any
 
 import attrs
 
-from ... import experiment
 from ...config import read_config
-from ...edits import passed_over
-from ...engine.core import Engine
+from ...config.settings import Config
+from ...engine import Engine
 from ...errors import ConfigError, MachineError
+from ...experiment import running
+from ...experiment.edits import passed_over
 from ...model.results import Event
-from ...model.settings import Config
 from ...record import Reader, RunFolder
+from ..console import Console
 from ..detaching import LOG, Detacher
 from ..finding import find_run, latest_unfinished
-from ..following import Follower
 from ..live import Live, suits_terminal
 from ..plain import Plain
 from ..summary import exit_status, failures, summary
 from ..text import complain, say
-from ..voice import Voice
+from .logs import Follower
 
 _SETTLING = 3.0  # how long `--detach` stays for a refusal, when no trial starts
 
@@ -39,8 +39,8 @@ def run(arguments: Namespace) -> int:
     config = read_config(arguments.config, arguments.overrides)
     if arguments.one_trial:
         config = attrs.evolve(config, search=attrs.evolve(config.search, trials=1))
-    folder = experiment.create(config, arguments.dir, simulate=arguments.simulate)
-    return _Session(folder, arguments.detach, arguments.one_trial).main(config)
+    folder = running.create(config, arguments.dir, simulate=arguments.simulate)
+    return _Foreground(folder, arguments.detach, arguments.one_trial).main(config)
 
 
 def resume(arguments: Namespace) -> int:
@@ -52,7 +52,7 @@ def resume(arguments: Namespace) -> int:
     is_bare = not (arguments.run or arguments.overrides or arguments.retry_failed)
     if has_finished and is_bare and (other := latest_unfinished()):
         complain(f"Only an earlier run is unfinished: remotetrial resume {other}")
-    session = _Session(folder, arguments.detach, one_trial=False)
+    session = _Foreground(folder, arguments.detach, one_trial=False)
     return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
 
 
@@ -60,14 +60,16 @@ def _as_options(overrides: list[str]) -> str:
     return " ".join(f"--set {shlex.quote(each)}" for each in overrides)
 
 
-class _Session:
+class _Foreground:
+    """Holds a run in this terminal: its display, its signals, and its summary."""
+
     def __init__(self, folder: RunFolder, detach: bool, one_trial: bool) -> None:
         self._folder = folder
         self._one_trial = one_trial
         self._detacher = Detacher() if detach else None
-        self._voice = Voice()
+        self._console = Console()
         is_live = suits_terminal() and not (detach or one_trial)
-        self._display = Live(self._voice) if is_live else Plain(self._voice)
+        self._display = Live(self._console) if is_live else Plain(self._console)
         self._engine: Engine | None = None
         self._signal: int | None = None
         self._troubles: dict[str | None, str] = {}  # the last thing said of each machine
@@ -76,7 +78,7 @@ class _Session:
     def main(self, config: Config | None, **options: Any) -> int:
         began = time.monotonic()
         with Reader(self._folder) as reader:
-            had_ended = reader.meta("state") == "finished"
+            had_ended = reader.meta.state == "finished"
         try:
             asyncio.run(self._drive(config, options))
         except asyncio.CancelledError:
@@ -85,7 +87,7 @@ class _Session:
         except MachineError as error:
             raise self._in_short(error) from None
         with Reader(self._folder) as reader:
-            was_idle = had_ended and not self._has_worked and reader.meta("state") == "finished"
+            was_idle = had_ended and not self._has_worked and reader.meta.state == "finished"
             seconds = None if was_idle else time.monotonic() - began
             causes = () if self._one_trial else failures(reader)  # its output is on the screen
             for line in (*causes, *summary(reader, seconds)):
@@ -105,28 +107,28 @@ class _Session:
 
     def _in_short(self, error: MachineError) -> MachineError:
         """Without the machines' reasons, if they are the last things on the screen."""
-        hosts = list(self._engine.trials.fleet) if self._engine else []
+        hosts = self._engine.status().machines if self._engine else ()
         reasons = [self._troubles.get(host.name, "").partition(". ")[0] for host in hosts]
         if self._has_worked or not (hosts and all(each and each in str(error) for each in reasons)):
             return error
         return MachineError("No machine could be used, for the reasons above.")
 
     async def _drive(self, config: Config | None, options: dict[str, Any]) -> None:
-        opening = experiment.running(
-            self._folder, config, prompt=self._voice.prompt, listener=self._hear, **options
+        opening = running.running(
+            self._folder, config, prompt=self._console.prompt, listener=self._hear, **options
         )
         task = asyncio.current_task()
         assert task is not None
         with self._signals(task.cancel):
             async with opening as engine:
                 self._engine = engine
-                self._voice.say(f"Run {engine.run.id}, kept in {self._folder.path}")
-                engine.run.spawn(self._display.show(engine))
+                self._console.say(f"Run {engine.id}, kept in {self._folder.path}")
+                engine.spawn(self._display.show(engine))
                 if self._detacher:
-                    engine.run.spawn(self._leave(engine, self._detacher))
+                    engine.spawn(self._leave(engine, self._detacher))
                 if self._one_trial:
                     self._show_output(engine)
-                await experiment.to_the_end(engine)
+                await engine.finished()
 
     @contextlib.contextmanager
     def _signals(self, cancel: Callable[[], object]) -> Iterator[None]:
@@ -137,7 +139,7 @@ class _Session:
             if engine is None:
                 cancel()
             elif is_first and number != signal.SIGHUP:
-                engine.run.notice("Stopping the trials. Ctrl-C again leaves at once.")
+                engine.notice("Stopping the trials. Ctrl-C again leaves at once.")
                 engine.halt()
             else:
                 engine.halt(detach=True)
@@ -155,15 +157,12 @@ class _Session:
                 loop.remove_signal_handler(number)
 
     async def _leave(self, engine: Engine, detacher: Detacher) -> None:
-        fleet, run = engine.trials.fleet, engine.run
-        await engine.until(lambda: all(host.state != "connecting" for host in fleet))
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SETTLING):
-                await engine.until(lambda: engine.trials.attempts.open)
-        if not run.halted.is_set():
+        await engine.until(lambda: all(m.state != "connecting" for m in engine.status().machines))
+        await engine.until(lambda: engine.status().has_attempts, _SETTLING)
+        if not engine.is_halted:
             complain(
                 f"It carries on in the background, and writes {LOG} there. "
-                f"See `remotetrial status {run.id}` and `remotetrial stop {run.id}`."
+                f"See `remotetrial status {engine.id}` and `remotetrial stop {engine.id}`."
             )
             detacher.leave(self._folder.path)
 
@@ -179,5 +178,5 @@ class _Session:
                 copy()
                 await asyncio.sleep(0.05)
 
-        engine.run.listeners.insert(0, copy)  # so that its last lines come before its result
-        engine.run.spawn(follow())
+        engine.listen(copy)  # so that its last lines come before its result
+        engine.spawn(follow())

@@ -1,4 +1,4 @@
-"""`status` and `ls`."""
+"""`status` and `ls`: say how one run stands, and list all runs."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from collections import defaultdict
 from ...errors import RunError
 from ...record import Reader, RunFolder
 from ..finding import find_run
-from ..shapes import status_json
+from ..json_output import status_json
 from ..summary import other_warnings
 from ..text import best_lines, counts_text, one_line, say, table, value_text
 
 
 def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
-        found, held = status_json(reader), reader.meta("slurm_jobs") or {}
+        found, held = status_json(reader), reader.meta.slurm_jobs
         best = reader.best()
         results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
     if arguments.json:
@@ -60,12 +60,12 @@ def _row(folder: RunFolder) -> list[str]:
         with Reader(folder) as reader:
             best = reader.best()
             return [
-                reader.meta("id"),
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(reader.meta("created"))),
+                reader.meta.id,
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(reader.meta.created)),
                 reader.state(),
                 value_text(best.value) + " (warning)" * bool(best.warnings) if best else "",
                 counts_text(reader.counts()),
-                reader.meta("name") or os.path.basename(reader.meta("source") or ""),
+                reader.meta.name or os.path.basename(reader.meta.source or ""),
             ]
     except RunError as error:
         return [folder.path.name, "", "unreadable", "", "", str(error)]

@@ -8,9 +8,10 @@ import os
 import signal
 import sys
 
-from ...engine.core import Engine
+from ...engine import Engine
+from ...log import get_logger
 from ...model.results import Event
-from ..voice import Voice
+from ..console import Console
 from .observer import Observer
 from .screen import Screen
 
@@ -22,26 +23,29 @@ def suits_terminal() -> bool:
 
 
 class Live:
-    """Used like `Plain`. Results and reasons for waiting go into the view, not above it."""
+    """Shows a run as a view that redraws itself.
 
-    def __init__(self, voice: Voice) -> None:
-        self._voice = voice
+    Used like `Plain`. Results and reasons for waiting go into the view, not above it.
+    """
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self._observer = Observer()
         self._screen = Screen()
         self._has_news = asyncio.Event()
-        voice.make_room = self._screen.erase
+        console.make_room = self._screen.erase
 
     def hear(self, event: Event) -> None:
         self._observer.hear(event)
         if event.kind in ("started", "waiting"):
             self._has_news.set()
         elif event.message:
-            self._voice.complain(event.message)
+            self._console.complain(event.message)
 
     async def show(self, engine: Engine) -> None:
         """Runs until the run ends, and is then cancelled."""
         # rich is slow to import, so it loads once the first trials are on their way or blocked.
-        if not engine.trials.attempts.open:
+        if not engine.status().has_attempts:
             await self._has_news.wait()
         await asyncio.sleep(_FRAME)
         await asyncio.to_thread(importlib.import_module, f"{__package__}.drawing")
@@ -52,12 +56,13 @@ class Live:
         before = signal.signal(signal.SIGCONT, lambda *_: screen.forget())
         try:
             while True:
-                if not self._voice.is_asking and screen.is_ready():
-                    screen.draw(painter.paint(self._observer.scene(engine), *screen.size()))
+                if not self._console.is_asking and screen.is_ready():
+                    scene = self._observer.scene(engine.id, engine.status())
+                    screen.draw(painter.paint(scene, *screen.size()))
                 await asyncio.sleep(_FRAME)
         except Exception as error:  # days of trials are worth more than their picture
-            engine.run.log.debug("view", exc_info=error)
-            engine.run.notice(f"The live view failed ({error!r}). See `remotetrial status`.")
+            get_logger(run=engine.id).debug("view", exc_info=error)
+            engine.notice(f"The live view failed ({error!r}). See `remotetrial status`.")
         finally:
             signal.signal(signal.SIGCONT, before)
             screen.erase()

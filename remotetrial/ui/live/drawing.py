@@ -9,10 +9,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from ...model.status import TrialStatus
 from ..text import counts_text, duration_text, parameters_text, value_text
 from .lines import Ruler
 from .machines import machine_lines
-from .scene import Scene, TrialNews
+from .observer import Scene
 
 _LABEL = 10
 _LONGEST_BAR = 40
@@ -20,7 +21,10 @@ _MOST_LINES = 40
 
 
 class Painter:
-    """Its colours follow the terminal behind `file`, and NO_COLOR."""
+    """Turns a scene into lines for a terminal.
+
+    Its colours follow the terminal behind `file`, and NO_COLOR.
+    """
 
     def __init__(self, file: TextIO) -> None:
         self._console = Console(file=file, force_terminal=True, soft_wrap=True)
@@ -91,7 +95,7 @@ def _counts(ruler: Ruler, scene: Scene) -> Text:
     return line
 
 
-def _running(ruler: Ruler, trials: Sequence[TrialNews], most: int) -> list[Text]:
+def _running(ruler: Ruler, trials: Sequence[TrialStatus], most: int) -> list[Text]:
     if not trials or most < 2:
         return []
     shown = trials if len(trials) < most else trials[: most - 2]

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from ...model.status import MachineStatus
 from ..text import count_text
 from .lines import Ruler
-from .scene import MachineUse
 
 _STYLES = {"ours": "green", "others": "yellow", "free": "dim", "barred": "red"}
 _MARKS = {"ours": "#", "others": "o", "free": ".", "barred": "x"}
@@ -20,7 +20,7 @@ _LONGEST_NAME = 22
 _LONGEST_WHO = 12
 
 
-def machine_lines(ruler: Ruler, machines: Sequence[MachineUse], most: int) -> list[Text]:
+def machine_lines(ruler: Ruler, machines: Sequence[MachineStatus], most: int) -> list[Text]:
     if not machines or most < 1:
         return []
     if len(machines) <= most and len(lines := _in_full(ruler, machines)) <= most:
@@ -28,19 +28,19 @@ def machine_lines(ruler: Ruler, machines: Sequence[MachineUse], most: int) -> li
     return _in_brief(ruler, machines, most)
 
 
-def _names(ruler: Ruler, machines: Sequence[MachineUse]) -> list[str]:
+def _names(ruler: Ruler, machines: Sequence[MachineStatus]) -> list[str]:
     names = [ruler.name(each.name, _LONGEST_NAME) for each in machines]
     width = max(map(cell_len, names), default=0)
     return [set_cell_size(name, width) for name in names]
 
 
-def _trouble(ruler: Ruler, name: str, machine: MachineUse) -> Text:
+def _trouble(ruler: Ruler, name: str, machine: MachineStatus) -> Text:
     style = "red" if machine.state in ("failed", "unreachable") else "yellow"
     reason = f": {machine.reason}" if machine.reason else ""
     return ruler.line((name, "bold"), "  ", (machine.state, style), reason)
 
 
-def _in_full(ruler: Ruler, machines: Sequence[MachineUse]) -> list[Text]:
+def _in_full(ruler: Ruler, machines: Sequence[MachineStatus]) -> list[Text]:
     lines = []
     gpus = [gpu for each in machines for gpu in each.gpus]
     digits = max((len(str(gpu.index)) for gpu in gpus), default=1)
@@ -61,7 +61,7 @@ def _in_full(ruler: Ruler, machines: Sequence[MachineUse]) -> list[Text]:
     return lines
 
 
-def _in_brief(ruler: Ruler, machines: Sequence[MachineUse], most: int) -> list[Text]:
+def _in_brief(ruler: Ruler, machines: Sequence[MachineStatus], most: int) -> list[Text]:
     """Totals, then the machines in trouble, then as many of the others as fit."""
     well = [each for each in machines if each.state == "up"]
     troubled = [each for each in machines if each.state != "up"]
@@ -91,7 +91,9 @@ def _in_brief(ruler: Ruler, machines: Sequence[MachineUse], most: int) -> list[T
     return lines
 
 
-def _totals(ruler: Ruler, machines: Sequence[MachineUse], well: list[MachineUse]) -> list[Text]:
+def _totals(
+    ruler: Ruler, machines: Sequence[MachineStatus], well: list[MachineStatus]
+) -> list[Text]:
     states = collections.Counter(each.state for each in machines)
     listed = ", ".join(f"{count} {state}" for state, count in states.most_common())
     lines = [ruler.line((count_text(len(machines), "machine"), "bold"), f": {listed}")]

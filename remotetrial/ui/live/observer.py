@@ -1,21 +1,34 @@
-"""Reading a scene off the engine. It never asks the scheduler, so a frame stays cheap."""
+"""Makes a scene for the live view from the engine's status and events."""
 
 from __future__ import annotations
 
-import collections
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
-from ...engine.core import Engine
-from ...engine.host import Host
-from ...engine.status import describe
-from ...engine.trial import Attempt
-from ...model.gpus import Gpu
+import attrs
+
 from ...model.results import Event
-from ...record.rows import TrialRow
-from .scene import GpuUse, MachineUse, Scene, TrialNews
+from ...model.status import MachineStatus, Status, TrialStatus
 
 _ROUNDS = 5  # after this many trials in each slot, the rate says more than their lengths
+
+
+@attrs.frozen(kw_only=True)
+class Scene:
+    """What the view shows at one moment."""
+
+    title: str
+    counts: Mapping[str, int]  # of ended trials, by state
+    total: int | None
+    elapsed: float
+    left: float | None = None
+    duration: float | None = None
+    stopping: bool = False
+    best: TrialStatus | None = None
+    machines: Sequence[MachineStatus] = ()
+    running: Sequence[TrialStatus] = ()
+    waiting: str = ""
+    failure: TrialStatus | None = None
 
 
 class Pace:
@@ -49,7 +62,7 @@ class Observer:
     def __init__(self) -> None:
         self._began = time.time()
         self._pace = Pace()
-        self._failure: TrialNews | None = None
+        self._failure: TrialStatus | None = None
 
     def hear(self, event: Event) -> None:
         if (result := event.result) is None:
@@ -59,98 +72,32 @@ class Observer:
             if ended > self._began:  # not one that a resumed run only collected
                 self._pace.add(max(result.started.timestamp(), self._began), ended)
         if result.state == "failed":
-            self._failure = TrialNews(
+            self._failure = TrialStatus(
                 number=result.number,
                 parameters=result.parameters,
                 machine=result.machine or "",
                 reason=result.reason or "",
             )
 
-    def scene(self, engine: Engine) -> Scene:
-        now, run = time.time(), engine.run
-        attempts = [each for each in engine.trials.attempts.open if _is_running(each)]
-        running = sorted((_news(each, now) for each in attempts), key=lambda each: each.number)
-        search = engine.searches[max(engine.searches)] if engine.searches else None
-        counts = search.counts if search else collections.Counter[str]()
-        total, best = search.total if search else None, search.best if search else None
+    def scene(self, run: str, status: Status) -> Scene:
+        now, search, running = time.time(), status.search, status.running
         limits: list[float | None] = []
-        if total is not None:
-            unstarted = max(0, total - counts.total() - len(running))
+        if search and search.total is not None:
+            unstarted = max(0, search.total - search.counts.total() - len(running))
             limits.append(self._pace.left(unstarted, [each.seconds for each in running], now))
-        duration = search.settings.duration if search else None
-        if search and duration and search.elapsed < duration:
-            limits.append(duration - search.elapsed)
-        published = run.reader.meta("live") or {"waiting": []}  # each second, by the engine
-        reasons = (each["reason"] for each in published["waiting"])
+        if search and search.duration and search.elapsed < search.duration:
+            limits.append(search.duration - search.elapsed)
         return Scene(
-            title=(search.settings.name if search else None) or run.id,
-            counts=counts,
-            total=total,
+            title=(search.name if search else None) or run,
+            counts=search.counts if search else {},
+            total=search.total if search else None,
             elapsed=search.elapsed if search else now - self._began,
             left=min((each for each in limits if each is not None), default=None),
-            duration=duration,
-            stopping=run.halted.is_set(),
-            best=_best(best) if best else None,
-            machines=list(_machines(engine, attempts)),
+            duration=search.duration if search else None,
+            stopping=status.is_stopping,
+            best=search.best if search else None,
+            machines=status.machines,
             running=running,
-            waiting=next(filter(_is_worth_telling, reasons), ""),
+            waiting=status.waiting,
             failure=self._failure,
         )
-
-
-def _is_running(attempt: Attempt) -> bool:
-    return attempt.has_begun and attempt.row.ended is None
-
-
-def _is_worth_telling(reason: str) -> bool:
-    return not any(moment in reason for moment in ("about to start", "next in line"))
-
-
-def _best(row: TrialRow) -> TrialNews:
-    return TrialNews(
-        number=row.number, parameters=row.parameters, value=row.value, warnings=row.warning_texts
-    )
-
-
-def _news(attempt: Attempt, now: float) -> TrialNews:
-    last, places = attempt.tally.latest, attempt.row.places
-    return TrialNews(
-        number=attempt.row.trial,
-        parameters=attempt.trial.row.parameters,
-        machine=places[0]["machine"] + (f" +{len(places) - 1}" if places[1:] else ""),
-        gpus=places[0]["gpus"],
-        seconds=max(0.0, now - (attempt.row.started or now)),
-        step=last.step if last else None,
-        value=last.number if last else None,
-    )
-
-
-def _machines(engine: Engine, attempts: list[Attempt]) -> Iterator[MachineUse]:
-    on_machine: collections.Counter[str] = collections.Counter()
-    on_gpu: collections.defaultdict[tuple[str, str], list[int]] = collections.defaultdict(list)
-    for attempt in attempts:
-        for place in attempt.row.places:
-            on_machine[place["machine"]] += 1
-            for uuid in place["uuids"]:
-                on_gpu[place["machine"], uuid].append(attempt.row.trial)
-    for host in engine.trials.fleet:
-        gpus = [_use(host, gpu, on_gpu.get((host.name, gpu.uuid))) for gpu in host.gpus.values()]
-        about = describe(host)
-        is_login = engine.trials.fleet.hosts.get(host.name) is not host
-        trials = on_machine[host.name]
-        yield MachineUse(host.name, about["state"], about["reason"], gpus, trials, is_login)
-
-
-def _use(host: Host, gpu: Gpu, trials: list[int] | None) -> GpuUse:
-    if trials:
-        who = f"trial {trials[0]}" if len(trials) == 1 else f"{len(trials)} trials"
-        return GpuUse(gpu.index, "ours", who)
-    if gpu.fault:
-        return GpuUse(gpu.index, "barred", "faulty")
-    users = [each.user for each in gpu.holders]
-    if gpu.busy or users:
-        users += [each.user for each in gpu.processes if each.user and each.kind == "outsider"]
-        return GpuUse(gpu.index, "others", ",".join(dict.fromkeys(users)) or "someone")
-    if not gpu.is_allowed_on(host.machine):
-        return GpuUse(gpu.index, "barred", "left out")
-    return GpuUse(gpu.index, "free", "free")

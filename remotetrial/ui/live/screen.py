@@ -17,7 +17,10 @@ _ERASE_LINE, _ERASE_BELOW = "\x1b[2K", "\x1b[J"
 
 
 class Screen:
-    """The cursor rests on the line below the view, so that an echoed `^C` harms nothing."""
+    """The part of the terminal that the view redraws.
+
+    The cursor rests on the line below the view, so that an echoed `^C` harms nothing.
+    """
 
     def __init__(self) -> None:
         self._shown: Sequence[str] = ()

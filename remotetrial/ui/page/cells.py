@@ -1,11 +1,13 @@
-"""Users' values as cells: a number that a browser holds exactly, or text."""
+"""Users' values for the page: cells that a browser holds exactly, and short curves."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
+
+from ...model.results import Report
 
 Cell: TypeAlias = float | str
 
@@ -46,3 +48,29 @@ def _leaves(values: Mapping[str, Any], parent: str | None) -> Iterator[tuple[str
             yield from _leaves(value, name)
         else:
             yield name, value
+
+
+POINTS = 120
+_METRICS = 12
+
+
+def curves(reports: Sequence[Report]) -> list[list[Any]]:
+    """`[name, steps, values]` for each metric. The one that counts is named None."""
+    series: dict[str | None, list[tuple[int, float]]] = {None: []}
+    for report in reports:
+        for name, raw in ((None, report.value), *flatten(report.metrics)):
+            if (value := number(raw)) is not None and (name in series or len(series) <= _METRICS):
+                series.setdefault(name, []).append((report.step, value))
+    return [[name, *zip(*_thin(points), strict=True)] for name, points in series.items() if points]
+
+
+def _thin(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Keeps both ends, and each stretch's lowest and highest point so that a spike survives."""
+    if len(points) <= POINTS:
+        return points
+    stretches = POINTS // 2 - 1
+    kept = {0, len(points) - 1}
+    for at in range(stretches):
+        stretch = range(at * len(points) // stretches, (at + 1) * len(points) // stretches)
+        kept.update(pick(stretch, key=lambda index: points[index][1]) for pick in (min, max))
+    return [points[index] for index in sorted(kept)]

@@ -17,7 +17,7 @@ from ...errors import Error
 # They share one scope. Each uses only those before it.
 _SCRIPTS = (
     "text", "run", "filter", "scales", "plot", "brush", "progress", "parameters", "parallel",
-    "curves", "lanes", "timeline", "summary", "table", "detail", "main",
+    "curves", "tracks", "timeline", "summary", "table", "detail", "main",
 )  # fmt: skip
 
 

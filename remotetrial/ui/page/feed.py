@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ...model.ranking import best_of, leaders
 from ...record import Reader, RunFolder
+from ...record.folder import tail
 from ...record.rows import AttemptRow, TrialRow
-from .cells import cell, flatten
-from .curves import curves
-from .priority import by_interest
+from .cells import cell, curves, flatten
 
 CURVES = 300
 _REPORTS = 200_000
+_BEST = 30
 
 
 class _Curves(NamedTuple):
@@ -25,7 +27,7 @@ class _Curves(NamedTuple):
 
 
 class Feed:
-    """Any thread may use it."""
+    """Gives the page what has changed in a run. Any thread may use it."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -39,16 +41,19 @@ class Feed:
         # A reader that stayed open would keep an ending run from folding its journal into one file.
         with self._lock, Reader(self._folder) as reader:
             run = _describe_run(reader)  # first, so that an ended run comes with all its results
-            self._refresh(reader, {each["job"]: each["goal"] for each in run["searches"]})
+            rows = list(reader.trials())
+            self._refresh(reader, rows)
+            for search in run["searches"]:
+                best = best_of((row for row in rows if row.group == search["job"]), search["goal"])
+                search["best"] = best and best.number
             changed = [trial for revision, trial in self._trials.values() if revision > since]
             return {"revision": self._revision, "run": run, "trials": changed}
 
-    def _refresh(self, reader: Reader, goals: dict[int, str | None]) -> None:
-        rows = list(reader.trials())
+    def _refresh(self, reader: Reader, rows: list[TrialRow]) -> None:
         attempts = defaultdict(list)
         for attempt in reader.attempts():
             attempts[attempt.trial].append(attempt)
-        self._read_curves(reader, by_interest(rows, goals))
+        self._read_curves(reader, by_interest(reader, rows))
         self._revision += 1
         for row in rows:
             trial = _describe_trial(row, attempts[row.number])
@@ -78,33 +83,29 @@ class Feed:
 def _describe_run(reader: Reader) -> dict[str, Any]:
     """Fields are picked one by one: a config's `env` or `storage` must not reach a report."""
     state = reader.state()
-    live = (reader.meta("live") if state == "running" else None) or {}
+    live, is_live = reader.meta.live, state == "running"
     return {
-        "id": reader.meta("id"),
-        "name": reader.meta("name"),
+        "id": reader.meta.id,
+        "name": reader.meta.name,
         "state": state,
-        "error": reader.meta("error"),
+        "error": reader.meta.error,
         "now": time.time(),
         "searches": [
-            {"job": job, **_pick(spec["search"], "goal", "metric"), **_pick(spec["config"], "name")}
-            for job, spec in reader.jobs().items()
+            {"job": group, **spec["search"], "name": spec["config"].get("name")}
+            for group, spec in reader.groups().items()
             if spec["search"]
         ],
-        "freeGpus": list((reader.meta("free_gpus") or {}).items()),
-        "waiting": [_pick(each, "trial", "reason") for each in live.get("waiting", ())],
-        "machines": [_pick(each, "name", "state", "reason") for each in live.get("machines", ())],
+        "freeGpus": list(reader.meta.free_gpus.items()),
+        "waiting": live["waiting"] if is_live else [],
+        "machines": live["machines"] if is_live else [],
     }
-
-
-def _pick(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: fields.get(name) for name in names}
 
 
 def _describe_trial(row: TrialRow, attempts: Sequence[AttemptRow]) -> dict[str, Any]:
     metrics = row.metrics or (row.value if isinstance(row.value, dict) else {})
     fields = {
         "number": row.number,
-        "job": row.job,
+        "job": row.group,
         "state": row.state,
         "parameters": flatten(row.parameters),
         "value": None if row.value is None else cell(row.value),
@@ -130,3 +131,26 @@ def _describe_trial(row: TrialRow, attempts: Sequence[AttemptRow]) -> dict[str, 
         ],
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def log_tails(folder: RunFolder, trial: int, lines: int) -> list[tuple[str, str]]:
+    """The name and last lines of each stream that has any, those of other ranks included."""
+    tails = ((path.stem, tail(path, lines)) for path in folder.trial(trial).glob("*.log"))
+    return sorted((name, text) for name, text in tails if text)
+
+
+def by_interest(reader: Reader, rows: Sequence[TrialRow]) -> list[TrialRow]:
+    """The order in which trials get their curves and logs, where not all can.
+
+    Each search's best come first, then running trials, then the rest, spread over the whole run.
+    """
+    firsts = [
+        leaders((row for row in rows if row.group == group), spec["search"]["goal"], _BEST)
+        for group, spec in reader.groups().items()
+        if spec["search"]
+    ]
+    best = (row for rank in itertools.zip_longest(*firsts) for row in rank if row)
+    running = (row for row in rows if row.state == "running")
+    # Ordering by reversed bits halves the gaps on each pass, and holds still as a run grows.
+    spread = sorted(rows, key=lambda row: f"{row.number:032b}"[::-1])
+    return list(dict.fromkeys(itertools.chain(best, running, spread)))

@@ -8,9 +8,7 @@ from typing import Any
 from ...errors import ConfigError
 from ...record import Reader, RunFolder
 from .document import render
-from .feed import Feed
-from .logs import log_tails
-from .priority import by_interest
+from .feed import Feed, by_interest, log_tails
 
 LOG_CHARACTERS = 8_000_000
 _FAILURES_FIRST = 200
@@ -30,10 +28,7 @@ def write_report(folder: RunFolder, target: Path) -> None:
 def _logs(folder: RunFolder) -> dict[int, Any]:
     """As many as fit in a file that can still be sent to someone."""
     with Reader(folder) as reader:
-        goals = {
-            job: spec["search"]["goal"] for job, spec in reader.jobs().items() if spec["search"]
-        }
-        rows = by_interest(list(reader.trials()), goals)
+        rows = by_interest(reader, list(reader.trials()))
     failed = [row for row in rows if row.state == "failed"][:_FAILURES_FIRST]
     lines = 200 if len(rows) <= 200 else 30
     logs: dict[int, Any] = {}

@@ -15,10 +15,9 @@ from urllib.parse import parse_qsl
 from ...errors import ConfigError, Error
 from ...log import get_logger
 from ...record import Reader, RunFolder
-from .curves import curves
+from .cells import curves
 from .document import render, to_json
-from .feed import Feed
-from .logs import log_tails
+from .feed import Feed, log_tails
 
 # Any port, since an SSH tunnel may listen on another. The name is what DNS rebinding changes.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)

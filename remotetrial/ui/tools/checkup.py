@@ -10,20 +10,18 @@ from typing import Literal
 
 import attrs
 
-from ...engine.jobs import Job
-from ...engine.secrets import Secrets
-from ...errors import ConfigError, MachineError
-from ...hosts.link import Message
-from ...hosts.objects import Objects
-from ...hosts.upload import Uploader
-from ...hosts.visit import Visit, visit
+from ...code.objects import Objects
+from ...engine import Group, Provisioner, Secrets, try_sbatch
+from ...errors import ConfigError, MachineError, RemoteError
 from ...model.machine import LOCAL, Machine
-from ...runner.attempts import LEAST_FREE
+from ...remote.upload import Uploader
+from ...remote.visit import Visit, visit
+from ...runner.protocol import Defined
+from ...runner.wire import LEAST_FREE
 from ...scheduler import Request
 from ..text import count_text, size_text
-from .slurm import try_sbatch
-from .verdicts import Verdicts
-from .visiting import Tour
+from .gpu_check import GpuCheck
+from .visiting import Visits
 
 _LITTLE_ROOM = 1 << 30
 _LOGOUT = 1.5  # for the machine to end the session's processes, if it does that
@@ -43,12 +41,14 @@ class Finding:
 
 
 class Checkup:
+    """Runs `doctor`'s checks on one machine, and gathers the findings."""
+
     def __init__(
-        self, tour: Tour, machine: Machine, job: Job, objects: Objects, secrets: Secrets
+        self, visits: Visits, machine: Machine, group: Group, objects: Objects, secrets: Secrets
     ) -> None:
-        self._tour = tour
+        self._visits = visits
         self._machine = machine
-        self._job = job
+        self._group = group
         self._objects = objects
         self._secrets = secrets
         self._findings: list[Finding] = []
@@ -58,14 +58,12 @@ class Checkup:
         machine = self._machine
         self._begin("login")
         try:
-            async with visit(self._tour.transport(machine), machine, scratch=True) as stay:
+            async with visit(self._visits.transport(machine), machine, scratch=True) as stay:
                 await self._examine(stay)
         except (MachineError, ConfigError) as error:
             # One step logs in and starts the runner, so only the error tells which part failed.
-            if "private folder" in str(error):
-                self._begin("folder")
-            elif re.search(r"`python:|Python (3|did not|started)", str(error)):
-                self._begin("python")
+            if isinstance(error, RemoteError) and error.code in ("folder", "python"):
+                self._begin(error.code)
             self._tell("FAIL", str(error))
         return self._findings
 
@@ -84,11 +82,11 @@ class Checkup:
             await self._try(stay, "cpus", self._cpus)
         if can_write:
             await self._try(stay, "setup", self._environment)
-        if not machine.slurm:  # its trials belong to a job, not to a login
+        if not machine.slurm:  # its trials belong to a group, not to a login
             await self._try(stay, "disconnect", self._disconnect)
 
     def _begin(self, check: str) -> None:
-        self._check = self._tour.doing[self._machine.name] = check
+        self._check = self._visits.doing[self._machine.name] = check
 
     def _tell(self, verdict: Literal["ok", "note", "warn", "FAIL"], text: str) -> None:
         self._findings.append(Finding(self._check, verdict, text))
@@ -105,7 +103,7 @@ class Checkup:
         return True
 
     async def _work_dir(self, stay: Visit) -> None:
-        free = await stay.call("room")
+        free = await stay.call({"op": "room"}, int)
         text = stay.public(stay.link.hello["work_dir"])
         if free < 1 << 60:  # which stands for a disk that reports no size
             text += f", {size_text(free)} free"
@@ -115,62 +113,61 @@ class Checkup:
         self._tell(*(("note", f"{text}. {fix}") if free < _LITTLE_ROOM else ("ok", text)))
 
     async def _gpus(self, stay: Visit) -> None:
-        request = attrs.evolve(self._job.request, environment="", cpus=None)
+        request = attrs.evolve(self._group.request, environment="", cpus=None)
         if request.gpus == 0:
             self._tell("ok", "trials need none")
             return
         reading = await stay.read_gpus()
-        verdicts = Verdicts(self._machine, stay.link.hello["cores"], reading)
-        if misfit := verdicts.misfit(request):
+        gpu_check = GpuCheck(self._machine, stay.link.hello["cores"], reading)
+        if misfit := gpu_check.misfit(request):
             fix = "Mend the driver, or set `gpus: 0`" if reading["error"] else _SMALLER
             raise MachineError(f"{misfit.rstrip('.')}. {fix}.")
-        if not verdicts.gpus:
+        if not gpu_check.gpus:
             self._tell("note", "none found, so trials run without one. `gpus: 0` says so.")
             return
-        free = sum(verdicts.obstacle(gpu) is None for gpu in verdicts.gpus)
-        models = ", ".join(dict.fromkeys(gpu.name for gpu in verdicts.gpus))
-        text = f"{free} of {count_text(len(verdicts.gpus), 'GPU')} usable now ({models})"
+        free = sum(gpu_check.obstacle(gpu) is None for gpu in gpu_check.gpus)
+        models = ", ".join(dict.fromkeys(gpu.name for gpu in gpu_check.gpus))
+        text = f"{free} of {count_text(len(gpu_check.gpus), 'GPU')} usable now ({models})"
         if free < (request.gpus or 1):
             self._tell("note", f"{text}, so trials would wait. `remotetrial gpus` says why.")
         else:
             self._tell("ok", text)
 
     async def _cpus(self, stay: Visit) -> None:
-        if cpus := self._job.request.cpus:
+        if cpus := self._group.request.cpus:
             cores = stay.link.hello["cores"]
-            if misfit := Verdicts(self._machine, cores, None).misfit(Request(gpus=0, cpus=cpus)):
+            if misfit := GpuCheck(self._machine, cores, None).misfit(Request(gpus=0, cpus=cpus)):
                 raise MachineError(f"{misfit}. Lower `cpus`.")
             self._tell("ok", count_text(cores, "core"))
 
     async def _slurm(self, stay: Visit) -> None:
-        await try_sbatch(stay, self._machine, self._job.request)
+        await try_sbatch(stay, self._machine, self._group.request)
         self._tell("ok", "`sbatch --test-only` accepts the job")
 
     async def _environment(self, stay: Visit) -> None:
-        job, objects = self._job, self._objects
-        definition = job.definition(stay.id, self._machine, self._secrets)
-        wanted = (one for each in job.manifests(self._machine) for one in objects.members(each))
-        await Uploader(stay.link, objects).ensure(wanted)
+        group, machine = self._group, self._machine
+        provisioner = Provisioner(stay.id, self._objects, self._secrets)
+        uploader = Uploader(stay.link, self._objects)
         try:
-            found = await stay.link.call("define", **definition)  # `setup` may take any time
-        except MachineError as error:
-            if not str(error).startswith("`setup` failed"):
+            found = await provisioner.define(group, machine, stay.link, uploader)
+        except RemoteError as error:
+            if error.code != "setup":
                 raise
             fix = "Make its lines work there in `bash -l`. A machine may have a `setup` of its own."
             raise MachineError(f"{error}\n{fix}") from None
-        has_setup = definition["environment"]["setup"]
+        has_setup = machine.setup or group.spec.environment.setup
         self._tell("ok", "it ran to its end" if has_setup else "there is none")
         for text in found.get("warnings", ()):
             self._tell("warn", stay.public(text))
         if found.get("cold"):
             self._tell("note", f"`preload` has no effect, and trials start cold: {found['cold']}.")
         self._begin("command")
-        if definition["environment"]["code"] and not has_setup:  # which may make files, or `cd`
+        if group.code_on(machine) and not has_setup:  # which may make files, or `cd`
             self._script()
         self._program(stay, found)
 
     def _script(self) -> None:
-        spec = self._job.spec
+        spec = self._group.spec
         call = _SCRIPT.match((spec.call or {}).get("command", ""))
         if not (call and spec.snapshot and spec.environment.code):
             return
@@ -181,8 +178,8 @@ class Checkup:
         if not os.path.lexists(spec.environment.code / path):
             raise MachineError(f"{path} is not in {spec.environment.code}. Correct `command`.")
 
-    def _program(self, stay: Visit, found: Message) -> None:
-        program = self._job.spec.program
+    def _program(self, stay: Visit, found: Defined) -> None:
+        program = self._group.spec.program
         if program is None:
             self._tell("note", "its program cannot be told from its text. `run --try` runs it.")
         elif path := found["program"]:

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from ...errors import ConfigError, MachineError
 from ...model.machine import Machine
 from ...transport import Connector, Transport
-from ..voice import Voice
+from ..console import Console
 
 T = TypeVar("T")
 
@@ -18,13 +18,13 @@ _FIRST_REMARK = 5.0
 _NAMED = 3
 
 
-class Tour:
-    """Its logins are shared by all its visits, so a password is asked for once."""
+class Visits:
+    """Visits several machines at once. They share logins, so a password is asked for once."""
 
     def __init__(self) -> None:
-        self.voice = Voice()
+        self.console = Console()
         self.doing: dict[str, str] = {}  # by machine, for the remark on a long wait
-        self._connector = Connector(self.voice.complain, self.voice.prompt)
+        self._connector = Connector(self.console.complain, self.console.prompt)
         self._transports: dict[tuple[str, str], Transport] = {}
 
     async def __aenter__(self) -> Self:
@@ -62,7 +62,7 @@ class Tour:
         return {name: task.result() for name, task in tasks.items()}
 
     def _remark(self, late: list[str]) -> None:
-        if not self.voice.is_asking:
+        if not self.console.is_asking:
             named = [f"{n} ({self.doing[n]})" if n in self.doing else n for n in late[:_NAMED]]
             more = f" and {len(late) - _NAMED} more" if late[_NAMED:] else ""
-            self.voice.complain(f"Still waiting for {', '.join(named)}{more}.")
+            self.console.complain(f"Still waiting for {', '.join(named)}{more}.")

@@ -29,7 +29,7 @@ def hurried(project):
     """Shortens the waits of the project's dispatchers: `hurried("cluster.IDLE = 1")`."""
 
     def shorten(*changes):
-        lines = ["from remotetrial.engine.slurm import cluster, queue, setback", *changes]
+        lines = ["from remotetrial.engine.slurm import cluster, queue", *changes]
         (project.home / "sitecustomize.py").write_text("\n".join(lines))
         project.environ["PYTHONPATH"] = str(project.home)
 

@@ -153,7 +153,7 @@ def test_a_job_is_found_again_when_the_answer_of_sbatch_is_lost(project, slurm, 
 
 
 def test_a_job_out_of_reach_keeps_its_trial_for_lost_after(project, slurm, hurried):
-    hurried("queue.SHORTEST = 0.1", "setback.SHORTEST = 0.1", "cluster._SILENT = 0")
+    hurried("queue.SHORTEST = 0.1", "queue.SHORTEST_BACKOFF = 0.1", "cluster._SILENT = 0")
     project.environ |= slurm.env | {"PATH": f"{slurm.folder}/bin:{project.environ['PATH']}"}
     project.write("train.py", CHECKPOINTING)
     machines = [{"host": "local", "slurm": {}}]

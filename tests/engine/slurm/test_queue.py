@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from remotetrial.engine.slurm import queue, setback
+from remotetrial.engine.slurm import queue
 from remotetrial.engine.slurm.login import Answer
 
 
@@ -28,12 +28,12 @@ async def test_questions_thin_out_in_an_hour_without_news(monkeypatch, waiting, 
 
 def test_submissions_thin_out_while_they_come_to_nothing(monkeypatch):
     clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(setback, "time", clock)
-    pause, submitted = setback.Setback(), []
+    monkeypatch.setattr(queue, "time", clock)
+    pause, submitted = queue.Backoff(), []
     while clock.now < 1100:
         if not pause.reason:
             submitted.append(clock.now)
-            pause.suffer("one job")
-            pause.suffer("another job")
+            pause.begin("one job")
+            pause.begin("another job")
         clock.now += 1
     assert submitted == [0, 30, 90, 210, 450, 750, 1050]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from remotetrial.runner.gpu.oom import ran_out_of_memory
+from remotetrial.runner.keeper.crashes import ran_out_of_memory
 from tests.support.needs import outside_data
 
 DATA = outside_data("gpu")

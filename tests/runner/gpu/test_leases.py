@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from remotetrial.runner.gpu import board, leases
-from remotetrial.runner.gpu.collector import Refused
+from remotetrial.runner.gpu.leases import Refused
 from remotetrial.testing.gpus import SimulatedGpus
+from tests.support.collecting import released
 from tests.support.needs import ROOT, need
 
 need("linux", sys.platform == "linux", "leases are Linux socket names")
@@ -22,6 +23,7 @@ RACER = """
 import os, sys, time
 from remotetrial.runner.gpu import board
 from remotetrial.runner.gpu.collector import Refused
+from tests.support.collecting import released
 from tests.support.collecting import Watch, with_smi
 folder, uid, patience = sys.argv[1:]
 board._MUTEX_PATIENCE = float(patience)
@@ -69,7 +71,7 @@ def test_all_or_none(watch):
     first.acquire(1, cap=1)
     with pytest.raises(Refused, match="GPU 1"):
         second.acquire(0, 1)
-    assert first.acquire(0, cap=1).release()["shared"] is False
+    assert released(first.acquire(0, cap=1))["shared"] is False
 
 
 def test_compute_modes_and_unknown_gpus(watch, machine):
@@ -107,15 +109,15 @@ def test_a_released_lease_is_not_in_its_own_runs_way(watch, spawn):
     run = watch()
     grant = run.acquire(0, cap=1)
     spawn("exec sleep 60", pass_fds=grant.fds)
-    assert grant.release() == grant.release()
-    assert run.acquire(0, cap=1).release()["shared"] is False
+    assert released(grant) == released(grant)
+    assert released(run.acquire(0, cap=1))["shared"] is False
 
 
 def test_a_newcomer_is_noticed_at_release(watch):
     run, other = watch(), watch("other")
     grant = run.acquire(0)
     other.acquire(0)
-    assert grant.release()["shared"] is True
+    assert released(grant)["shared"] is True
 
 
 def test_a_mutex_that_is_never_freed_stops_nobody(watch, machine):
@@ -130,7 +132,7 @@ def test_odd_names_on_the_board_are_ignored(watch, machine):
     for name in (f"lease/{gpu}/1", f"lease/{gpu}//////", f"claim/{gpu}/1/1/{'f' * 40}", "lease/é"):
         with socket.socket(socket.AF_UNIX) as holder:
             holder.bind(f"\0remotetrial-1/{name}")
-            assert watch().acquire(0, cap=1).release()["shared"] is False
+            assert released(watch().acquire(0, cap=1))["shared"] is False
 
 
 def test_the_longest_name_fits(watch):

@@ -3,12 +3,13 @@ import os
 import pytest
 
 from remotetrial.runner.gpu import prober
+from tests.support.collecting import released
 
 
 def test_no_program_and_no_driver_means_no_gpus_at_once(watch, tmp_path, monkeypatch):
     monkeypatch.setattr(prober, "_DRIVER_FILES", [])
     run = watch(PATH=str(tmp_path))
-    assert run.readings == [{"gpus": [], "error": None, "hopeless": False}]
+    assert run.readings == [{"op": "gpus", "gpus": [], "error": None, "hopeless": False}]
     assert not run.nvml_requests
 
 
@@ -33,7 +34,7 @@ def test_a_failed_probe_is_unknown_and_leases_carry_on(watch, machine):
     run.until(lambda: machine.probes >= 6)
     assert (run.gpus, run.readings[-1]["hopeless"]) == (None, False)
     assert "version mismatch" in run.readings[-1]["error"]
-    assert grant.release() == {"peak_mib": None, "shared": False}
+    assert released(grant) == {"peak_mib": None, "shared": False}
     machine.recover()
     assert len(run.until(lambda: run.gpus)) == 2
 

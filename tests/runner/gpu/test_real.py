@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from remotetrial.runner.gpu.variables import gpu_variables
+from remotetrial.runner.gpu.visibility import gpu_variables
 from tests.support.collecting import Watch
 from tests.support.needs import need
 from tests.support.nvml import pynvml_source

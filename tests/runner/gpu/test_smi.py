@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remotetrial.runner.gpu.devices import ProbeError
-from remotetrial.runner.gpu.judge import Judge
+from remotetrial.runner.gpu.owners import Owners
 from remotetrial.runner.gpu.smi import Smi
 from remotetrial.runner.gpu.visibility import indices_mislead, within_preset
 
@@ -86,7 +86,7 @@ def test_any_output_ends_in_a_reading_or_a_probe_error(data, preset):
     assert len({device.uuid for device in devices}) == len(devices) > 0
     assert set(within_preset(devices, preset)) <= set(devices)
     assert indices_mislead(devices) or [each.index for each in devices] == [*range(len(devices))]
-    judge = Judge()
-    judge.see_devices(devices)
-    reading = [verdict.describe([], 0, None) for verdict in judge.verdicts.values()]
+    owners = Owners()
+    owners.see_devices(devices)
+    reading = [usage.describe([], 0, None) for usage in owners.usages.values()]
     assert json.loads(json.dumps(reading)) == reading

@@ -90,7 +90,7 @@ def test_an_endless_line_takes_bounded_memory_and_harms_no_other(reader, line):
         ('{"value": 1, "epoch": 3}', {"value": {"epoch": 3, "default": 1}}),
         ('{"loss": -Infinity, "step": 3}', {"value": {"loss": -math.inf}, "step": 3}),
         ("0.5", {"value": 0.5}),
-        ('{"ask": "suggest", "step": "x"}', {"ask": "suggest", "step": "x"}),
+        ('{"ask": 1, "message": [1], "step": "x"}', {"ask": 1, "message": [1]}),
     ],
     ids=range(8),
 )

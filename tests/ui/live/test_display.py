@@ -8,7 +8,7 @@ import asyncssh
 import attrs
 import pytest
 
-from remotetrial.transport.target import PINNED_SUFFIX
+from remotetrial.transport.ssh.target import PINNED_SUFFIX
 from tests.support.sshd import gpus_of
 from tests.support.sweeps import as_keys
 from tests.support.waiting import until

@@ -4,7 +4,7 @@ import heapq
 import math
 import random
 
-from remotetrial.record import Journal, RunFolder
+from remotetrial.record import Journal, Meta, RunFolder
 from remotetrial.record.rows import AttemptRow, ReportRow, TrialRow
 
 START = 1_750_000_000.0
@@ -14,13 +14,17 @@ class Run:
     def __init__(self, path, *, goal="maximize", metric=None, **meta):
         (path / "inbox").mkdir(parents=True)
         self.folder = RunFolder(path)
-        self.journal = Journal.create(self.folder, {"id": "k3vq8w2n", "state": "finished", **meta})
-        self.journal.save_job(0, {"config": {}, "search": {"goal": goal, "metric": metric}})
+        Journal.create(self.folder, Meta())
+        self.journal = Journal(self.folder)
+        for key, value in {"id": "k3vq8w2n", "state": "finished", **meta}.items():
+            setattr(self.journal.meta, key, value)
+        self.journal.commit()
+        self.journal.save_group(0, {"config": {}, "search": {"goal": goal, "metric": metric}})
         self.count = 0
 
     def add(self, parameters, value=None, *, at=None, seconds=8, curve=(), log=None, **fields):
         """By default a trial succeeds on gpu1's GPU 0, ten seconds after the one before began."""
-        fields = {"job": 0, "state": "succeeded", "machine": "gpu1", "gpus": [0], **fields}
+        fields = {"group": 0, "state": "succeeded", "machine": "gpu1", "gpus": [0], **fields}
         row = TrialRow(self.count, parameters=parameters, value=value, **fields)
         self.count += 1
         self.journal.save_trial(row)

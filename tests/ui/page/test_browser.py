@@ -187,14 +187,14 @@ def test_markup_shows_as_text(visit, expect, tmp_path):
 
 def test_several_jobs_and_values_that_are_not_numbers(visit, expect, tmp_path):
     run = Run(tmp_path / "run", goal=None)
-    run.journal.save_job(1, {"search": None})
-    run.journal.save_job(2, {"config": {"name": "shapes"}, "search": {"goal": "maximize"}})
+    run.journal.save_group(1, {"search": None})
+    run.journal.save_group(2, {"config": {"name": "shapes"}, "search": {"goal": "maximize"}})
     for x in (1, 2):
         run.add({"x": x}, metrics={"a": x, "b": -x}, curve=[{"a": 0, "b": 0}, {"a": x, "b": -x}])
-    run.add({"seed": 2**63 + 1}, {"ok": True}, job=1, gpus=[], machine="local")
-    run.add({}, "done", job=1, gpus=None, machine="local")
+    run.add({"seed": 2**63 + 1}, {"ok": True}, group=1, gpus=[], machine="local")
+    run.add({}, "done", group=1, gpus=None, machine="local")
     for value in (math.nan, -3, math.inf, None):
-        run.add({"shape": [1, value]}, value, job=2)
+        run.add({"shape": [1, value]}, value, group=2)
     page = visit(run.close())
     draw_all(page)
     expect(page.locator("tbody td:nth-child(3)")).to_have_text(["-3", "NaN", "Infinity", ""])
@@ -225,7 +225,7 @@ def test_a_live_run_updates(visit, expect, serving, tmp_path):
             run.add({"x": 2}, state="waiting")
             machines = [{"name": "gpu2", "state": "unreachable", "reason": MARKUP}]
             waiting = [{"trial": 1, "reason": "Every GPU is taken."}]
-            run.journal.set_meta("live", {"machines": machines, "waiting": waiting})
+            run.journal.meta.live = {"machines": machines, "waiting": waiting}
             run.journal.commit()
             expect(page.locator("#machines")).to_contain_text(MARKUP)
             expect(page.locator("#waiting")).to_contain_text("Every GPU is taken.")
@@ -238,7 +238,7 @@ def test_a_live_run_updates(visit, expect, serving, tmp_path):
             expect(page.locator("#logs pre")).to_contain_text("epoch 2")
             row.state, row.value, row.ended = "succeeded", 0.75, START + 5
             run.journal.save_trial(row)
-            run.journal.set_meta("state", "finished")
+            run.journal.meta.state = "finished"
             run.close()
         expect(page.locator("#state")).to_have_text("finished")
         expect(page.locator(".figure.best")).to_have_text("0.75")

@@ -1,8 +1,7 @@
 import math
 
 from remotetrial.model.results import Report
-from remotetrial.ui.page.cells import flatten
-from remotetrial.ui.page.curves import POINTS, curves
+from remotetrial.ui.page.cells import POINTS, curves, flatten
 from remotetrial.ui.page.feed import CURVES, Feed
 
 from .runs import Run

@@ -11,7 +11,7 @@ from .runs import Run
 
 def test_settings_stay_out_of_the_report(tmp_path):
     run = Run(tmp_path / "run", config={"env": {"KEY": "hunter2"}}, machines=["hunter2"])
-    run.journal.save_job(0, {"config": {"env": {"KEY": "hunter2"}}, "search": {"goal": None}})
+    run.journal.save_group(0, {"config": {"env": {"KEY": "hunter2"}}, "search": {"goal": None}})
     run.add({"x": "shown-as-it-is"})
     write_report(run.close(), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -23,7 +23,7 @@ async function readTrial({ number, curves }) {
 function show({ charts = true } = {}) {
   if (charts) {
     current = survey();
-    current.lanes = findLanes();
+    current.tracks = findTracks();
     current.shown = filtered(current);
     current.scored = current.shown.filter((trial) => isNumber(current.score(trial)));
     for (const part of [

@@ -105,11 +105,7 @@ function survey() {
   const valueName = scope.metric ?? "value";
   const score = (trial) => (metric === null ? trial.value : trial.metrics.get(metric));
   const sign = scope.goal === "minimize" ? -1 : 1;
-  let best = null;
-  for (const trial of scope.goal ? trials : []) {
-    if (trial.state !== "succeeded" || !isNumber(trial.value)) continue;
-    if (!best || sign * trial.value > sign * best.value) best = trial;
-  }
+  const best = run.trials.get(scope.best) ?? null;
   // Colour follows the goal whichever metric is plotted, so a good trial is easy to follow.
   const merit = (trial) => (scope.goal ? trial.value : score(trial));
   const ranked = trials

@@ -26,11 +26,11 @@ function bestTile({ best, scope, valueName }) {
   return tile(title, short(best.value, 6), detail, "best");
 }
 
-function usageTile(lanes) {
-  const gpus = lanes.filter((lane) => lane.gpu !== null && lane.spans.length);
-  const machines = new Set((gpus.length ? gpus : lanes).map((lane) => lane.machine)).size;
+function usageTile(tracks) {
+  const gpus = tracks.filter((track) => track.gpu !== null && track.spans.length);
+  const machines = new Set((gpus.length ? gpus : tracks).map((track) => track.machine)).size;
   if (!gpus.length) return tile("Machines used", count(machines), ["No trial has held a GPU"]);
-  const busy = gpus.reduce((sum, lane) => sum + lane.busy, 0) / gpus.length;
+  const busy = gpus.reduce((sum, track) => sum + track.busy, 0) / gpus.length;
   return tile("GPU time in use", percent(busy), [
     `${plural(gpus.length, "GPU")} on ${plural(machines, "machine")}`,
   ]);
@@ -61,7 +61,7 @@ function showSummary(view) {
     run.start === null
       ? tile("Elapsed", "–", ["No trial has started"])
       : tile("Elapsed", duration(run.end - run.start), [`From ${moment(run.start, "short")}`]),
-    usageTile(view.lanes),
+    usageTile(view.tracks),
   ]);
   showStatus();
   showControls(view, counts);

@@ -4,19 +4,19 @@ const MOST_BARS = 1500;
 let timeWindow = null; // Unix seconds, while zoomed in
 
 function showTimeline(view) {
-  const { lanes } = view;
+  const { tracks } = view;
   const [from, to] = timeWindow ?? [run.start, Math.max(run.end, run.start + 0.001)];
-  const visible = lanes.map(({ spans }) =>
+  const visible = tracks.map(({ spans }) =>
     spans.filter(({ start, end }) => end >= from && start <= to),
   );
   const dense = visible.flat().length > MOST_BARS;
   const note = dense
     ? "Shading is time in use, and gaps are idle time. Drag to zoom in to single trials."
     : "Each bar is one attempt, and gaps are idle time. Drag to zoom, and double-click to go back.";
-  const node = card("#timeline", lanes.length, note);
+  const node = card("#timeline", tracks.length, note);
   if (!node) return;
-  const shared = lanes.some((lane) => lane.rows > 2);
-  node.style.height = `${44 + lanes.length * (lanes.length > 24 ? 16 : shared ? 44 : 26)}px`;
+  const shared = tracks.some((track) => track.rows > 2);
+  node.style.height = `${44 + tracks.length * (tracks.length > 24 ? 16 : shared ? 44 : 26)}px`;
   whenSeen(node, () => {
     const time = clock();
     const narrow = node.clientWidth < 560;
@@ -25,16 +25,16 @@ function showTimeline(view) {
       (gpu === null ? "" : ` · ${narrow ? "" : "GPU "}${clip(String(gpu), 12)}`);
     const side = (labels) =>
       axis({
-        range: [lanes.length - 0.5, -0.5],
+        range: [tracks.length - 0.5, -0.5],
         fixedrange: true,
         showgrid: false,
         ticklabelstandoff: 8,
-        tickvals: lanes.map((_, at) => at),
+        tickvals: tracks.map((_, at) => at),
         ticktext: labels.map(literal),
       });
     const traces = dense
-      ? [shading(lanes, from, to, time, node)]
-      : bars(lanes, visible, time, view);
+      ? [shading(tracks, from, to, time, node)]
+      : bars(tracks, visible, time, view);
     plot(
       node,
       [...traces, { type: "scatter", x: [], y: [], yaxis: "y2" }],
@@ -42,13 +42,13 @@ function showTimeline(view) {
         barmode: "overlay",
         uirevision: undefined,
         xaxis: axis({ ...time.axis, range: [time.at(from), time.at(to)], showgrid: false }),
-        yaxis: side(lanes.map(label)),
+        yaxis: side(tracks.map(label)),
         yaxis2: {
-          ...side(lanes.map((lane) => `${percent(1 - lane.busy)} idle`)),
+          ...side(tracks.map((track) => `${percent(1 - track.busy)} idle`)),
           overlaying: "y",
           side: "right",
         },
-        shapes: lanes.map((_, at) => ({
+        shapes: tracks.map((_, at) => ({
           type: "rect",
           xref: "paper",
           x0: 0,
@@ -74,10 +74,10 @@ function showTimeline(view) {
   });
 }
 
-function bars(lanes, visible, time, view) {
+function bars(tracks, visible, time, view) {
   const shown = new Set(view.shown);
-  const spans = visible.flatMap((each, lane) =>
-    each.map((span) => ({ ...span, lane, rows: lanes[lane].rows })),
+  const spans = visible.flatMap((each, track) =>
+    each.map((span) => ({ ...span, track, rows: tracks[track].rows })),
   );
   const colours = new Map(STATES.map((state) => [state, theme(state)]));
   const other = theme("cancelled");
@@ -87,7 +87,7 @@ function bars(lanes, visible, time, view) {
       orientation: "h",
       base: spans.map((span) => time.at(span.start)),
       x: spans.map((span) => (span.end - span.start) / time.unit),
-      y: spans.map(({ lane, row, rows }) => lane - 0.4 + (0.8 * (row + 0.5)) / rows),
+      y: spans.map(({ track, row, rows }) => track - 0.4 + (0.8 * (row + 0.5)) / rows),
       width: spans.map((span) => 0.8 / span.rows),
       customdata: spans.map((span) => span.trial.number),
       hoverinfo: "text",
@@ -98,13 +98,13 @@ function bars(lanes, visible, time, view) {
       marker: {
         color: spans.map((span) => colours.get(span.state) ?? other),
         opacity: spans.map((span) => (shown.has(span.trial) ? 0.9 : 0.22)),
-        line: { color: theme("card"), width: spans.length / lanes.length > 100 ? 0 : 0.6 },
+        line: { color: theme("card"), width: spans.length / tracks.length > 100 ? 0 : 0.6 },
       },
     },
   ];
 }
 
-function shading(lanes, from, to, time, node) {
+function shading(tracks, from, to, time, node) {
   const length = Math.ceil(node.clientWidth / 3);
   const width = (to - from) / time.unit / length;
   return {
@@ -114,7 +114,7 @@ function shading(lanes, from, to, time, node) {
     zmin: 0,
     zmax: 1,
     showscale: false,
-    z: lanes.map((lane) => heldShares(lane, from, to, length)),
+    z: tracks.map((track) => heldShares(track, from, to, length)),
     colorscale: [
       [0, theme("sunken")],
       [1, theme("ramp").split(" ")[3]],

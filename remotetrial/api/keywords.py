@@ -1,0 +1,52 @@
+"""The types of the API's keywords. A test keeps their names equal to those in `config.settings`.
+
+Every Hydra app imports this through the launcher, so it imports nothing else of ours.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Path: TypeAlias = str | os.PathLike[str]
+Target: TypeAlias = str | Callable[..., Any]
+Space: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Path | None
+
+
+class EnvironmentKeys(TypedDict, total=False):
+    code: Path | None
+    ignore_files: Sequence[str] | None
+    cwd: Path | None
+    setup: str | Sequence[str] | None
+    reuse: bool | None
+    preload: Sequence[str] | None
+
+
+class TrialKeys(TypedDict, total=False):
+    gpus: int | None
+    gpu_memory: str | None
+    cpus: int | None
+    ranks: int | None
+    nodes: int | None
+    gpu_bind: Literal["all", "per-task", "off"] | None
+    timeout: float | str | None
+    retries: int | None
+    env: Mapping[str, str | float] | None
+    metric_pattern: str | Sequence[str] | None
+    metric_file: str | None
+    summary: Literal["last", "best"] | None
+    artifacts: Sequence[str] | None
+
+
+class SearchKeys(TrialKeys, total=False):
+    search: str | Mapping[str, Any] | None
+    goal: Literal["maximize", "minimize"] | None
+    metric: str | None
+    pruner: str | Mapping[str, Any] | None
+    trials: int | None
+    duration: float | str | None
+    concurrency: int | None
+    storage: str | None
+    name: str | None
+    lost_after: float | str | None

@@ -1,0 +1,183 @@
+"""The top-level config keys, each declared once, as a field of the settings that it becomes.
+
+The reader, the stored form and the JSON Schema follow from these. Sizes are in MiB and times in
+seconds. A machine's own keys are in `machines.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from ..model.machine import Machine
+from ..model.ranking import Goal
+from ..model.space import Points, Product, Space
+from . import algorithms, machines, spaces, values
+from .algorithms import BUDGET_SAMPLERS, Algorithm
+from .nodes import Node, quoted
+from .sections import Key, Section, keys_of, setting
+from .values import integer, one_of, several
+
+
+@attrs.frozen(kw_only=True)
+class TrialSettings:
+    """What each trial needs, and how its results are read."""
+
+    gpus: int | None = setting(  # None: 1 on a machine with GPUs, else 0
+        integer(0), "GPUs for a trial on each of its machines.", "trialGpuNumber"
+    )
+    gpu_memory: int | None = setting(
+        values.size, "Memory reserved on each GPU. Trials are packed by it."
+    )
+    cpus: int | None = setting(
+        integer(1), "Cores counted against the machine. It also sets thread limits."
+    )
+    ranks: int = setting(integer(1), "Processes on each machine.", default=1)
+    nodes: int = setting(integer(1), "Machines for one trial.", default=1)
+    gpu_bind: Literal["all", "per-task", "off"] = setting(
+        one_of("all", "per-task", "off"), "Which GPUs each rank sees.", default="all"
+    )
+    timeout: float | None = setting(
+        values.duration, "The time after which a trial has failed.", "maxTrialDuration"
+    )
+    retries: int = setting(integer(0), "Further attempts after a trial's own failure.", default=0)
+    env: Mapping[str, str] = setting(
+        values.variables,
+        "Extra variables. `${VARIABLE}` is read here and never stored.",
+        default=attrs.Factory(dict),
+    )
+    metric_pattern: tuple[str, ...] = setting(
+        several(values.pattern),
+        "Text to find in the output, with `{{name}}` for each number. Each match is a report.",
+        default=(),
+    )
+    metric_file: str | None = setting(
+        values.output_path,
+        "JSON, CSV or TensorBoard files of reports, in the output folder. It may hold `*`.",
+    )
+    summary: Literal["last", "best"] = setting(
+        one_of("last", "best"), "Which report is the value when none is final.", default="last"
+    )
+    artifacts: tuple[str, ...] = setting(
+        several(values.output_path), "Patterns of output files to bring back.", default=()
+    )
+
+
+@attrs.frozen(kw_only=True)
+class EnvironmentSettings:
+    """Where trials run. `code` is absolute, and None when nothing is copied."""
+
+    code: Path | None = setting(
+        values.local_folder, "The folder copied to each machine.", "trialCodeDirectory"
+    )
+    ignore_files: tuple[str, ...] = setting(
+        several(values.word),
+        "Files in `.gitignore` syntax: what not to copy.",
+        default=(".gitignore", ".remotetrialignore"),
+    )
+    cwd: str | None = setting(
+        values.machine_folder, "A folder already on the machines. Nothing is copied."
+    )
+    setup: str | None = setting(values.shell_lines, "Shell lines run once for each environment.")
+    reuse: bool = setting(
+        values.boolean, "Keep environments in a pool between trials.", default=True
+    )
+    preload: tuple[str, ...] = setting(
+        values.modules, "Python modules imported once for each environment.", default=()
+    )
+
+
+@attrs.frozen(kw_only=True)
+class SearchSettings:
+    """Which points to try, and when to stop. The default sampler is already chosen."""
+
+    space: Space = setting(
+        spaces.space,
+        "Each parameter's values, a list of points, or a file that holds either.",
+        *("searchSpace", "searchSpaceFile", "searchSpacePath"),
+        default=Product(),
+    )
+    sampler: Algorithm = setting(
+        algorithms.sampler,
+        "The sampler: a name, or `{name, seed, option...}`.",
+        default=Algorithm("grid"),
+        key="search",
+    )
+    goal: Goal | None = setting(
+        one_of("maximize", "minimize"), "Whether higher or lower values are better."
+    )
+    metric: str | None = setting(values.word, "Which of the reported numbers counts.")
+    pruner: Algorithm | None = setting(
+        algorithms.pruner, "Stops poor trials early: a name, or `{name, option...}`."
+    )
+    trials: int | None = setting(
+        integer(1), "Start no more after this many.", "maxTrialNumber", "maxTrialNum"
+    )
+    duration: float | None = setting(
+        values.duration,
+        "Start no more trials after this long.",
+        *("maxExperimentDuration", "maxExecDuration"),
+    )
+    concurrency: int | None = setting(integer(1), "Most trials at once.", "trialConcurrency")
+    storage: str | None = setting(  # it may hold a password, or be `${VARIABLE}`
+        values.storage_url, "An Optuna storage URL that mirrors the study.", repr=False
+    )
+    name: str | None = setting(values.text, "A label for the run.", "experimentName")
+    lost_after: float = setting(
+        values.duration,
+        "How long a machine may be unreachable before its trials move.",
+        default=600.0,
+    )
+
+    @property
+    def learns(self) -> bool:
+        """Whether the next point depends on the results so far."""
+        return self.sampler.name not in ("grid", "random", "bruteforce")
+
+    def parameter_names(self) -> list[tuple[str, ...]]:
+        """Each set of names that a trial may get."""
+        space = self.space
+        points = space.points if isinstance(space, Points) else [space.dimensions]
+        added = ["TRIAL_BUDGET"] if self.sampler.name in BUDGET_SAMPLERS else []
+        return list(dict.fromkeys((*point, *added) for point in points))
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    """One experiment. `machines` are `listed_machines` with `machine_defaults` laid under them."""
+
+    command: str  # empty where trials are functions, or each has its own
+    trial: TrialSettings = attrs.field(factory=TrialSettings)
+    environment: EnvironmentSettings = attrs.field(factory=EnvironmentSettings)
+    search: SearchSettings = attrs.field(factory=SearchSettings)
+    machines: tuple[Machine, ...] = attrs.field(factory=lambda: (Machine(),))
+    listed_machines: tuple[Machine, ...] = attrs.field(default=(), eq=False)
+    machine_defaults: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
+    compat: Literal["nni"] | None = None
+    source: Path | None = attrs.field(default=None, eq=False)
+    notes: tuple[str, ...] = attrs.field(default=(), eq=False)  # each is shown once
+
+
+TRIAL = Section(*keys_of(TrialSettings))
+ENVIRONMENT = Section(*keys_of(EnvironmentSettings))
+SEARCH = Section(*keys_of(SearchSettings))
+CONFIG = Section(
+    Key("command", values.text, "A trial's shell command, with placeholders.", ("trialCommand",)),
+    Key("compat", one_of("nni"), "Behave as NNI does. NNI's trial command implies it."),
+    *TRIAL,
+    *ENVIRONMENT,
+    *SEARCH,
+    Key("machines", machines.machines, "Where trials run: a list, or a file that holds one."),
+    *machines.DEFAULTS,
+    advice="The keys are listed in docs/config.md.",
+)
+
+
+def drop_copying_keys(nodes: dict[str, Node]) -> None:
+    """If there is a `cwd`, beside which they mean nothing."""
+    for name in ("code", "ignore_files") if "cwd" in nodes else ():
+        if (node := nodes.pop(name, None)) and not node.source.stored:
+            node.note(f"{quoted(node.key)} has no effect: nothing is copied when `cwd` is set.")

@@ -1,0 +1,1 @@
+"""A run's machines: their connections, their health, and which of them may take trials."""

@@ -1,0 +1,405 @@
+"""A live search: it draws a point when there is a slot for one, and knows when to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from ..config.settings import SearchSettings
+from ..errors import ConfigError, Error
+from ..model.ranking import best_of
+from ..model.status import SearchStatus, TrialStatus
+from ..record import Record
+from ..record.meta import SearchState
+from ..record.rows import ReportRow, TrialRow, likeness
+from ..scheduler import Limited, Released, SendAhead, Start, Wanted
+from ..search import Explorer, NoPoint, Past, Point
+from .advice import Advice
+from .events import Events
+from .groups import Group
+from .machines.fleet import Fleet
+from .trials.pacing import Pacing
+from .trials.queue import Trials
+from .trials.states import Phase, Trial
+from .turns import Turns
+
+SAME_FAILURES = 10  # with no success, or with no value, this many end the search
+_ENDLESS = 10**12
+_LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
+
+
+class RunningSearch:
+    """One running search: it draws points, and reports their results to its sampler.
+
+    To the scheduler it is one demand. That has the group's number negated, as no trial's has.
+    """
+
+    def __init__(
+        self,
+        group: Group,
+        record: Record,
+        turns: Turns,
+        events: Events,
+        trials: Trials,
+        fleet: Fleet,
+        pacing: Pacing,
+        advice: Advice,
+    ) -> None:
+        assert group.spec.search is not None
+        self.group = group
+        self.settings: SearchSettings = group.spec.search
+        self.demand = -group.number
+        self.drawn = 0
+        self.counts: collections.Counter[str] = collections.Counter()  # of ended trials
+        self.best: TrialRow | None = None
+        self.error: Error | None = None
+        self.gave_up: str | None = None  # why it stopped early, and what to do
+        self.done = asyncio.Event()
+        self._record = record
+        self._turns = turns
+        self._events = events
+        self._trials = trials
+        self._fleet = fleet
+        self._pacing = pacing
+        self._advice = advice
+        self._explorer = Explorer(
+            self.settings,
+            compat=group.spec.compat,
+            label=f"{record.id}-{group.number}",
+            notify=events.notice,
+        )
+        self._open: dict[int, Trial] = {}
+        self._orders: collections.deque[Start | SendAhead] = collections.deque()  # await points
+        self._drawing: asyncio.Task[None] | None = None
+        self._news: collections.deque[tuple[Trial, ReportRow | None]] = collections.deque()
+        self._telling: asyncio.Task[None] | None = None
+        self._pause: NoPoint | None = None
+        self._spare: Point | None = None
+        self._failures: collections.Counter[str] | None = collections.Counter()
+        self._without_metric = 0  # trials, since this process began
+        self._has_metric = False
+        self._wanted = 0
+        stored = record.meta.search(group.number)
+        self._stopped = stored["stopped"]
+        self._began = time.monotonic() - stored["elapsed"]
+        self._deadline: asyncio.TimerHandle | None = None
+        self._checking: asyncio.Task[None] | None = None
+        self._finishing = False
+
+    def begin(self, restored: list[Trial]) -> None:
+        """`restored` are its unfinished trials from the journal."""
+        self._explorer.restore(self._past())
+        for trial in restored:
+            self._follow(trial)
+        self._fleet.hold(self.group)
+        if self.settings.sampler.seed is not None and self.settings.learns:
+            self._pacing.end(self.group)  # or the points would depend on the timing
+        self._checking = self._turns.spawn(self._check())
+        self.change()
+
+    def _past(self) -> Iterator[Past]:
+        reader = self._record.reader
+        for row in reader.trials(self.group.number):
+            assert row.point is not None
+            self.drawn += 1
+            if row.state not in ("waiting", "running"):
+                self._count(row)
+            reports = reader.intermediate(row) if self._hears_reports else ()
+            steps = tuple((each.step, each.value) for each in reports if each.value is not None)
+            yield Past(Point(row.point, row.parameters, row.memo), row.state, row.value, steps)
+
+    async def _check(self) -> None:
+        try:
+            await self._explorer.check()
+        except ConfigError as error:
+            self.fail(error)
+
+    @property
+    def _hears_reports(self) -> bool:
+        return bool(self.settings.pruner or self.settings.storage)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def total(self) -> int | None:
+        """How many trials there will be, if that is known."""
+        if self._is_closed():
+            return self.drawn
+        limits = [n for n in (self.settings.trials, self._explorer.size) if n is not None]
+        return max(self.drawn, min(limits)) if limits else None
+
+    @property
+    def is_asking(self) -> bool:
+        return self._wanted > 0
+
+    def status(self) -> SearchStatus:
+        best = self.best
+        return SearchStatus(
+            name=self.settings.name,
+            counts=self.counts.copy(),
+            total=self.total,
+            elapsed=self.elapsed,
+            duration=self.settings.duration,
+            best=TrialStatus(
+                number=best.number,
+                parameters=best.parameters,
+                value=best.value,
+                warnings=best.warning_texts,
+            )
+            if best
+            else None,
+            is_done=self.done.is_set(),
+            gave_up=self.gave_up is not None,
+            error=self.error,
+        )
+
+    def _is_closed(self) -> bool:
+        duration = self.settings.duration
+        out_of_time = duration is not None and self.elapsed >= duration
+        return bool(self._stopped or self.error or out_of_time or self._pause is NoPoint.EXHAUSTED)
+
+    def _left(self) -> int:
+        if self._pause or self.gave_up or self._turns.paused:
+            return 0
+        return _ENDLESS if (total := self.total) is None else total - self.drawn
+
+    def change(self, **changes: Any) -> None:
+        """Applies new values of `concurrency`, `trials` or `duration`."""
+        if changes:
+            self.settings = attrs.evolve(self.settings, **changes)
+            self.group.spec = attrs.evolve(self.group.spec, search=self.settings)
+            self._record.journal.save_group(self.group.number, self.group.spec.to_json())
+        self._turns.tell(Limited(self.group.number, self.settings.concurrency))
+        if self._deadline:
+            self._deadline.cancel()
+        if self.settings.duration is not None:
+            left = max(0, self.settings.duration - self.elapsed) + 0.001
+            self._deadline = asyncio.get_running_loop().call_later(left, self.review)
+        self.review()
+
+    def tell_of_a_small_space(self) -> None:
+        """For one who has just raised `trials`, and expects more."""
+        size, trials = self._explorer.size, self.settings.trials
+        if size is not None and trials is not None and size < trials:
+            self._events.notice(f"The search runs out of points at {size}, before `trials` is met.")
+
+    def review(self) -> None:
+        """Brings the demand up to date, and ends the search when nothing is left."""
+        if self._finishing:
+            return
+        left = self._left()
+        while len(self._orders) > left:
+            self._turns.tell(Released(self._orders.pop().booking))
+        if (wanted := left - len(self._orders)) != self._wanted:
+            self._wanted = wanted
+            group = self.group
+            demand = Wanted(
+                demand=self.demand, group=group.number, request=group.request, count=wanted
+            )
+            self._turns.tell(demand)
+        if left or self._news or self._turns.paused:
+            return
+        if not self._open or (self.error and not any(map(_is_at_work, self._open.values()))):
+            self._finishing = True
+            self._turns.spawn(self._finish())
+
+    def each_second(self) -> None:
+        duration = self.settings.duration
+        if duration is not None:
+            self._save()
+            if duration - self.elapsed < _LAST_SECONDS:
+                self._pacing.end(self.group)
+        self.review()
+
+    def _save(self) -> None:
+        state = SearchState(elapsed=self.elapsed, stopped=self._stopped)
+        self._record.meta.set_search(self.group.number, state)
+
+    # Points
+
+    def serve(self, order: Start | SendAhead) -> None:
+        self._wanted -= 1
+        self._orders.append(order)
+        if spare := self._spare:
+            self._spare = None
+            self._use(spare)
+        elif self._drawing is None:
+            try:
+                point = None if self._telling or not self._left() else self._explorer.draw_now()
+            except ConfigError as error:
+                self.fail(error)
+                return
+            if point is None:
+                self._drawing = self._turns.spawn(self._draw())
+            else:
+                self._use(point)
+
+    def recall(self, booking: int) -> None:
+        for order in [order for order in self._orders if order.booking == booking]:
+            self._orders.remove(order)
+            self._turns.tell(Released(booking))
+            self.review()
+
+    async def _draw(self) -> None:
+        try:
+            self.review()
+            while self._orders:
+                if self._telling:
+                    await asyncio.wait([self._telling])
+                self._use(await self._explorer.draw())
+                self.review()
+        except ConfigError as error:
+            self.fail(error)
+        finally:
+            self._drawing = None
+
+    def _use(self, point: Point | NoPoint) -> None:
+        if isinstance(point, NoPoint):
+            self._pause = point
+            self.review()
+            return
+        if not self._orders and not self._left():
+            self._spare = point  # the limit fell while this was drawn, and may rise again
+            return
+        self.drawn += 1
+        trials = self._trials
+        trial = trials.create(self.group, point.parameters, point=point.index, memo=point.memo)
+        self._follow(trial)
+        order = self._orders.popleft() if self._orders else None
+        if order and self._can_start(order):
+            trials.start(trial, order)
+            return
+        if order:
+            self._turns.tell(Released(order.booking))
+        trials.queue(trial, urgent=True)
+
+    def _can_start(self, order: Start | SendAhead) -> bool:
+        """The machine may have gone while the point was drawn."""
+        names = [p.machine for p in order.places] if isinstance(order, Start) else [order.machine]
+        hosts = map(self._fleet.hosts.get, names)
+        return all(each and each.is_up and each.ready.get(self.group.number) for each in hosts)
+
+    def _follow(self, trial: Trial) -> None:
+        self._open[trial.row.number] = trial
+        if self._hears_reports:
+            trial.on_report = self._tell
+
+    # Results
+
+    def ended(self, trial: Trial) -> None:
+        del self._open[trial.row.number]
+        self._count(trial.row)
+        self._watch_failures(trial)
+        if self._telling:
+            self._tell(trial, None)
+        else:
+            self._learn(trial.row)
+            self.review()
+
+    def _learn(self, row: TrialRow) -> None:
+        assert row.point is not None
+        self._explorer.finish(row.point, row.state, row.value)
+        if self._pause is NoPoint.NOT_YET:
+            self._pause = None
+
+    def _tell(self, trial: Trial, report: ReportRow | None) -> None:
+        """The explorer hears reports and ends in the order in which they came."""
+        self._news.append((trial, report))
+        self._telling = self._telling or self._turns.spawn(self._tell_all())
+
+    async def _tell_all(self) -> None:
+        while self._news:
+            trial, report = self._news.popleft()
+            if report is None:
+                self._learn(trial.row)
+            elif report.value is not None and trial.row.point is not None:
+                try:
+                    if await self._explorer.should_prune(
+                        trial.row.point, report.step, report.value
+                    ):
+                        self._trials.stop(trial, "pruned", f"pruned at step {report.step}")
+                except ConfigError as error:
+                    self.fail(error)
+        self._telling = None
+        self.review()
+
+    def _count(self, row: TrialRow) -> None:
+        self.counts[row.state] += 1
+        self._has_metric |= row.value is not None
+        self.best = best_of([row, self.best or row], self.settings.goal)
+
+    def _watch_failures(self, trial: Trial) -> None:
+        """Gives up on a search that cannot work. A later trial may still show that it can."""
+        row, run, had_given_up = trial.row, self._record.id, self.gave_up
+        self._without_metric += trial.lacks_metric
+        self._has_metric |= row.state == "succeeded" and not trial.lacks_metric
+        self.gave_up = why = None
+        if self.counts["succeeded"] or self.counts["pruned"]:
+            self._failures = None
+            if (
+                self.settings.goal
+                and not self._has_metric
+                and self._without_metric >= SAME_FAILURES
+            ):
+                fix = self._advice.missing_metric[self.group.number]
+                why = f"none of {self.counts['succeeded']} trials gave a value.\n{fix}"
+        elif row.state == "failed" and self._failures is not None:
+            self._failures[likeness(row.reason)] += 1
+            if len(self._failures) == 1 and self._failures.total() >= SAME_FAILURES:
+                why = (
+                    f"all {self.counts['failed']} trials failed the same way: {row.reason}\n"
+                    f"Fix it, then `remotetrial resume {run} --retry-failed`."
+                )
+            why = why or had_given_up
+        else:
+            why = had_given_up
+        if why and (had_given_up or self._left()):
+            self.gave_up = why
+
+    # Ending
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._save()
+        for trial in tuple(self._open.values()):
+            self._trials.stop(trial, "cancelled", "its search was stopped")
+        self.review()
+
+    def fail(self, error: Error) -> None:
+        """Trials that run may finish. Those that wait stay in the journal, for `resume`."""
+        self.error = self.error or error
+        if isinstance(error, ConfigError) and not (self.drawn or self._record.meta.config):
+            self._stopped = True  # its caller will make a corrected one, so `resume` skips this
+        for trial in self._open.values():
+            self._trials.unqueue(trial)
+        self.review()
+
+    async def _finish(self) -> None:
+        if self._checking and (self.settings.sampler.options or self.settings.pruner):
+            await self._checking  # a wrong option is an error, however quick the trials were
+        if self.gave_up:
+            self._events.notice(f"Stopped early, because {self.gave_up}")
+        self._advice.on_search_end(self.group)
+        self._fleet.let_go(self.group)
+        await self.aclose()
+        self._turns.after_commit(self.done.set)
+
+    async def aclose(self) -> None:
+        self._finishing = True
+        if self._deadline:
+            self._deadline.cancel()
+        if self._drawing:
+            self._drawing.cancel()
+        self._save()
+        await self._explorer.aclose()
+
+
+def _is_at_work(trial: Trial) -> bool:
+    return trial.attempt is not None and trial.attempt.phase is not Phase.OVERDUE

@@ -1,0 +1,1 @@
+"""Unfinished trials, from the queue through their attempts to exactly one result each."""

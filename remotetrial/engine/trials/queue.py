@@ -1,0 +1,209 @@
+"""The unfinished trials: queueing, starting and stopping them, and storing each one's result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from ...errors import ConfigError
+from ...model.results import Event, State
+from ...record import Record
+from ...record.rows import TrialRow
+from ...scheduler import Released, SendAhead, Start, Wanted
+from ..events import Events
+from ..groups import Group
+from ..machines.fleet import Fleet
+from ..machines.host import Host
+from ..turns import Turns
+from .attempts import Attempts
+from .states import Attempt, Phase, Question, Trial
+
+MOST_LOSSES = 20  # a trial may itself be what brings its machines down
+
+
+class Trials:
+    """The unfinished trials. To the scheduler, one that waits is a demand with its own number."""
+
+    def __init__(
+        self,
+        record: Record,
+        turns: Turns,
+        events: Events,
+        fleet: Fleet,
+        attempts: Attempts,
+        on_result: Callable[[Trial], None],
+    ) -> None:
+        self.unfinished: dict[int, Trial] = {}
+        self.next_number = record.reader.next_number()
+        self._journal, self._reader = record.journal, record.reader
+        self._turns = turns
+        self._events = events
+        self._fleet = fleet
+        self._attempts = attempts
+        self._on_result = on_result
+
+    def save(self, trial: Trial) -> None:
+        self._journal.save_trial(trial.row)
+        self._turns.wake()
+
+    def create(self, group: Group, parameters: Mapping[str, Any], **fields: Any) -> Trial:
+        row = TrialRow(self.next_number, group.number, parameters, **fields)
+        self.next_number += 1
+        self._journal.save_trial(row)
+        return self.adopt(group, row)
+
+    def adopt(self, group: Group, row: TrialRow) -> Trial:
+        trial = self.unfinished[row.number] = Trial(row, group)
+        self._fleet.hold(group)
+        return trial
+
+    def queue(self, trial: Trial, *, urgent: bool, avoid: frozenset[str] = frozenset()) -> None:
+        """A retry prefers the machine that has its output folder."""
+        if not self._turns.paused:
+            trial.queued = True
+            row = trial.row
+            prefer = None if row.machine in avoid or trial.attempt else row.machine
+            self._want(trial, count=1, urgent=urgent, prefer=prefer, avoid=avoid)
+
+    def unqueue(self, trial: Trial) -> None:
+        if trial.queued:
+            trial.queued = False
+            self._want(trial, count=0)
+
+    def _want(self, trial: Trial, **fields: Any) -> None:
+        group, number = trial.group.number, trial.row.number
+        self._turns.tell(Wanted(demand=number, group=group, request=trial.request, **fields))
+
+    def start(self, trial: Trial, order: Start | SendAhead) -> None:
+        trial.queued = False
+        if self._abandon(trial) and trial.row.losses >= MOST_LOSSES:
+            self._turns.tell(Released(order.booking))
+            self.finish(trial, "failed", f"it was lost with its machine {MOST_LOSSES} times")
+            return
+        try:
+            work = trial.group.work(trial.call, trial.row.parameters)
+        except ConfigError as error:
+            self._turns.tell(Released(order.booking))
+            self.finish(trial, "failed", str(error))
+            return
+        self._attempts.start(trial, order, work)
+
+    def _abandon(self, trial: Trial) -> bool:
+        """Closes an attempt whose machine is lost. Its number is spent, as it may have begun."""
+        if attempt := trial.attempt:
+            trial.row.attempts = attempt.row.number
+            trial.row.losses += attempt.has_begun
+            self._attempts.note_stray(attempt.parts[0].machine)
+            self._attempts.close(attempt, "lost")
+            self.again(trial, attempt, f"{attempt.parts[0].machine} could not be reached")
+        return attempt is not None
+
+    def stop(
+        self, trial: Trial, state: Literal["pruned", "cancelled"], reason: str | None = None
+    ) -> None:
+        """Ends a trial in that state, unless it ends by itself first."""
+        if trial.has_ended or trial.row.stop:
+            return
+        trial.row.stop, trial.row.reason = state, reason
+        self.save(trial)
+        if (attempt := trial.attempt) is None:
+            self.finish(trial, state, reason or "it was cancelled before it started")
+            return
+        self.unqueue(trial)
+        self._attempts.stop(attempt, state)
+        if attempt.phase is Phase.OVERDUE:
+            self._give_up(attempt, attempt.parts[0].machine)
+
+    def answer(self, question: Question, data: bytes, parameters: Mapping[str, Any] | None) -> None:
+        trial = self.unfinished.get(question.trial)
+        if trial and parameters:
+            trial.row.parameters = parameters
+            self.save(trial)
+        if trial and trial.attempt and trial.attempt.row.number == question.attempt:
+            self._attempts.answer(trial.attempt, data)
+
+    def machine_lost(self, host: Host) -> None:
+        if host.link:  # it is back, and about to say what became of them
+            return
+        for attempt in self._attempts.on(host):
+            if attempt.phase not in (Phase.SENT, Phase.RUNNING):
+                continue
+            if len(attempt.parts) > 1 or attempt.stopping or attempt.parts[0].outcome:
+                self._give_up(attempt, host.name)
+            else:  # it is given up only when a slot is found: the machine may be back sooner
+                self._attempts.lose(attempt)
+                self.queue(attempt.trial, urgent=True)
+
+    def _give_up(self, attempt: Attempt, machine: str) -> None:
+        why = f"{machine} could not be reached"
+        if any(part.machine == machine and not part.outcome for part in attempt.parts):
+            self._attempts.note_stray(machine)
+        self._attempts.give_up(attempt, machine, why)
+
+    def pause(self) -> None:
+        self._turns.paused = True
+        if self._fleet.hosts:
+            self._attempts.keep_strays()
+        for trial in self.unfinished.values():
+            self.unqueue(trial)
+
+    # What became of attempts
+
+    def began(self, attempt: Attempt) -> None:
+        trial, place = attempt.trial, attempt.row.places[0]
+        row = trial.row
+        row.state, row.attempts, row.started = "running", attempt.row.number, attempt.row.started
+        row.machine, row.gpus, row.gpu_model = place["machine"], place["gpus"], place["model"]
+        row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = row.warnings = None
+        row.reason = row.reason if row.stop else None
+        self.save(trial)
+        if self._events.listeners:
+            self._events.emit(Event(kind="started", trial=row.number, machine=row.machine))
+
+    def returned(self, attempt: Attempt) -> None:
+        trial, refusal = attempt.trial, attempt.refusal
+        if refusal.trouble:
+            self._turns.spawn(self._fleet.hosts[refusal.machine].rest(refusal.trouble))
+        if trial.row.stop:
+            self.finish(
+                trial, "cancelled", trial.row.reason or "it was cancelled before it started"
+            )
+        elif refusal.error:
+            self.finish(trial, "failed", refusal.error)
+        else:
+            self.queue(trial, urgent=True)
+
+    def again(self, trial: Trial, attempt: Attempt, reason: str | None) -> None:
+        """Notes that a further attempt follows this one."""
+        row = trial.row
+        row.state, row.reason = "waiting", reason
+        self.save(trial)
+        if not self._turns.paused:
+            machine = attempt.parts[0].machine
+            message = f"Trial {row.number} runs again: {reason}."
+            event = Event(kind="retrying", trial=row.number, machine=machine, message=message)
+            self._events.emit(event)
+
+    def finish(self, trial: Trial, state: State, reason: str | None) -> None:
+        row = trial.row
+        self.unqueue(trial)
+        if trial.attempt:
+            self._attempts.note_stray(trial.attempt.parts[0].machine)
+            self._attempts.close(trial.attempt, "lost")
+        row.state, row.reason, row.ended = state, reason, row.ended or time.time()
+        self.save(trial)
+        self._turns.log.debug("result", trial=row.number, state=state)
+        del self.unfinished[row.number]
+        self._turns.after_commit(lambda: self._announce(trial))
+        self._on_result(trial)
+        self._fleet.let_go(trial.group)
+
+    def _announce(self, trial: Trial) -> None:
+        row = trial.row
+        if self._events.listeners or trial.on_end:
+            result = row.to_result(self._reader.intermediate(row))
+            event = Event(kind="ended", trial=row.number, machine=row.machine, result=result)
+            self._events.deliver(event)
+            if trial.on_end:
+                trial.on_end(result)

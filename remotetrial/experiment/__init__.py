@@ -1,0 +1,1 @@
+"""Turns a config, or the folder of an earlier run, into a live engine."""

@@ -1,0 +1,126 @@
+"""What the overrides of a `resume` make of a run's groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from ..config import dump_config, dump_machine_keys, restore_config
+from ..config.overrides import key_of
+from ..config.settings import ENVIRONMENT, SEARCH, TRIAL, Config
+from ..engine import READING_KEYS, GroupSpec
+from ..errors import ConfigError
+from ..model.results import State
+from ..record import Record
+
+FIXED = {"space": "space", "search": "sampler", "goal": "goal"}
+"""The keys that cannot change once there is a trial, and their fields in `SearchSettings`."""
+CODE_KEYS = ("code", "ignore_files", "cwd")  # given any of these, the code is read again
+
+
+class Revision:
+    """Applies `resume --set`. Search keys go to `main`, and others to each group with work."""
+
+    def __init__(
+        self,
+        record: Record,
+        specs: Mapping[int, GroupSpec],
+        main: int,
+        config: Config,
+        overrides: Sequence[str],
+        notify: Callable[[str], None],
+    ) -> None:
+        self._record = record
+        self._specs = dict(specs)
+        self._main = main
+        self._overrides = overrides
+        self._keys = set(map(key_of, overrides))
+        self.config = config
+        if overrides:
+            self._refuse_idle_keys()
+            stored = dump_config(config) | record.meta.machine_keys
+            self.config = restore_config(stored, overrides)
+            self._refuse_idle_folders()
+            self._refuse_fixed_keys()
+            old_notes = restore_config(stored).notes
+            for note in self.config.notes:
+                if note not in old_notes:
+                    notify(note)
+
+    def changes(self, *keys: str) -> bool:
+        return not self._keys.isdisjoint(keys)
+
+    def _refuse_idle_keys(self) -> None:
+        spec = self._specs[self._main]
+        idle = set() if spec.search else SEARCH.keys.keys() - {"concurrency", "name"}
+        if spec.function or not spec.search:
+            idle |= {"command", "compat"}
+        if key := min(idle.intersection(self._keys), default=None):
+            has = "searches over a function" if spec.search else "has only submitted trials"
+            raise ConfigError(f"`{key}` would have no effect, as this run {has}. Leave it out.")
+
+    def _refuse_idle_folders(self) -> None:
+        old, new = self._specs[self._main].environment, self.config.environment
+        if all(machine.cwd for machine in self.config.machines):
+            if (self.changes("code") and new.code) or (self.changes("cwd") and new.cwd):
+                raise ConfigError(
+                    "Each machine of this run has a `cwd` of its own, which comes before `code` "
+                    "and `cwd`. Change that, as in `--set machines.0.cwd=FOLDER`."
+                )
+        elif old.cwd and not (new.cwd or new.code):
+            raise ConfigError("With no `cwd`, trials would have no files. Set `code` as well.")
+
+    def _refuse_fixed_keys(self) -> None:
+        search = self._specs[self._main].search
+        for key, field in FIXED.items() if search and self._record.reader.next_number() else ():
+            if getattr(search, field) != getattr(self.config.search, field):
+                raise ConfigError(
+                    f"`{key}` cannot change on resume, because the run's results depend on it. "
+                    "Start a new run instead."
+                )
+
+    def specs(self, retry_failed: bool) -> dict[int, GroupSpec]:
+        """The groups that it changes. They have no snapshot if the code is to be read again."""
+        if not self._overrides:
+            return {}
+        states: list[State] = ["waiting", "running"]
+        states += ["failed"] if retry_failed else []
+        others = {row.group for state in states for row in self._record.reader.trials(state=state)}
+        others |= {number for number, spec in self._specs.items() if spec.search}
+        shared = [text for text in self._overrides if key_of(text) in TRIAL.keys | ENVIRONMENT.keys]
+        configs = {
+            number: restore_config(dump_config(self._specs[number].to_config()), shared)
+            for number in others - {self._main}
+        }
+        configs[self._main] = self.config
+        keep = not self.changes(*CODE_KEYS)
+        return {n: _changed(self._specs[n], config, keep) for n, config in configs.items()}
+
+    def reading_keys(self, group: int) -> list[str]:
+        """The given keys that say how a group's values are read."""
+        given = [key for key in READING_KEYS if self.changes(key)]
+        return given if group == self._main else [key for key in given if key in TRIAL.keys]
+
+    def store(self) -> None:
+        """Commits the changes that belong to the run as a whole."""
+        meta, search = self._record.meta, self.config.search
+        if not self._overrides:
+            return
+        meta.machine_keys = dump_machine_keys(self.config)
+        if self.changes("name"):
+            meta.name = search.name
+        has_search = self._specs[self._main].search is not None
+        if self.changes("concurrency") and (meta.concurrency or not has_search):
+            meta.concurrency = search.concurrency  # a pool's own
+        if self.changes("trials", "duration"):  # a search that `stop` had ended draws again
+            meta.set_search(self._main, {**meta.search(self._main), "stopped": False})
+        self._record.journal.commit()
+
+
+def _changed(spec: GroupSpec, config: Config, keep_code: bool) -> GroupSpec:
+    new, snapshot = config.environment, spec.snapshot if keep_code else None
+    if spec.search and not spec.function:
+        return attrs.evolve(GroupSpec.of(config), snapshot=snapshot)
+    search = spec.search and config.search
+    return attrs.evolve(spec, trial=config.trial, environment=new, snapshot=snapshot, search=search)

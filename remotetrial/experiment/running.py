@@ -1,0 +1,152 @@
+"""Starts a new run, or resumes one. The command and the API share this."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+
+import attrs
+
+from ..code.objects import Objects
+from ..code.snapshot import Scanner
+from ..config import dump_config, dump_machine_keys, read_machines, restore_config
+from ..config.settings import Config
+from ..engine import Engine, GroupSpec
+from ..errors import ConfigError
+from ..model.machine import Machine
+from ..model.results import Event
+from ..record import Meta, Record, RunFolder, create_run
+from ..transport import Prompt
+from .machines import machines_of, simulated
+from .revision import Revision
+
+
+def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: bool) -> RunFolder:
+    """From here on the run can be resumed, whatever happens."""
+    meta = Meta()
+    meta.name, meta.config, meta.simulated = config.search.name, dump_config(config), simulate
+    meta.source = str(config.source) if config.source else None
+    meta.machine_keys = dump_machine_keys(config)
+    return create_run(path, meta)
+
+
+@contextlib.asynccontextmanager
+async def running(
+    folder: RunFolder,
+    config: Config | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    retry_failed: bool = False,
+    paused: bool = False,
+    prompt: Prompt | None = None,
+    listener: Callable[[Event], None] | None = None,
+) -> AsyncIterator[Engine]:
+    """Starts the run that `create` made for `config`, or resumes one. Leaving stops it.
+
+    A `paused` run starts nothing: it only finds its trials again, so that leaving can end them.
+    """
+    with contextlib.ExitStack() as stack:
+        engine = Engine(record := Record(folder), prompt)
+        opening = _Opening(engine, record, stack)
+        try:
+            if listener:
+                engine.listen(listener)
+            if paused:
+                engine.pause()
+            if config or not record.reader.groups():
+                await opening.start(config or opening.stored_config(overrides))
+            else:
+                await opening.resume(overrides, retry_failed)
+        except BaseException:
+            await engine.aclose(detach=True)
+            raise
+        try:
+            yield engine
+        finally:
+            await engine.aclose()
+
+
+@attrs.frozen
+class _Opening:
+    """The steps before an engine runs, in which the record may still be changed from outside it."""
+
+    engine: Engine
+    record: Record
+    stack: contextlib.ExitStack  # for simulated hosts
+
+    def stored_config(self, overrides: Sequence[str]) -> Config:
+        meta = self.record.meta
+        if meta.config is None:
+            raise ConfigError(f"Run {meta.id} has no trial and no search to carry on with.")
+        return restore_config(meta.config | meta.machine_keys, overrides)
+
+    async def start(self, config: Config) -> None:
+        for note in config.notes:
+            self.engine.notice(note)
+        await self.engine.ask_for_secrets(config.trial)
+        self.record.meta.machine_keys = dump_machine_keys(config)
+        machines = self._machines(config)
+        await self.engine.open(machines)  # they connect while the code is read
+        self.engine.search(await self._with_code(GroupSpec.of(config), machines))
+
+    async def resume(self, overrides: Sequence[str], retry_failed: bool) -> None:
+        engine, reader = self.engine, self.record.reader
+        specs = {number: GroupSpec.from_json(stored) for number, stored in reader.groups().items()}
+        main = reader.main_group() or max(specs)
+        config = specs[main].to_config(read_machines(reader.meta.machines or None))
+        revision = Revision(self.record, specs, main, config, overrides, engine.notice)
+        machines = self._machines(revision.config)
+        revised = revision.specs(retry_failed)
+        for number, spec in revised.items():
+            specs[number] = await self._with_code(spec, machines)
+        # First, because a refusal must leave the run as it was.
+        await engine.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
+        if keys := {group: given for group in revised if (given := revision.reading_keys(group))}:
+            with machines_of(reader, machines) as known:
+                await engine.revalue(specs, keys, known)
+        revision.store()
+        if retry_failed:
+            await self._reopen_failed(specs)
+        await engine.open(machines, specs)
+        if revision.changes("trials"):
+            engine.tell_of_a_small_space(main)
+
+    async def _reopen_failed(self, specs: dict[int, GroupSpec]) -> None:
+        """Failed trials wait again, and their groups get today's code."""
+        journal, failed = self.record.journal, self.record.reader.trials(state="failed")
+        rows = [row for row in failed if not specs[row.group].transient]
+        if not rows:
+            self.engine.notice("No trial has failed, so `--retry-failed` changes nothing.")
+        for group in {row.group for row in rows if specs[row.group].snapshot}:
+            specs[group] = await self._with_todays_code(specs[group])
+            journal.save_group(group, specs[group].to_json())
+        for row in rows:
+            row.state, row.failures, row.losses, row.stop, row.ended = "waiting", 0, 0, None, None
+            journal.save_trial(row)
+        journal.commit()
+
+    async def _with_code(self, spec: GroupSpec, machines: Sequence[Machine]) -> GroupSpec:
+        return await self._with_todays_code(spec) if spec.lacks_code_on(machines) else spec
+
+    async def _with_todays_code(self, spec: GroupSpec) -> GroupSpec:
+        settings, loop = spec.environment, asyncio.get_running_loop()
+        assert settings.code is not None
+
+        def notify(text: str) -> None:
+            loop.call_soon_threadsafe(self.engine.notice, text)
+
+        objects = Objects(self.record.folder.objects)
+        scanner = Scanner(settings.code, settings.ignore_files, objects, notify)
+        return attrs.evolve(spec, snapshot=await asyncio.to_thread(scanner.scan))
+
+    def _machines(self, config: Config) -> Sequence[Machine]:
+        if not self.record.meta.simulated:
+            return config.machines
+        machines = self.stack.enter_context(simulated(self.record.folder, config))
+        self.engine.notice(
+            f"Simulation: {len(machines)} SSH hosts on this computer stand in for the machines. "
+            "Their GPUs are not real, so trials compute on the CPU."
+        )
+        return machines

@@ -1,0 +1,37 @@
+"""The one rule by which trials are ranked, for the engine, the record and the page."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+Goal: TypeAlias = Literal["maximize", "minimize"]
+
+
+class Scored(Protocol):
+    @property
+    def number(self) -> int: ...
+    @property
+    def state(self) -> str: ...
+    @property
+    def value(self) -> Any: ...
+
+
+T = TypeVar("T", bound=Scored)
+
+
+def leaders(trials: Iterable[T], goal: Goal | None, most: int) -> list[T]:
+    """The best succeeded trials that have a number, best first. The earlier one wins a tie."""
+    sign = -1 if goal == "maximize" else 1
+    valued = (t for t in trials if t.state == "succeeded" and _is_number(t.value))
+    return heapq.nsmallest(most, valued, lambda t: (sign * t.value, t.number)) if goal else []
+
+
+def best_of(trials: Iterable[T], goal: Goal | None) -> T | None:
+    return next(iter(leaders(trials, goal, 1)), None)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))

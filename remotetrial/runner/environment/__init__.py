@@ -1,0 +1,1 @@
+"""What trials run in: the copy of the code, `setup`, variables and `preload`."""

@@ -1,0 +1,293 @@
+"""The pool of environments, and the plans by which keepers run each group's trials in them.
+
+An environment is a folder, the variables that `setup` exported and, with `preload`, a warm
+interpreter. It is made once, and any number of trials use it at the same time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from .. import children, files, shell
+from ..children import Failure
+from ..keeper.pool import Handle, Keepers
+from ..layout import Layout, on_machine
+from ..loop import Loop
+from ..redaction import Redactor
+from . import store, variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..children import Done
+    from ..protocol import (
+        Define,
+        Defined,
+        EnvironmentSpec,
+        FromKeeper,
+        Inherited,
+        Outcome,
+        Plan,
+        Settings,
+    )
+    from .preload import Warm
+
+
+_VERSION = "import sys;print('%s %d.%d' % (sys.implementation.name, *sys.version_info[:2]))"
+
+
+class Environment:
+    def __init__(self, spec: EnvironmentSpec, cwd: str) -> None:
+        self.spec = spec
+        self.cwd = cwd
+        self.setup: str | None = None  # what each trial still has to run
+        self.inherited: Inherited = {
+            "variables": {**os.environ, **spec["env"]},
+            "extended": {},
+            "limits": {},
+            "warnings": [],
+        }
+        self.ready_ns: int | None = None  # a later change in the copy is a trial's
+        self.keeper: Handle | None = None  # of what its `setup` left running
+        self.trials = 0
+        self.warm: dict[str, Warm] = {}
+        self.waiting: list[Done[None]] | None = []
+
+
+class Environments:
+    def __init__(
+        self, loop: Loop, layout: Layout, keepers: Keepers, home: str, in_slurm_job: bool
+    ) -> None:
+        self._loop = loop
+        self._layout = layout
+        self._keepers = keepers
+        self._home = home
+        self._in_slurm_job = in_slurm_job
+        self._shell = shell.find_shell()
+        self._pool: dict[str, Environment] = {}
+        self._groups: dict[int, tuple[Environment, Warm | None]] = {}
+        self.setups: set[Handle] = set()  # keepers of a `setup`, or of what it left running
+        self.plans: dict[int, Plan] = {}
+
+    def define(self, request: Define, done: Done[Defined]) -> None:
+        spec = request["environment"]
+        environment = self._pool.get(spec["id"])
+        if environment is None:
+            environment = self._pool[spec["id"]] = Environment(spec, self._cwd(spec))
+            self._copy(environment, request["settings"])
+
+        def ready(failure: Failure | None) -> None:
+            if failure:
+                done(failure)
+                return
+            try:
+                self._plan(request, environment, done)
+            except Exception as error:
+                done(Failure.of(error))
+
+        if environment.waiting is None:
+            ready(None)
+        else:
+            environment.waiting.append(ready)
+
+    def undefine(self, group: int) -> None:
+        """Ends the processes of environments that no group uses, except for the latest of them."""
+        self.plans.pop(group, None)
+        environment, _ = self._groups.pop(group, (None, None))
+        used = {each for each, _ in self._groups.values()}
+        if environment is None or environment in used:
+            return
+        for name, other in list(self._pool.items()):
+            if other is not environment and other not in used and other.waiting is None:
+                del self._pool[name]
+                self._end(other)
+
+    def _end(self, environment: Environment) -> None:
+        if environment.keeper:
+            environment.keeper.stop("interrupted")
+        while environment.warm:
+            environment.warm.popitem()[1].close()
+
+    def _cwd(self, spec: EnvironmentSpec) -> str:
+        if spec["cwd"] is None:
+            return self._layout.code(spec["id"])
+        cwd = on_machine(spec["cwd"], self._home)
+        if not os.path.isdir(cwd):
+            raise Failure(f"`cwd` {cwd} is not a folder there. Make it, or copy one with `code`")
+        return cwd
+
+    def _library(self, spec: EnvironmentSpec) -> str:
+        return f"{self._layout.libraries}/{spec['library'][:16]}"
+
+    def _copy(self, environment: Environment, settings: Settings) -> None:
+        spec, layout = environment.spec, self._layout
+
+        def build() -> None:
+            store.build(layout.objects, spec["library"], self._library(spec))
+            if spec["code"]:
+                store.build(layout.objects, spec["code"], environment.cwd, spec["origin"])
+            os.makedirs(environment.cwd, exist_ok=True)
+            os.makedirs(layout.attempts, exist_ok=True)
+
+        def built(failure: Failure | None) -> None:
+            if failure:
+                self._settle(environment, Failure(f"cannot copy the code: {failure}"))
+            else:
+                self._set_up(environment, settings)
+
+        children.offload(self._loop, build, built)
+
+    def _set_up(self, environment: Environment, settings: Settings) -> None:
+        spec = environment.spec
+        environment.setup = spec["setup"]
+        if not (spec["setup"] and spec["reuse"]):
+            self._settle(environment, None)
+            return
+        log = self._layout.attempt(f"setup-{spec['id']}")
+        keeper = environment.keeper = self._keepers.take()
+
+        def heard(message: FromKeeper | None) -> None:
+            if message and message["op"] == "exported":
+                environment.inherited, environment.setup = message["result"], None
+                self._settle(environment, None)
+            elif message is None or message["op"] == "ended":
+                self.setups.discard(keeper)
+                environment.keeper = None
+                if environment.waiting is not None:
+                    self._settle(
+                        environment, _setup_failure(log, message["outcome"] if message else None)
+                    )
+
+        keeper.listener = heard
+        self.setups.add(keeper)
+        plan = self._base_plan(environment, settings)
+        plan.update({"env": spec["env"], "secrets": spec["secrets"], "timeout": None})
+        keeper.run(plan, {"op": "set_up", "files": log, "signal": os.urandom(8).hex()})
+
+    def _settle(self, environment: Environment, failure: Failure | None) -> None:
+        if failure:
+            del self._pool[environment.spec["id"]]  # a later group may try again
+        elif environment.spec["cwd"] is None:
+            marker = environment.cwd + ".ready"
+            with contextlib.suppress(OSError):
+                os.close(os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600))
+                environment.ready_ns = os.stat(marker).st_mtime_ns
+        waiting, environment.waiting = environment.waiting, None
+        for callback in waiting or ():
+            callback(failure)
+
+    def _base_plan(self, environment: Environment, settings: Settings) -> Plan:
+        spec = environment.spec
+        folders = spec["path"].split(":") if spec["path"] else []
+        return {
+            "op": "plan",
+            "unread": [],
+            **settings,
+            **environment.inherited,
+            "code": spec["code"],
+            "cwd": environment.cwd,
+            "fresh_copy": not spec["reuse"] and spec["cwd"] is None,
+            "setup": environment.setup,
+            "path": ":".join(on_machine(folder, self._home) for folder in folders),
+            "library": self._library(spec),
+            "objects": self._layout.objects,
+            "local": spec["local"],
+            "shell": self._shell,
+            "in_slurm_job": self._in_slurm_job,
+        }
+
+    def _plan(self, request: Define, environment: Environment, done: Done[Defined]) -> None:
+        group, wanted = request["group"], request["program"]
+        plan = self.plans[group] = self._base_plan(environment, request["settings"])
+        self._groups[group] = environment, None
+        if environment.setup:  # each trial has a `setup` of its own, so nothing is known yet
+            plan["variables"] = {**plan["variables"], **plan["env"]}
+            done({})
+            return
+        found = plan["variables"] = variables.shared(plan)
+        program = shell.which(wanted, found, plan["cwd"]) if wanted else None
+        if plan["function"]:
+            program = plan["python"] = plan["python"] or shell.default_python(found, plan["cwd"])
+            if program is None:
+                raise Failure("no python3 is on the trials' PATH. Activate one in `setup`")
+        facts: Defined = {"program": program}
+
+        def examine() -> tuple[str | None, list[str], list[str]]:
+            from . import project
+
+            version = _version(program, found) if program and plan["function"] else None
+            return (version, *project.check(plan, plan["cwd"]))
+
+        def examined(result: tuple[str | None, list[str], list[str]] | Failure) -> None:
+            if isinstance(result, Failure):
+                done(result)
+                return
+            facts["version"], plan["unread"], warnings = result
+            plan["warnings"] = plan["warnings"] + warnings
+            facts["warnings"] = list(map(Redactor(plan["secrets"]).excerpt, plan["warnings"]))
+            if not (program and request["fork"]):
+                done(facts)
+                return
+            from .preload import Warm
+
+            if program not in environment.warm or environment.warm[program].error:
+                modules = environment.spec["preload"]
+                environment.warm[program] = Warm(self._loop, self._keepers, program, modules, plan)
+            environment.warm[program].when_ready(warmed)
+
+        def warmed(cold: str | Failure | None) -> None:
+            if program and not cold:
+                self._groups[group] = environment, environment.warm[program]
+            done(cold if isinstance(cold, Failure) else {**facts, "cold": cold})
+
+        children.offload(self._loop, examine, examined)
+        _load_readers(plan)
+
+    def keeper_for(self, group: int) -> Handle:
+        warm = self._groups[group][1]
+        if warm is not None and warm.alive:
+            with contextlib.suppress(OSError):  # it was killed: a cold start still works
+                return self._keepers.take(warm.fork_keeper)
+        return self._keepers.take()
+
+    def watch(self, group: int) -> int | None:
+        """Whether to look for writes into the shared copy: after trials 1, 2, 4, 8 and so on."""
+        environment = self._groups[group][0]
+        environment.trials += 1
+        return None if environment.trials & (environment.trials - 1) else environment.ready_ns
+
+    def close(self) -> None:
+        self._keepers.close()
+        for environment in self._pool.values():
+            self._end(environment)
+
+
+def _load_readers(plan: Plan) -> None:
+    """Keepers are forks of the runner, so they need not each compile these."""
+    if plan["metric_pattern"]:
+        from ..metrics import printed  # noqa: F401
+    if plan["metric_file"]:
+        from ..metrics import following  # noqa: F401
+
+
+def _version(python: str, env: dict[str, str]) -> str:
+    import subprocess
+
+    ran = subprocess.run([python, "-Sc", _VERSION], env=env, capture_output=True, timeout=60)
+    if ran.returncode:
+        raise Failure(f"{python} does not run as Python 3: {ran.stderr.decode(errors='replace')}")
+    return ran.stdout.decode().strip()
+
+
+def _setup_failure(log: str, outcome: Outcome | None) -> Failure:
+    if outcome is None:
+        return Failure("`setup` failed: its keeper was killed", "setup")
+    said = b"".join(
+        files.read(f"{log}.{stream}", max(0, outcome["sizes"][stream] - 4096))
+        for stream in ("stdout", "stderr")
+        if stream in outcome["sizes"]
+    )
+    lines = said.decode(errors="replace").strip().splitlines()[-15:]
+    status = f" (exit status {outcome['code']})" if outcome["code"] else ""
+    cause = f": {outcome['error']}" if "error" in outcome else ":" * bool(lines)
+    return Failure("\n  ".join([f"`setup` failed{status}{cause}", *lines]), "setup")

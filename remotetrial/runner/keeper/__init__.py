@@ -1,0 +1,1 @@
+"""Keepers: the processes that start, watch and end one trial's processes."""

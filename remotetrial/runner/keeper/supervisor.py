@@ -1,0 +1,402 @@
+"""One attempt inside its keeper, from the first process's start to the last one's end."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from .. import children, files, layout, session, shell
+from ..environment import variables
+from ..environment.setup import NOTES_FD, Setup, limited
+from ..loop import Loop, Timer
+from ..wire import GRACE
+from . import crashes, tree
+from .crashes import ran_out_of_memory
+from .output import Output
+from .pipes import Pipes
+from .spares import Spares
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..protocol import FromKeeper, Inherited, Launch, Outcome, Plan, SetUp, StopCause
+
+_STRAGGLERS = 0.5  # lets `tee` and its like finish after the command itself
+_SUSPENSE = 1.0  # for the TERM that ended the trial to reach the keeper as well
+_POLL = 0.1
+_LONGEST_POLL = 0.5
+_DURABLE_AFTER = 1.0  # a shorter trial is cheaper to run again than to fsync
+_DEADLY = (-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL)
+
+
+class Launcher:
+    """Starts a process in a group of its own. `fds` maps its descriptors to ours."""
+
+    def __init__(self, is_subreaper: bool) -> None:
+        self.is_subreaper = is_subreaper
+        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
+
+    def new_oom_kills(self, unless_within: float = 0.0) -> int:
+        """How many processes the kernel killed for memory since the last count."""
+        if time.monotonic() - self._counted_at < unless_within:
+            return 0
+        before = self._oom_kills
+        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
+        return self._oom_kills - before
+
+    def start(
+        self, path: str, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]
+    ) -> int:
+        return os.posix_spawn(
+            path,
+            argv,
+            env,
+            file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in fds.items()],
+            setpgroup=0,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
+        )
+
+
+class Supervisor:
+    """Runs one attempt, or one `setup`, and tells the runner how it ended."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        plan: Plan,
+        order: SetUp | Launch,
+        leases: Sequence[int],
+        launcher: Launcher,
+        spares: Spares,
+        tell: Callable[[FromKeeper], None],
+    ) -> None:
+        self._loop = loop
+        self._plan = plan
+        self._order = order
+        self._leases = leases
+        self._launcher = launcher
+        self._spares = spares
+        self._tell = tell
+        self._trial = order if order["op"] == "launch" else None
+        self.only_setup = self._trial is None
+        self._cwd = plan["cwd"]
+        self._first_rank = self._trial["node"] * plan["ranks"] if self._trial else 0
+        self._output = Output(order["files"], plan["secrets"], plan["metric"])
+        self._announced: dict[str, int] = {}
+        self._pipes = Pipes(loop)
+        self._timers: dict[str, Timer] = {}
+        self._ranks: dict[int, int] = {}  # by process id; -1 is the setup
+        self._groups: list[int] = []
+        self._doomed: set[int] | None = None  # who was sent TERM
+        self._setup: Setup | None = None
+        self._of_setup: set[int] = set()  # the processes that a trial's own `setup` left running
+        self._warnings: list[str] = []
+        self._outcome: Outcome = {"code": 0, "started": time.time(), "ended": 0, "sizes": {}}
+        self._began = time.monotonic()
+
+    def begin(self) -> None:
+        self._launcher.new_oom_kills(unless_within=1.0)  # those so far were not of this trial
+        self._later("poll", _POLL, self._tick)
+        self._guarded(self._prepare)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self._outcome.update({"code": None, "error": children.describe(error)})
+            self._terminate()
+            self.reap()
+
+    def _prepare(self) -> None:
+        plan, order = self._plan, self._order
+        if plan["fresh_copy"] and not self.only_setup:
+            import shutil
+
+            self._cwd = order["files"] + ".code"
+            shutil.copytree(plan["cwd"], self._cwd, symlinks=True)
+        os.chdir(self._cwd)
+        if plan["setup"] is None:
+            self._launch()
+            return
+        self._setup = setup = Setup(plan, self._cwd)
+        env = {**setup.variables(), "REMOTETRIAL_SIGNAL_ID": order["signal"]}
+        self._start(-1, setup.argv(), plan["shell"], env)
+        self._arm_timeout()
+
+    def _after_setup(self, result: Inherited) -> None:
+        """For a trial that has a `setup` of its own. Its plan is now as a shared one's would be."""
+        from ..environment import project
+
+        plan = self._plan = {**self._plan, **result}
+        plan["variables"] = variables.shared(plan)
+        plan["unread"], warnings = project.check(plan, self._cwd)
+        plan["warnings"] = plan["warnings"] + warnings
+        self._of_setup = self._members()
+        self._launch()
+
+    def _launch(self) -> None:
+        plan, order, common = self._plan, self._trial, self._plan["variables"]
+        assert order is not None
+        # Ranks on other machines may be making the same folders on a shared disk.
+        make = self._spares.make if plan["nodes"] == 1 else layout.make_folder
+        make(order["output"])
+        make(order["signal_dir"])
+        if len(order["params"]) > variables.LARGEST_PARAMS:
+            with open(order["files"] + ".params", "w") as file:
+                file.write(order["params"])
+        for lease in self._leases:
+            os.set_inheritable(lease, True)
+        argv = [
+            "".join(order["output"] if part is None else part for part in word)
+            for word in order["argv"] or ()
+        ]
+        if plan["function"]:
+            argv[0] = plan["python"] or shell.default_python(common, ".") or argv[0]
+        path = shell.which(argv[0], common) if argv else None
+        script = order["script"]
+        if order["ending"] and os.path.basename(plan["shell"]) == "bash":
+            log = order["files"] + ".failed"
+            script = crashes.watched(script, log, ends_in_tee=order["ending"] == "tee")
+        if not order["node"]:
+            self._watch_metrics(order)
+        self._outcome["started"] = time.time()
+        for local in range(plan["ranks"]):
+            env = variables.for_rank(plan, order, self._cwd, local)
+            rank = self._first_rank + local
+            if path is not None:
+                # If this fails, the shell runs a script that has no `#!`, or says why not.
+                with contextlib.suppress(OSError):
+                    self._start(rank, argv, path, env)
+                    continue
+            self._start(rank, [plan["shell"], "-c", script], plan["shell"], env)
+        self._arm_timeout()
+
+    def _watch_metrics(self, order: Launch) -> None:
+        """The readers load here, so that a runner whose trials have no use for them stays small."""
+        plan = self._plan
+        if plan["metric_pattern"]:
+            from ..metrics.printed import PrintedReader
+
+            patterns = plan["metric_pattern"]
+            self._output.printed = PrintedReader(patterns, plan["metric"], plan["summary"])
+        if plan["metric_file"]:
+            from ..metrics.following import Follower
+
+            since = None if order["key"].endswith(".1") else math.inf
+            self._output.follower = Follower(
+                order["output"], plan["metric_file"], plan["metric"], since
+            )
+
+    def _arm_timeout(self) -> None:
+        """A trial's own `setup` has the time limit too, and the command then gets all of it."""
+        if "timeout" in self._timers:
+            self._timers["timeout"].cancel()
+        if timeout := self._plan["timeout"]:
+            self._later("timeout", timeout, lambda: self.stop("timeout"))
+
+    def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
+        first = max(rank, self._first_rank)
+        suffix = f".rank{first}" if first else ""
+        output, pipes = self._output, self._pipes
+        if rank == 0 and output.printed:
+            fds = dict(zip((1, 2), pipes.open_pair(output.log_and_search)))
+        else:
+            fds = {
+                1: pipes.open(lambda data: output.log("stdout" + suffix, data)),
+                2: pipes.open(lambda data: output.log("stderr" + suffix, data)),
+            }
+        if rank < 0 and self._setup:
+            fds[NOTES_FD] = pipes.open(self._setup.notes.extend)
+        try:
+            with limited(self._plan["limits"]):
+                pid = self._launcher.start(path, argv, env, fds)
+        finally:
+            children.close_fds(fds.values())
+        self._ranks[pid] = rank
+        self._groups.append(pid)
+
+    def _later(self, name: str, delay: float, callback: Callable[[], object]) -> None:
+        self._timers[name] = self._loop.call_later(delay, callback)
+
+    def _tick(self) -> None:
+        """Looks less often at a long trial, where nobody notices the delay."""
+        pause = min(_LONGEST_POLL, max(_POLL, (time.monotonic() - self._began) / 50))
+        self._later("poll", 0 if self.poll() else pause, self._tick)
+
+    def poll(self) -> bool:
+        """Passes on what is new. Says whether the metrics file may hold more."""
+        more = self._output.read_metrics()
+        if self._output.sizes != self._announced:
+            self.announce()
+        return more
+
+    def announce(self) -> None:
+        self._announced = dict(self._output.sizes)
+        self._tell({"op": "grew", "sizes": self._announced})
+
+    def stop(self, why: StopCause) -> None:
+        if self._ranks or (why == "evicted" and "suspense" in self._timers):
+            self._outcome.setdefault("stopped", why)
+        self._terminate()
+
+    def _terminate(self) -> None:
+        if self._doomed is None:
+            self._doomed = tree.members(os.getpid())
+            tree.send(self._doomed, signal.SIGTERM)
+            tree.send(self._doomed, signal.SIGCONT)  # a suspended process cannot act on TERM
+            self._later("kill", GRACE, self._kill)
+
+    def _kill(self) -> None:
+        tree.send(self._members(), signal.SIGKILL)
+        self._later("kill", _POLL, self._kill)
+
+    def _members(self) -> set[int]:
+        known = () if self._launcher.is_subreaper else self._doomed or ()
+        return tree.members(os.getpid(), known)
+
+    def reap(self) -> None:
+        while not self._outcome["ended"]:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                self._childless()
+                return
+            if pid == 0:
+                return
+            if pid in self._ranks:
+                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                self._exited(self._ranks.pop(pid), code)
+
+    def _exited(self, rank: int, code: int) -> None:
+        outcome, setup = self._outcome, self._setup if rank < 0 else None
+        if setup:
+            self._pipes.drain()
+            tails = (tail for name, tail in self._output.tails.items() if "stderr" in name)
+            errors = next(tails, b"").decode(errors="replace")
+            code = 0 if setup.has_passed(code) else code
+            if self._doomed is None and (error := setup.error(code, errors)):
+                outcome["error"] = error
+        if code and outcome["code"] == 0:
+            outcome.update({"code": code, "rank": rank, "failed_at": time.time()})
+            if "stopped" not in outcome and (code in _DEADLY or self._plan["in_slurm_job"]):
+                self._later("suspense", _SUSPENSE, self._end_suspense)
+            if self._ranks:
+                self._terminate()
+        elif setup and self._doomed is None:
+            if "error" in outcome:
+                outcome["code"] = None
+            elif self.only_setup:  # what it started lives as long as the environment
+                self._tell({"op": "exported", "result": setup.result(errors)})
+                return
+            else:
+                self._guarded(lambda: self._after_setup(setup.result(errors)))
+        if not self._ranks and not outcome["ended"]:
+            self._later("stragglers", _STRAGGLERS, self._end_stragglers)
+
+    def _end_stragglers(self) -> None:
+        if self._doomed is None and self._outcome["code"] == 0:
+            warning = crashes.left_running(self._members() - self._of_setup)
+            self._warnings += filter(None, [warning])
+        self._terminate()
+
+    def _end_suspense(self) -> None:
+        del self._timers["suspense"]
+        self.reap()
+
+    def _childless(self) -> None:
+        if not self._launcher.is_subreaper and self._has_orphans():
+            self._later("orphans", _POLL, self.reap)
+        elif "suspense" not in self._timers:
+            self._finish()
+
+    def _has_orphans(self) -> bool:
+        if self._doomed is not None:
+            return bool(self._members())
+        for group in self._groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, 0)
+                return True
+        return False
+
+    def _finish(self) -> None:
+        plan, order, outcome, output = self._plan, self._trial, self._outcome, self._output
+        outcome["ended"] = time.time()
+        children.close_fds(self._leases)
+        for timer in self._timers.values():
+            timer.cancel()
+        self._pipes.close()
+        output.close_logs()
+        is_success = outcome["code"] == 0 and "stopped" not in outcome
+        if order:
+            self._look_for_doubts(order, is_success)
+        durable = time.monotonic() - self._began > _DURABLE_AFTER
+        output.close(durable=durable, was_cut_short=not is_success)
+        doubts = [("run", output.intake.redactor.excerpt(text)) for text in self._warnings]
+        if doubts := doubts + output.intake.warnings:
+            outcome["warnings"] = doubts
+        if order and is_success and plan["needs_value"] and not output.intake.counted:
+            outcome["files"] = files.likely_metric_files(order["output"])
+        outcome["sizes"] = output.sizes
+        if order and plan["function"]:
+            with contextlib.suppress(OSError):
+                output.sizes["result"] = os.stat(order["files"] + ".result").st_size
+        if output.write_error:
+            outcome["write_error"] = output.write_error
+            outcome["unwritten"] = output.unwritten.decode()
+        if outcome["code"]:
+            self._explain_failure()
+        if order:
+            self._tidy(order, was_brief=not durable)
+            with contextlib.suppress(OSError):  # on a full disk the runner's memory has it
+                layout.append_state(order["files"], {"outcome": outcome}, durable=durable)
+        self._tell({"op": "ended", "outcome": outcome, "leaving": False})
+
+    def _look_for_doubts(self, order: Launch, is_success: bool) -> None:
+        plan, output = self._plan, self._output
+        hidden = crashes.failed_steps(order["files"] + ".failed") if order["ending"] else []
+        self._warnings += plan["warnings"]
+        if not is_success:
+            return
+        program = str(order["argv"][0][0]) if order["argv"] else ""
+        has_shell = not os.path.basename(program).startswith("python")
+        traceback = output.tracebacks.warning(has_shell=has_shell, reports=output.intake.counted)
+        signs = [traceback, *crashes.killed_programs(output.tails if has_shell else {}), *hidden]
+        self._warnings += [*filter(None, signs)][:1]
+        if plan["unread"] and not (output.calls.has_read_parameters or order["node"]):
+            name, names = plan["unread"][0], ", ".join(f"`{each}`" for each in plan["unread"][:5])
+            self._warnings.append(
+                f"the search varies {names}, but `command` does not pass that on, and the script "
+                f"was not seen to read its parameters. Add {{{{{name}}}}} or {{{{flags}}}} to it."
+            )
+
+    def _explain_failure(self) -> None:
+        outcome = self._outcome
+        if any(map(ran_out_of_memory, self._output.tails.values())):
+            outcome["gpu_oom"] = True
+        if outcome["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            outcome["kernel_oom"] = self._launcher.new_oom_kills() > 0
+
+    def _tidy(self, order: Launch, *, was_brief: bool) -> None:
+        plan = self._plan
+        if plan["nodes"] == 1:  # else other machines' ranks may still be using it
+            if not self._spares.take(order["signal_dir"], order["files"]):
+                layout.remove_tree(order["signal_dir"])
+            if was_brief:  # a longer one may have been given up, and run again on this disk
+                self._spares.take(order["output"], order["files"])
+        if len(order["params"]) > variables.LARGEST_PARAMS:
+            with contextlib.suppress(OSError):
+                os.unlink(order["files"] + ".params")
+        if plan["fresh_copy"]:
+            began = int(self._outcome["started"] * 1e9)
+            if self._outcome["code"] == 0 and (name := files.first_change(self._cwd, began)):
+                self._outcome["deleted"] = name
+            layout.remove_tree(self._cwd)
+        elif order["watch"]:
+            self._outcome["wrote"] = files.first_change(plan["cwd"], order["watch"])
+
+
+def _oom_kills() -> int:
+    return int(session.read_text("/proc/vmstat").partition("oom_kill ")[2].partition("\n")[0] or 0)

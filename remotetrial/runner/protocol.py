@@ -1,0 +1,566 @@
+"""Every message between the dispatcher, a runner and its keepers.
+
+Messages are JSON objects, told apart by `op`. The dispatcher checks each one that it receives
+against these types. Runners never import this module: only the type checker reads it for them.
+
+A run of an earlier release may have left a runner in a Slurm job, and keepers anywhere. So `Sync`,
+`Stop`, `Forget`, `Credit`, `Terminate`, `State` and all that runners and keepers send may only gain
+optional fields. Any other change raises `wire.PROTOCOL`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+Code: TypeAlias = Literal["changed", "timeout", "setup", "folder", "python"]
+"""The kinds of error that a caller may treat specially.
+
+`changed`: a file changed while it was read. `timeout`: a program took too long. `setup`: the user's
+`setup` failed. `folder`: no private folder can be made. `python`: no usable Python starts.
+"""
+StopCause: TypeAlias = Literal[
+    "pruned", "cancelled", "timeout", "interrupted", "abandoned", "evicted", "another rank"
+]
+Sizes: TypeAlias = dict[str, int]  # bytes, by the name of a stream
+Doubt: TypeAlias = Sequence[str]  # a warning: its source, then its text
+Address: TypeAlias = tuple[str, int]
+
+
+class Attach(TypedDict):
+    """Says which runner is meant. It travels inside the loader, before any message."""
+
+    role: Literal["host", "job", "step"]  # a plain login, a Slurm batch job, or a step inside one
+    name: str  # of the runner
+    run: str
+    place: str  # names this machine's files, since `work_dir` may be shared
+    work_dir: str
+    is_remote: bool
+    epoch: list[int]  # of two callers, the runner serves the higher
+    linger: float  # seconds for which a runner with no trial waits for its dispatcher
+
+
+# What trials are made of
+
+
+class EnvironmentSpec(TypedDict):
+    """A folder with its variables. Groups with the same `id` share one."""
+
+    id: str
+    code: str | None  # the digest of a manifest
+    library: str  # the same, for the folder that trials import remotetrial from
+    origin: str | None  # the copied folder, if it is on this machine
+    cwd: str | None
+    setup: str | None
+    path: str | None
+    env: dict[str, str]
+    secrets: list[str]  # values to keep out of logs
+    reuse: bool
+    preload: Sequence[str]
+    local: bool
+
+
+class Settings(TypedDict):
+    """What all trials of a group share. Most are config keys of the same name."""
+
+    run: str
+    env: dict[str, str]
+    secrets: list[str]
+    ranks: int
+    nodes: int
+    gpu_bind: str
+    gpu_memory: int | None
+    timeout: float | None
+    metric_pattern: Sequence[str]
+    metric_file: str | None
+    metric: str | None
+    summary: str
+    needs_value: bool
+    command: str | None  # of a search
+    unpassed: list[str]  # parameters that vary, and that no placeholder passes
+    function: bool
+    python: str | None  # the interpreter for functions
+    compat: bool
+
+
+class Work(TypedDict):
+    """What one trial runs."""
+
+    group: int
+    params: str  # as JSON
+    script: str  # for a shell
+    argv: Sequence[Sequence[str | None]] | None  # if it needs no shell; None is the output folder
+    ending: str | None  # see `Template.ending`
+
+
+class Slot(TypedDict):
+    gpus: Sequence[str]  # UUIDs
+    cap: int | None  # the most trials on each of them
+    since: float | None  # when the trial began to wait
+
+
+class Outcome(TypedDict):
+    """How an attempt ended on one machine."""
+
+    code: int | None  # the exit status, negative for a signal; None if there is none
+    ended: float
+    sizes: Sizes
+    started: NotRequired[float]
+    rank: NotRequired[int]  # the first to fail; -1 is `setup`
+    failed_at: NotRequired[float]
+    stopped: NotRequired[StopCause]
+    error: NotRequired[str]  # why it could not start
+    lost: NotRequired[bool]  # its processes vanished with their keeper, or their machine
+    why: NotRequired[str]  # it was lost
+    gpu_oom: NotRequired[bool]
+    kernel_oom: NotRequired[bool]
+    peak_mib: NotRequired[int | None]
+    shared: NotRequired[bool]  # another program was on its GPU
+    strayed_to: NotRequired[list[int]]  # GPUs that it used without having been given them
+    warnings: NotRequired[Sequence[Doubt]]
+    files: NotRequired[Sequence[str]]  # outputs that may hold the metric that it lacks
+    wrote: NotRequired[str | None]  # a file in the shared copy of the code
+    deleted: NotRequired[str]  # a file in its own copy, which is gone now
+    write_error: NotRequired[str | None]
+    unwritten: NotRequired[str]  # the reports that a full disk refused
+
+
+class Entry(TypedDict, total=False):
+    """One line of an attempt's `reports` stream. It has `value`, `problem`, `restart` or `ask`."""
+
+    value: Any  # a number, or numbers by name
+    step: int
+    final: bool
+    source: str
+    problem: str
+    restart: str  # a source whose earlier reports are void
+    ask: Any  # a function's question, which its `message` holds
+    message: Any
+
+
+# From the dispatcher. These get no reply.
+
+
+class Start(TypedDict):
+    """With no `slot`, it waits in its `lane` for the slot of the next attempt that ends there."""
+
+    op: Literal["start"]
+    key: str  # the trial's number, a dot, and the attempt's
+    lane: str
+    signal: str  # marks its processes, and names its signal folder
+    work: Work
+    slot: Slot | None
+
+
+class Go(TypedDict):
+    """Starts an attempt that `Hold` has booked."""
+
+    op: Literal["go"]
+    key: str
+    master: Address
+
+
+class ForAttempt(TypedDict):
+    """`recall` takes back one that has not begun. `answer` has a function's answer as its blob."""
+
+    op: Literal["recall", "answer"]
+    key: str
+
+
+class Stop(TypedDict):
+    op: Literal["stop"]
+    key: str
+    why: StopCause
+
+
+class Forget(TypedDict):
+    """The dispatcher has these attempts on its disk. The `finished` trials get no further one."""
+
+    op: Literal["forget"]
+    keys: list[str]
+    finished: list[int]
+
+
+class Credit(TypedDict):
+    """Lets the runner send that many more bytes of streams."""
+
+    op: Literal["credit"]
+    bytes: int
+
+
+class Put(TypedDict):
+    """A piece of a stored file, which is the blob."""
+
+    op: Literal["put"]
+    digest: str
+    offset: int
+    last: bool
+
+
+class Undefine(TypedDict):
+    op: Literal["undefine"]
+    group: int
+
+
+class Watch(TypedDict):
+    """While trials wait, the GPUs are read more often."""
+
+    op: Literal["watch"]
+    waiting: bool
+
+
+class Claim(TypedDict):
+    """Tells other runs that this one has waited for these GPUs."""
+
+    op: Literal["claim"]
+    gpus: Sequence[str]
+    since: float | None
+
+
+class Bare(TypedDict):
+    """`probe` asks for a `Reading`. `nvml` has pynvml's source as its blob."""
+
+    op: Literal["probe", "nvml", "close"]
+
+
+Order: TypeAlias = (
+    Start | Go | ForAttempt | Stop | Forget | Credit | Put | Undefine | Watch | Claim | Bare
+)
+
+# From the dispatcher. The link gives each an `id`, and each gets one `Reply`.
+
+
+class Query(TypedDict):
+    """`ping` gives None, `room` the free bytes in `work_dir`, and `survey` a `Survey`."""
+
+    op: Literal["ping", "room", "survey"]
+
+
+Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs"], int]]  # by run
+
+
+class Digests(TypedDict):
+    """`missing` gives those that the machine lacks. `stored` gives None, or a `Put`'s error."""
+
+    op: Literal["missing", "stored"]
+    digests: list[str]
+
+
+class Define(TypedDict):
+    """Gets ready for a group's trials. It gives `Defined`."""
+
+    op: Literal["define"]
+    group: int
+    environment: EnvironmentSpec
+    settings: Settings
+    program: str | None  # the first that the command runs
+    fork: bool  # trials are to be forks of a warm interpreter
+
+
+class Defined(TypedDict, total=False):
+    """Empty if each trial has a `setup` of its own, since nothing is known before that."""
+
+    program: str | None  # its path
+    version: str | None  # of a function's Python
+    warnings: list[str]
+    cold: str | None  # why `preload` has no effect
+
+
+class Sync(TypedDict):
+    """Lists the open attempts, and how much of each has arrived. It gives `Begun` by key."""
+
+    op: Literal["sync"]
+    attempts: dict[str, Sizes]
+
+
+class Begun(TypedDict, total=False):
+    at: float
+    gpus: Sequence[str]
+    indices: Sequence[int | str]
+    cap: int | None
+
+
+class Hold(TypedDict):
+    """Books one machine's part of a trial, until `go` or `recall`. It gives `Held`."""
+
+    op: Literal["hold"]
+    start: Start
+    node: int
+    greet: bool  # answer on the port, so that the others can try `Reach`
+
+
+class Held(TypedDict, total=False):
+    """With no `port` key, nothing was booked."""
+
+    port: int | None
+    addresses: list[str]
+    trouble: str | None
+
+
+class Reach(TypedDict):
+    """It gives the first address at which `token` is the answer, or an empty text."""
+
+    op: Literal["reach"]
+    addresses: list[str]
+    port: int
+    token: str
+
+
+class ListFiles(TypedDict):
+    """It gives the `Listing` of a trial's output folder."""
+
+    op: Literal["list"]
+    trial: int
+
+
+Version: TypeAlias = list[int]  # a file's size, inode, and time of change
+Listing: TypeAlias = list[tuple[str, int, Version]]  # name, mode and version
+
+
+class ReadFile(TypedDict):
+    """It gives `wire.CHUNK` bytes of an output file, unless that has `changed`."""
+
+    op: Literal["read"]
+    trial: int
+    path: str
+    offset: int
+    version: Version
+
+
+class ReadMetrics(TypedDict):
+    """Reads the metric files of a trial that has ended. It gives `MetricsRead`."""
+
+    op: Literal["reread"]
+    trial: int
+    wanted: str
+    metric: str | None
+    secrets: list[str]
+    since: float  # older files are an earlier attempt's
+    was_cut_short: bool
+
+
+class MetricsRead(TypedDict):
+    reports: str  # lines of `Entry`
+    warnings: Sequence[Doubt]
+    files: list[str]
+    has_outputs: bool
+    has_value: bool
+
+
+class TimeImports(TypedDict):
+    """It gives the seconds that each of a script's imports takes."""
+
+    op: Literal["imports"]
+    group: int
+    argv: list[str]
+    patience: float
+
+
+class Collect(TypedDict):
+    """Removes the runs `whole`, and all but the outputs of `partly`. It gives the bytes freed."""
+
+    op: Literal["collect"]
+    whole: list[str]
+    partly: list[str]
+
+
+class RunProgram(TypedDict):
+    """Runs a short program in the home folder. It gives `Ran`."""
+
+    op: Literal["run"]
+    argv: Sequence[str]
+    input: str
+    timeout: float
+
+
+class Ran(TypedDict):
+    status: int
+    output: str
+    errors: str
+
+
+Request: TypeAlias = (
+    Query
+    | Digests
+    | Define
+    | Sync
+    | Hold
+    | Reach
+    | ListFiles
+    | ReadFile
+    | ReadMetrics
+    | TimeImports
+    | Collect
+    | RunProgram
+)
+
+# From the runner
+
+
+class Hello(TypedDict):
+    op: Literal["hello"]
+    protocol: NotRequired[int]  # absent in protocol 1
+    pid: int
+    time: float
+    cores: int
+    python: str
+    python_version: str
+    work_dir: str
+    sockets: str
+    network: str  # the same for runners that share their loopback address
+
+
+class Reply(TypedDict):
+    """With neither `value` nor `error`, the blob is the value."""
+
+    op: Literal["reply"]
+    id: int
+    value: NotRequired[Any]
+    error: NotRequired[str | None]
+    code: NotRequired[Code | None]
+
+
+class Fault(TypedDict):
+    """An error that answers no request. In place of `Hello`, it says why there is no runner."""
+
+    op: Literal["fault"]
+    text: str
+    code: NotRequired[Code | None]
+
+
+class Reading(TypedDict):
+    op: Literal["gpus"]
+    gpus: list[dict[str, Any]] | None  # the fields of `model.gpus.Gpu`; None while the probe fails
+    error: str | None
+    hopeless: bool  # the probe has never worked, and keeps failing
+
+
+class NeedNvml(TypedDict):
+    op: Literal["need_nvml"]
+
+
+class Began(TypedDict):
+    op: Literal["began"]
+    key: str
+    at: float
+
+
+class Returned(TypedDict):
+    """The attempt did not begin. With no `trouble`, its slot was simply gone."""
+
+    op: Literal["returned"]
+    key: str
+    trouble: NotRequired[str | None]
+
+
+class Data(TypedDict):
+    """The blob is the next piece of a stream."""
+
+    op: Literal["data"]
+    key: str
+    stream: str
+
+
+class Ended(TypedDict):
+    op: Literal["ended"]
+    key: str
+    outcome: Outcome
+    shipped: bool  # or else `Shipped` follows
+    next: str | None  # the attempt that took over its slot
+
+
+class Shipped(TypedDict):
+    """All of an ended attempt's streams have been sent."""
+
+    op: Literal["shipped"]
+    key: str
+
+
+AttemptNews: TypeAlias = Began | Returned | Data | Ended | Shipped
+News: TypeAlias = AttemptNews | Reading | NeedNvml | Fault
+FromRunner: TypeAlias = News | Hello | Reply
+
+# Between a runner and its keepers
+
+
+class Inherited(TypedDict):
+    """What `setup` leaves to trials."""
+
+    variables: dict[str, str]
+    extended: dict[str, str]  # the config's variables that it built on, as in `export D=/a:$D`
+    limits: dict[str, str]  # by `ulimit`'s flag, and `umask`
+    warnings: list[str]
+
+
+class Plan(Settings, Inherited):
+    """How to run a group's trials. It holds until the keeper gets another."""
+
+    op: Literal["plan"]
+    unread: list[str]  # the `unpassed` parameters, if no source file seems to read them
+    code: str | None
+    cwd: str
+    fresh_copy: bool  # each trial gets its own copy of `cwd`
+    setup: str | None  # what is still to run first
+    path: str
+    library: str
+    objects: str
+    local: bool
+    shell: str
+    in_slurm_job: bool
+
+
+class SetUp(TypedDict):
+    """Runs only the plan's `setup`, and keeps what that leaves running."""
+
+    op: Literal["set_up"]
+    files: str  # the start of the names of its logs
+    signal: str
+
+
+class Launch(Work):
+    op: Literal["launch"]
+    key: str
+    files: str
+    signal: str
+    output: str
+    signal_dir: str
+    node: int
+    master: Address | None
+    cuda: list[str]
+    nvidia: list[str]
+    sharing: bool
+    watch: int | None  # look for files in the shared copy that are newer than this
+
+
+class Terminate(TypedDict):
+    op: Literal["stop"]
+    why: StopCause
+
+
+class Grew(TypedDict):
+    op: Literal["grew"]
+    sizes: Sizes
+
+
+class Exported(TypedDict):
+    op: Literal["exported"]
+    result: Inherited
+
+
+class Finished(TypedDict):
+    op: Literal["ended"]
+    outcome: Outcome
+    leaving: bool  # the keeper takes no further work
+
+
+ToKeeper: TypeAlias = Plan | SetUp | Launch | Terminate
+FromKeeper: TypeAlias = Grew | Exported | Finished
+
+
+class State(Begun, total=False):
+    """An attempt's state file. The runner writes the first line, and the keeper the `outcome`."""
+
+    keeper: int
+    boot: str
+    lane: str
+    signal: str
+    nodes: int
+    outcome: Outcome

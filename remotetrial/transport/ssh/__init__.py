@@ -1,0 +1,1 @@
+"""SSH, through asyncssh or through the `ssh` program, and what logging in needs."""

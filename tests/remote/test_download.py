@@ -1,0 +1,89 @@
+import asyncio
+import contextlib
+import os
+
+import pytest
+
+from remotetrial.errors import MachineError, RemoteError
+from remotetrial.remote.download import download
+from remotetrial.runner import files
+from remotetrial.runner.children import Failure
+
+
+class Listing:
+    """A link whose machine offers files under any names."""
+
+    def __init__(self, names):
+        self._names = names
+
+    def call(self, request, _):
+        op = request["op"]
+        reply = asyncio.get_running_loop().create_future()
+        reply.set_result([(name, 0o104777, [1]) for name in self._names] if op == "list" else b"x")
+        return reply
+
+
+@pytest.mark.parametrize("name", ["../out", "{tmp}/out", "a/../../out", "link/out", "a\0", "."])
+async def test_nothing_is_written_outside_the_target(tmp_path, name):
+    (target := tmp_path / "artifacts").mkdir()
+    (target / "link").symlink_to(tmp_path)
+    with pytest.raises(MachineError, match="outside"):
+        await download(Listing([name.format(tmp=tmp_path), "fine"]), 0, ["**"], target)
+    assert list(tmp_path.iterdir()) == [target]
+    assert (target / "fine").stat().st_mode & 0o7777 == 0o755
+
+
+class Saving:
+    """A link to the runner's own file calls, where a trial saves between two reads."""
+
+    def __init__(self, folder, save, times):
+        self._folder, self._save, self._times = folder, save, times
+
+    def call(self, request, _):
+        op, path, offset, version = map(request.get, ("op", "path", "offset", "version"))
+        reply = asyncio.get_running_loop().create_future()
+        if offset == files.CHUNK and self._times:
+            self._times -= 1
+            self._save(self._folder / path)
+        try:
+            if op == "list":
+                reply.set_result(files.listing(str(self._folder)))
+            else:
+                reply.set_result(files.read_version(str(self._folder / path), offset, version))
+        except Failure as failure:
+            reply.set_exception(RemoteError(str(failure), failure.code))
+        return reply
+
+
+OLD, NEW = b"o" * 3 * files.CHUNK, b"n" * 3 * files.CHUNK
+
+
+def replace(path):
+    path.with_name("next").write_bytes(NEW)
+    path.with_name("next").rename(path)
+
+
+def rewrite(path):
+    later = path.stat().st_mtime + 1
+    path.write_bytes(NEW)
+    os.utime(path, (later, later))
+
+
+def append(path):
+    with path.open("ab") as file:
+        file.write(b"more")
+
+
+@pytest.mark.parametrize(
+    ("save", "times", "copy"),
+    [(replace, 1, NEW), (rewrite, 2, NEW), (append, 99, OLD), (rewrite, 99, b"earlier")],
+    ids=["replaced", "rewritten", "a log", "never still"],
+)
+async def test_a_file_that_changes_meanwhile_is_never_a_mix(tmp_path, save, times, copy):
+    for folder, content in (("there", OLD), ("here", b"earlier")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "model.pt").write_bytes(content)
+    refusal = pytest.raises(MachineError, match="when the trial has ended")
+    with refusal if copy == b"earlier" else contextlib.nullcontext():
+        await download(Saving(tmp_path / "there", save, times), 0, ["*.pt"], tmp_path / "here")
+    assert [each.read_bytes() == copy for each in (tmp_path / "here").iterdir()] == [True]
