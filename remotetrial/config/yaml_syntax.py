@@ -9,6 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from .nodes import MAX_DEPTH, Node, Problem, Source, Written, repeated, too_deep
 from .scalars import resolve
@@ -18,7 +20,8 @@ MAX_ALIAS_BYTES = 4 * 2**20
 _BYTES_PER_VALUE = 16
 
 _TAG = "tag:yaml.org,2002:"
-_KINDS = ("str", "int", "float", "bool", "null", "seq", "map", "merge", "timestamp", "value")
+_UNTAGGED = "?"
+_KINDS = (_UNTAGGED, "str", "int", "float", "bool", "null", "seq", "map")
 _QUOTE_IT = "If this is text, put it in single quotes."
 
 
@@ -63,6 +66,13 @@ def _outline(node: Node) -> Any:
     return (str(node.value).split(),)
 
 
+class _NoGuesses(VersionedResolver):
+    """Leaves untagged values to `scalars.resolve`, which keeps `010` and `2024-01-01` as text."""
+
+    def resolve(self, *_: object) -> Any:
+        return Tag(suffix=_UNTAGGED)
+
+
 class _Builder:
     def __init__(self, text: str, source: Source, first_line: int) -> None:
         self.text, self.source, self.first_line = text, source, first_line
@@ -80,6 +90,7 @@ class _Builder:
 
     def parse(self) -> Iterator[Any]:
         yaml = YAML(typ="safe", pure=True)
+        yaml.Resolver = _NoGuesses
         yaml.composer.warn_double_anchors = False
         try:
             yield from yaml.compose_all(self.text)
@@ -154,15 +165,13 @@ class _Builder:
         return Node(value, self.source, place.line, place.key, text, written)
 
     def scalar(self, composed: Any, place: Node) -> tuple[Any, str | None]:
-        if composed.style:
+        if composed.tag == _TAG + "str" or (composed.style and composed.tag == _UNTAGGED):
             # A character beyond 16 bits is two escapes in JSON, which YAML leaves apart.
             halves = composed.value.encode("utf-16", "surrogatepass")
             return halves.decode("utf-16", "surrogatepass"), None
         if composed.anchor and not composed.value:
             raise Problem(place, f"`&` starts a YAML anchor, and no value follows. {_QUOTE_IT}")
         value = resolve(composed.value)
-        if composed.tag == _TAG + "str" and not isinstance(value, str):  # as in `!!str 5`
-            return composed.value, None
         if composed.tag == _TAG + "float" and isinstance(value, int):
             value = float(str(value))
         return value, composed.value

@@ -59,11 +59,15 @@ class Advice:
         self._notice = events.notice
         self._hosts = hosts
         self.missing_metric: dict[int, str] = {}  # by group: how to find the metric that it lacks
+        self._preloaded: str | None = None  # the command that was last checked against `preload`
         self._peaks: dict[int, tuple[int, int]] = {}  # the highest peak, and the smallest GPU
         self._lengths: dict[int, list[float]] = {}  # by group, of its first trials that succeeded
 
     def on_begin(self, attempt: Attempt) -> None:
-        if attempt.trial.group.spec.environment.preload and _python_call(attempt.trial) is None:
+        trial, command = attempt.trial, attempt.trial.call.get("command")
+        is_new = trial.group.spec.environment.preload and command != self._preloaded
+        self._preloaded = command if is_new else self._preloaded
+        if is_new and _python_call(trial) is None:
             self._notice(
                 "`preload` has no effect on this command, so trials start cold. It serves "
                 "`python script.py ...` and `python -m module ...`, with no shell syntax."

@@ -115,9 +115,14 @@ class _Opening:
 
     async def _reopen_failed(self, specs: dict[int, GroupSpec]) -> None:
         """Failed trials wait again, and their groups get today's code."""
-        journal, failed = self.record.journal, self.record.reader.trials(state="failed")
+        journal, failed = self.record.journal, list(self.record.reader.trials(state="failed"))
         rows = [row for row in failed if not specs[row.group].transient]
-        if not rows:
+        if len(rows) < len(failed):
+            self.engine.notice(
+                "Trials of an executor, Optuna, joblib or Hydra cannot run again without the "
+                "program that submitted them. Run that program again."
+            )
+        if not failed:
             self.engine.notice("No trial has failed, so `--retry-failed` changes nothing.")
         for group in {row.group for row in rows if specs[row.group].snapshot}:
             specs[group] = await self._with_todays_code(specs[group])

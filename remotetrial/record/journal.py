@@ -13,7 +13,7 @@ from ..errors import RunError
 from .folder import RunFolder
 from .meta import Meta
 from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
-from .schema import ATTEMPTS, CREATE, GET_META, REPORTS, TRIALS, encode, migrate, read_format
+from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, encode, migrate, read_format
 
 _SET_META = "REPLACE INTO meta VALUES (?, ?)"
 
@@ -29,7 +29,6 @@ class Journal:
         self._trials: set[TrialRow] = set()
         self._attempts: set[AttemptRow] = set()
         self._reports: list[ReportRow] = []
-        self.meta = Meta(self._fetch_meta)
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         with writing(folder):
             self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
@@ -37,9 +36,11 @@ class Journal:
                 migrate(self._db, read_format(self._db, folder.journal))
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
+                self._stored_meta = dict(self._db.execute("SELECT key, value FROM meta"))
             except BaseException:
                 self._db.close()
                 raise
+        self.meta = Meta(self._stored_meta.get)
 
     @staticmethod
     def create(folder: RunFolder, meta: Meta) -> None:
@@ -52,11 +53,6 @@ class Journal:
                 db.executemany(_SET_META, meta.written.items())
                 db.execute("COMMIT")
             draft.rename(folder.journal)
-
-    def _fetch_meta(self, key: str) -> str | None:
-        with writing(self._folder):
-            row = self._db.execute(GET_META, [key]).fetchone()
-        return row[0] if row else None
 
     def save_group(self, group: int, spec: StoredGroup) -> None:
         self._statements.append(("REPLACE INTO jobs VALUES (?, ?)", (group, encode(spec))))
@@ -102,6 +98,7 @@ class Journal:
             db.executemany(TRIALS.replace, map(TRIALS.dump, self._trials))
             db.executemany(ATTEMPTS.replace, map(ATTEMPTS.dump, self._attempts))
             db.executemany(REPORTS.replace, map(REPORTS.dump, self._reports))
+        self._stored_meta.update(meta)
         for pending in changes:
             pending.clear()
 

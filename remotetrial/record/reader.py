@@ -14,7 +14,7 @@ from ..model.results import Report, Result, State
 from .folder import RunFolder
 from .meta import Meta
 from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
-from .schema import ATTEMPTS, GET_META, REPORTS, TRIALS, read_format
+from .schema import ATTEMPTS, REPORTS, TRIALS, read_format
 
 _PAGE = 1000
 
@@ -78,7 +78,7 @@ class Reader:
             raise RunError(f"Cannot read {self.folder.journal}: {error}.") from None
 
     def _fetch_meta(self, key: str) -> str | None:
-        rows = self._query(GET_META, [key])
+        rows = self._query("SELECT value FROM meta WHERE key = ?", [key])
         return rows[0][0] if rows else None
 
     def state(self) -> str:
@@ -132,6 +132,8 @@ class Reader:
         if not rows:
             count = self.next_number()
             known = f"Its trials are 0 to {count - 1}." if count else "It has none yet."
+            if self.undrawn():
+                known += " The others get their numbers and parameters as they start."
             raise ConfigError(f"Run {self.meta.id} has no trial {number}. {known}")
         return TRIALS.load(rows[0])
 

@@ -45,8 +45,6 @@ CREATE TABLE reports (
 PRAGMA user_version = {FORMAT};
 """
 
-GET_META = "SELECT value FROM meta WHERE key = ?"
-
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
 Row = TypeVar("Row", TrialRow, AttemptRow, ReportRow)

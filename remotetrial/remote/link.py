@@ -51,7 +51,7 @@ class Link:
         self.round_trip = 0.0
         self.may_send: Callable[[], bool] = lambda: True
         self.broken: str | None = None
-        self.was_misunderstood = False  # it ended at a message that could not be handled
+        self.misunderstanding: Exception | None = None  # if it ended at a bad message
         self._channel = channel
         self._decoder = wire.Decoder()
         self._loop = asyncio.get_running_loop()
@@ -118,7 +118,7 @@ class Link:
         except (Error, OSError):
             raise
         except Exception as error:
-            self.was_misunderstood = True
+            self.misunderstanding = error
             cause = f"its runner's `{frame['op'][:20]}` message could not be handled: {error!r}."
             raise UnreachableError(cause) from error
 

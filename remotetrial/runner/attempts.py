@@ -47,6 +47,8 @@ _STRANGERS_PATIENCE = 15.0
 
 
 class Attempt:
+    """One attempt on this machine, live or ended."""
+
     def __init__(self, key: str, layout: Layout) -> None:
         self.key = key
         self.files = layout.attempt(key)
@@ -59,6 +61,8 @@ class Attempt:
 
 
 class Attempts:
+    """Starts and stops this machine's attempts, and tells the dispatcher of them."""
+
     def __init__(
         self,
         loop: Loop,

@@ -47,8 +47,13 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
         yield "To be told the best trial, set `goal` to `maximize` or `minimize`."
     if state == "stopped":
         yield f"Carry on with: remotetrial resume {run}"
-    elif counts["failed"] and seconds is None:
+    elif counts["failed"] and seconds is None and _can_retry(reader):
         yield f"To run the failed ones again: remotetrial resume {run} --retry-failed"
+
+
+def _can_retry(reader: Reader) -> bool:
+    groups = reader.groups()
+    return not all(groups[row.group]["transient"] for row in reader.trials(state="failed"))
 
 
 def _lacks_a_goal(reader: Reader) -> bool:

@@ -217,3 +217,18 @@ def test_a_mistyped_file_is_read_or_refused_by_name(read, text, slips):
         assert read(text).command
     except ConfigError as error:
         assert all(line.startswith("config.yml") for line in str(error).splitlines())
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (".5e3", 500.0),
+        ('!!float "1e-3"', 0.001),
+        ('!!int "5"', 5),
+        ("!!str 5", "5"),
+        ("010", "010"),
+    ],
+)
+def test_a_tag_decides_a_values_type_and_nothing_else_guesses(tmp_path, written, value):
+    (path := tmp_path / "c.yml").write_text(f"command: x\nspace: {{x: [{written}]}}\n")
+    assert repr(read_config(path).search.space.dimensions["x"].options) == repr((value,))

@@ -73,6 +73,9 @@ class Connection:
     def is_leaving(self) -> bool:
         return self.exclusions.has(Cause.LEAVING)
 
+    def expect(self) -> None:
+        self.state = self.state.after(Change.EXPECTED)
+
     def drain(self, why: str = "it was taken off the list, and finishes its trials") -> None:
         self.exclusions.add(Cause.LEAVING, why)
 
@@ -103,10 +106,12 @@ class Connection:
                 since, link.may_send = time.monotonic(), self._turns.commit
                 self._turns.log.debug("connected", machine=self.name, runner=link.hello["pid"])
                 reason = await self._serve(link)
+                if link.misunderstanding:
+                    self._turns.log.debug("bad_message", exc_info=link.misunderstanding)
                 if self._is_closing:
                     return
                 failures = 0 if time.monotonic() - since > _STEADY else failures + 1
-                misunderstood = misunderstood + 1 if link.was_misunderstood else 0
+                misunderstood = misunderstood + 1 if link.misunderstanding else 0
                 is_sane = misunderstood < _MOST_MISUNDERSTOOD
                 chances = list(_SECOND_CHANCES) if is_sane else chances
                 self._down(Change.DROPPED if is_sane else Change.REFUSED, reason)

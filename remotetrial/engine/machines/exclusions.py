@@ -34,8 +34,8 @@ class Exclusions:
         if self._reasons.pop((cause, gpus), None) is not None:
             self._tell_of(gpus)
 
-    def has(self, cause: Cause) -> bool:
-        return (cause, ()) in self._reasons
+    def has(self, cause: Cause, gpus: tuple[str, ...] = ()) -> bool:
+        return (cause, gpus) in self._reasons
 
     def reason(self, gpu: str | None = None) -> str | None:
         """Why that GPU itself, or else the whole machine, is excluded."""
@@ -43,7 +43,7 @@ class Exclusions:
         return self._reasons[max(keys)] if keys else None
 
     def clear(self) -> None:
-        """For a host that another of the same name replaces."""
+        """For a host that is gone, so that it cannot exclude a later one of the same name."""
         for key in list(self._reasons):
             self.lift(*key)
 

@@ -25,7 +25,6 @@ from ..turns import Turns
 from .connection import Connect, Connection
 from .exclusions import Cause
 from .host import AttemptBooks, Host
-from .states import Change
 
 _ENVIRONMENT_KEYS = ("env", "setup", "path", "cwd")
 _IDLE_GROUP = 10.0  # after this long with no trial, machines let go of a group
@@ -132,7 +131,7 @@ class Fleet:
         """An earlier dispatcher left trials there. If it is no longer listed, it finishes them."""
         if name not in self.hosts:
             self.add(name, read_machines([self._known[name]])[0]).drain()
-        self.hosts[name].state = self.hosts[name].state.after(Change.EXPECTED)
+        self.hosts[name].expect()
 
     def add_node(self, name: str, login: Machine, connect: Connect) -> NodeHost:
         """Its files are in the login node's `work_dir`, which is where `fetch` and `gc` go."""
@@ -229,6 +228,7 @@ class Fleet:
         for host in empty & self._emptied:
             del self.hosts[host.name]
             self._turns.tell(MachineRemoved(host.name))
+            host.exclusions.clear()
             self._turns.spawn(host.aclose(dismiss=True))
         self._emptied = empty
         self._clusters.tend()

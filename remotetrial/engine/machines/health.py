@@ -110,7 +110,9 @@ class Health:
         """Call it after the scheduler's decisions, and now and then."""
         now = time.time()
         for spot, until in tuple(self._aside.items()):
-            if now > until or not any(self._alternatives(spot, even_failing=True)):
+            host = self._hosts.get(spot[0])  # one that was listed anew starts afresh
+            holds = host and host.exclusions.has(Cause.BROKEN, spot[1]) and now <= until
+            if not (holds and any(self._alternatives(spot, even_failing=True))):
                 del self._aside[spot]
                 self._lift(spot, Cause.BROKEN)
         if not self._cases:

@@ -27,6 +27,8 @@ _STRAYED = (
 
 @attrs.frozen
 class Settler:
+    """Takes each attempt that is over, and counts it against `retries` or stores its result."""
+
     _record: Record
     _turns: Turns
     _events: Events

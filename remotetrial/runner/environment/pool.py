@@ -37,6 +37,8 @@ _VERSION = "import sys;print('%s %d.%d' % (sys.implementation.name, *sys.version
 
 
 class Environment:
+    """One folder with its variables, and what was started for it."""
+
     def __init__(self, spec: EnvironmentSpec, cwd: str) -> None:
         self.spec = spec
         self.cwd = cwd
@@ -55,6 +57,8 @@ class Environment:
 
 
 class Environments:
+    """Makes environments, and keeps the plan of each group."""
+
     def __init__(
         self, loop: Loop, layout: Layout, keepers: Keepers, home: str, in_slurm_job: bool
     ) -> None:

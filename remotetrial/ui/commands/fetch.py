@@ -75,6 +75,8 @@ class _Fetch:
             return copies
 
     def _nothing(self, where: str) -> str:
+        if not self._there and self._target.is_dir():
+            return f"Trial {self._trial} has no files on {where} now. See {self._target} instead."
         if not self._there:
             return (
                 f"Trial {self._trial} has no files on {where}: it wrote none under "

@@ -1,4 +1,7 @@
-"""A run as the JSON that the page reads: whole at first, then only the trials that changed."""
+"""A run as the JSON that the page reads: whole at first, then only the trials that changed.
+
+Its keys are public, so a group is still called `job` there.
+"""
 
 from __future__ import annotations
 
