@@ -18,7 +18,6 @@ from ..runner.shell import python_entry
 from .events import Events
 from .groups import Group, GroupSpec
 from .machines.host import Host
-from .metric_hints import likeliest_name, metric_hints
 from .trials.states import Attempt, Trial
 from .trials.tally import Tally
 from .turns import Turns
@@ -152,6 +151,8 @@ class Advice:
     def on_no_value(
         self, spec: GroupSpec, row: TrialRow, reason: str, tally: Tally, files: Sequence[str]
     ) -> None:
+        from .metric_hints import likeliest_name, metric_hints  # slow to import, and rarely needed
+
         run, group, trial = self._turns.run, row.group, row.number
         if group in self.missing_metric:
             return

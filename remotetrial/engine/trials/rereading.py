@@ -1,4 +1,7 @@
-"""Reads an ended attempt's value again, after `resume` has changed the keys that say how."""
+"""Reads an ended attempt's value again, after `resume` has changed the keys that say how.
+
+The readers are imported on first use, since few runs need them and each would start later.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,6 @@ from ...errors import MachineError
 from ...record import Journal, Record, RunFolder
 from ...record.rows import AttemptRow, ReportRow
 from ...remote.link import Link
-from ...runner.metrics.following import read_again
-from ...runner.metrics.intake import Intake
-from ...runner.metrics.printed import STREAMS, PrintedReader
 from ...runner.metrics.reports import numbers_in
 from ...runner.protocol import Entry, MetricsRead, ReadMetrics
 from ...runner.wire import HEAD, TAIL
@@ -114,6 +114,9 @@ async def reread(
 def _read_logs(
     folder: RunFolder, spec: GroupSpec, trial: int, patterns: Sequence[str] | None
 ) -> tuple[list[Entry], list[Sequence[str]]]:
+    from ...runner.metrics.intake import Intake
+    from ...runner.metrics.printed import STREAMS, PrintedReader
+
     if not patterns:
         return [], []
     reader = PrintedReader(patterns, spec.metric, spec.trial.summary)
@@ -143,6 +146,8 @@ async def _read_files(
     has_succeeded: bool,
 ) -> MetricsRead | None:
     """From its machine, or else from its artifacts. None if neither has its files."""
+    from ...runner.metrics.following import read_again
+
     before = (it for it in record.reader.attempts(attempt.trial) if it.number < attempt.number)
     since = max((each.ended or 0 for each in before), default=0)
     request: ReadMetrics = {
