@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeAlias
 
 from ..errors import RunError
+from ..record import RunFolder
 from .library import library_files
 
 ManifestEntry: TypeAlias = tuple[str, str, int, str]
 """One line of a manifest: a name, `file`, `folder` or `link`, a mode, and a digest or target."""
+
+
+class DamagedError(RunError):
+    """A stored object is gone, or no longer has its digest."""
 
 
 class Objects:
@@ -26,14 +33,17 @@ class Objects:
 
     def add(self, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()
-        return digest if (self._folder / digest).exists() else self.add_stream(io.BytesIO(data))
+        with contextlib.suppress(OSError):
+            if (self._folder / digest).stat().st_size == len(data):
+                return digest
+        return self.add_stream(io.BytesIO(data))
 
     def add_stream(self, source: BinaryIO) -> str:
         """Hashes what it stores, so a file that changes meanwhile cannot get the wrong name."""
         digest = hashlib.sha256()
         draft = self._folder / f"draft-{os.urandom(8).hex()}"
         try:
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
             with draft.open("wb") as copy:
                 while chunk := source.read(1 << 20):
                     digest.update(chunk)
@@ -41,25 +51,53 @@ class Objects:
             draft.rename(self._folder / digest.hexdigest())
         except OSError as error:
             draft.unlink(missing_ok=True)
+            if isinstance(error, FileNotFoundError):
+                RunFolder(self._folder.parent).check_in_place()
             raise RunError(
                 f"Cannot write in {self._folder.parent}: {error.strerror}. Make room there."
             ) from None
         return digest.hexdigest()
 
-    def open(self, digest: str) -> BinaryIO:
-        if (data := _library()[1].get(digest)) is not None:
-            return io.BytesIO(data)
+    def pieces(self, digest: str, size: int) -> Iterator[bytes]:
+        """Each has `size` bytes but the last. That one comes only if the whole is sound."""
+        found, data = hashlib.sha256(), _library()[1].get(digest)
         try:
-            return (self._folder / digest).open("rb")
-        except OSError as error:
-            raise RunError(
-                f"Cannot read the run's copy of its code in {self._folder}: {error.strerror}. "
-                "`resume --retry-failed` takes a new copy."
-            ) from None
+            with (self._folder / digest).open("rb") if data is None else io.BytesIO(data) as file:
+                while len(piece := file.read(size)) == size:
+                    found.update(piece)
+                    yield piece
+            found.update(piece)
+            if found.hexdigest() == digest:
+                yield piece
+                return
+            (self._folder / digest).unlink()  # so that it is stored again
+        except OSError:
+            pass
+        raise DamagedError(
+            f"A file of the run's code in {self._folder} is damaged or gone. `remotetrial resume` "
+            "restores it if the source is unchanged. `resume --retry-failed` takes today's code."
+        )
 
-    def size(self, digest: str) -> int:
-        with self.open(digest) as file:
-            return file.seek(0, os.SEEK_END)
+    def is_small(self, digest: str, size: int) -> bool:
+        """Whether it is there, and under `size` bytes."""
+        with contextlib.suppress(OSError):
+            return (self._folder / digest).stat().st_size < size
+        return False
+
+    def is_whole(self, manifest: str) -> bool:
+        """Reads each file of a snapshot, and removes those that are damaged."""
+        try:
+            members = set(self.members(manifest))
+        except DamagedError:
+            return False
+        return not [digest for digest in members if not self._is_sound(digest)]
+
+    def _is_sound(self, digest: str) -> bool:
+        try:
+            collections.deque(self.pieces(digest, 1 << 20), maxlen=0)
+        except DamagedError:
+            return False
+        return True
 
     def members(self, manifest: str) -> list[str]:
         """The manifest itself, and each file that it names."""
@@ -67,8 +105,8 @@ class Objects:
 
     def files(self, manifest: str) -> dict[str, str]:
         """Each file's digest, by its path."""
-        with self.open(manifest) as file:
-            return {path: content for path, kind, _, content in json.load(file) if kind == "file"}
+        entries = json.loads(b"".join(self.pieces(manifest, 1 << 20)))
+        return {path: content for path, kind, _, content in entries if kind == "file"}
 
 
 def manifest_of(entries: Iterable[ManifestEntry]) -> bytes:

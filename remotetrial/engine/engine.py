@@ -100,6 +100,9 @@ class Engine:
         await self.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
         for number, spec in specs.items():
             self._add_group(number, spec)
+        if meta.lineage:  # machines are about to store our mark, and to forget closed attempts
+            self._record.journal.commit()
+            self._record.journal.make_durable([])
         self._fleet.set_machines(machines)
         self._turns.tell(Limited(None, meta.concurrency))
         self._restore()
@@ -114,8 +117,6 @@ class Engine:
         for state in ("running", "waiting"):
             for row in reader.trials(state=state):
                 trials.adopt(self._groups[row.group], row)
-        if trials.unfinished:  # machines are about to forget whatever the journal has closed
-            self._record.journal.make_durable([])
         for attempt in reader.attempts(open_only=True):
             for place in attempt.places:
                 self._fleet.expect(place["machine"])
@@ -128,6 +129,8 @@ class Engine:
             if trial.group.spec.transient:
                 trials.stop(trial, "cancelled", "the program that submitted it has ended")
             elif trial.attempt is None:
+                if trial.row.attempts:
+                    trials.restore_home(trial)
                 trials.queue(trial, urgent=trial.group.spec.search is not None)
 
     def _add_group(self, number: int, spec: GroupSpec) -> Group:
@@ -285,7 +288,8 @@ class Engine:
                 for search in self._searches.values():
                     search.recall(booking)
             case Claim(machine, gpus, since):
-                self._hosts[machine].send({"op": "claim", "gpus": gpus, "since": since})
+                host = self._hosts[machine]
+                host.send({"op": "claim", "gpus": gpus, "since": host.in_its_time(since)})
             case Watch(machine, waiting):
                 self._hosts[machine].send({"op": "watch", "waiting": waiting})
             case Refuse():
@@ -320,6 +324,8 @@ class Engine:
 
     async def _chores(self) -> None:
         while True:
+            self._record.check()
+            self._trials.end_long_waits()
             for host in list(self._fleet.lost(1.0)):
                 self._trials.machine_lost(host)
             self._fleet.retire()

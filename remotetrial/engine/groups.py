@@ -169,4 +169,12 @@ class Group:
             rendered = command.render(parameters)
             script, argv, ending = rendered.script, rendered.argv, command.ending
             _check_size(script)
-        return Work(group=self.number, params=params, script=script, argv=argv, ending=ending)
+        objects = call.get("objects", ())
+        return Work(
+            group=self.number,
+            params=params,
+            script=script,
+            argv=argv,
+            ending=ending,
+            objects=objects,
+        )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import json
 import re
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 
 from ..code.objects import Objects, library_manifest
 from ..config.warnings import unpassed
@@ -14,10 +16,11 @@ from ..errors import MachineError
 from ..model.machine import LOCAL, Machine
 from ..remote.link import Link
 from ..remote.upload import Uploader
-from ..runner.protocol import Define, Defined, EnvironmentSpec, Settings
+from ..runner.protocol import Define, Defined, EnvironmentSpec, ReadSetup, Settings, SetupLog
 from .groups import Group, template
 from .secrets import Secrets
 
+SLOW_SETUP = 20.0  # its output is shown after this long, and then at three times that, and so on
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -36,13 +39,21 @@ class Provisioner:
         self._run = run
 
     async def define(
-        self, group: Group, machine: Machine, link: Link, uploader: Uploader
+        self,
+        group: Group,
+        machine: Machine,
+        link: Link,
+        uploader: Uploader,
+        on_slow: Callable[[str], None],
     ) -> Defined:
-        """It takes as long as `setup` does. Raises if the group's trials cannot run there."""
+        """It takes as long as `setup` does. Raises if the group's trials cannot run there.
+
+        `on_slow` is told what a long `setup` has printed.
+        """
         request, ours = self._request(group, machine), group.spec.python
         manifests = filter(None, [library_manifest(), group.code_on(machine)])
         await uploader.ensure(one for each in manifests for one in self.objects.members(each))
-        found = await link.call(request, Defined)
+        found = await _follow_setup(link, request, on_slow)
         if ours and (theirs := found.get("version")) and ours != theirs:
             raise MachineError(
                 f"its trials run {theirs} ({found['program']}), and a function pickled by {ours} "
@@ -117,3 +128,18 @@ class Provisioner:
         spec["id"] = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:12]
         spec["env"], spec["secrets"] = self.secrets.resolve(env)
         return spec
+
+
+async def _follow_setup(link: Link, request: Define, on_slow: Callable[[str], None]) -> Defined:
+    answer, began, due = link.call(request, Defined), time.monotonic(), SLOW_SETUP
+    ask: ReadSetup = {"op": "setup_log", "environment": request["environment"]["id"]}
+    try:
+        while not (await asyncio.wait([answer], timeout=began + due - time.monotonic()))[0]:
+            if (log := await link.call(ask, SetupLog))["is_running"]:
+                said = "".join(f"\n  {line}" for line in log["lines"])
+                rest = f" Its output ends:{said}" if said else " It has printed nothing."
+                on_slow(f"`setup` is still running after {due:.0f} s.{rest}")
+            due *= 3
+        return answer.result()
+    finally:
+        answer.cancel()

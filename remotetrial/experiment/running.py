@@ -58,7 +58,7 @@ async def running(
             if config or not record.reader.groups():
                 await opening.start(config or opening.stored_config(overrides))
             else:
-                await opening.resume(overrides, retry_failed)
+                await opening.resume(overrides, retry_failed, needs_code=not paused)
         except BaseException:
             await engine.aclose(detach=True)
             raise
@@ -91,7 +91,9 @@ class _Opening:
         await self.engine.open(machines)  # they connect while the code is read
         self.engine.search(await self._with_code(GroupSpec.of(config), machines))
 
-    async def resume(self, overrides: Sequence[str], retry_failed: bool) -> None:
+    async def resume(
+        self, overrides: Sequence[str], retry_failed: bool, *, needs_code: bool
+    ) -> None:
         engine, reader = self.engine, self.record.reader
         specs = {number: GroupSpec.from_json(stored) for number, stored in reader.groups().items()}
         main = reader.main_group() or max(specs)
@@ -101,6 +103,11 @@ class _Opening:
         revised = revision.specs(retry_failed)
         for number, spec in revised.items():
             specs[number] = await self._with_code(spec, machines)
+        busy = {row.group for row in reader.trials(state="waiting")}
+        busy |= {row.group for row in reader.trials(state="running")}
+        for number, spec in specs.items():
+            if needs_code and (spec.search or number in busy) and not spec.transient:
+                specs[number] = await self._with_whole_code(spec, retry_failed)
         # First, because a refusal must leave the run as it was.
         await engine.ask_for_secrets(*machines, *(spec.trial for spec in specs.values()))
         if keys := {group: given for group in revised if (given := revision.reading_keys(group))}:
@@ -134,6 +141,18 @@ class _Opening:
 
     async def _with_code(self, spec: GroupSpec, machines: Sequence[Machine]) -> GroupSpec:
         return await self._with_todays_code(spec) if spec.lacks_code_on(machines) else spec
+
+    async def _with_whole_code(self, spec: GroupSpec, may_change: bool) -> GroupSpec:
+        """Stores again those files of its snapshot that are damaged, where their source allows."""
+        objects, snapshot = Objects(self.record.folder.objects), spec.snapshot
+        if not snapshot or await asyncio.to_thread(objects.is_whole, snapshot.manifest):
+            return spec
+        with contextlib.suppress(ConfigError):  # the source is gone too, which matters only later
+            today = await self._with_todays_code(spec)
+            if may_change and not await asyncio.to_thread(objects.is_whole, snapshot.manifest):
+                self.engine.notice("The run's copy of its code was damaged, so it takes today's.")
+                return today
+        return spec
 
     async def _with_todays_code(self, spec: GroupSpec) -> GroupSpec:
         settings, loop = spec.environment, asyncio.get_running_loop()

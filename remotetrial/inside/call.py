@@ -11,7 +11,7 @@ import pickle
 import sys
 
 from .standins import MARKER
-from .trial import params, report
+from .trial import _append, params, report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -153,9 +153,11 @@ def _pickled(value: object) -> tuple[str | None, bytes]:
 
 
 def _write(header: dict[str, Any], python: str | None, data: bytes) -> None:
-    with open(os.environ["REMOTETRIAL_RESULT"], "wb") as file:
-        pickle.dump({**header, "python": python}, file, PROTOCOL)
-        file.write(data)
+    path = os.environ["REMOTETRIAL_RESULT"]
+    for part in (path, os.environ.get("REMOTETRIAL_SPARE", "") + ".result"):
+        if os.path.isabs(part) and os.path.isfile(part):  # an earlier write failed half-way
+            os.unlink(part)
+    _append(path, pickle.dumps({**header, "python": python}, PROTOCOL) + data, "result")
 
 
 def _fail(error: Exception, wants_error: bool) -> None:

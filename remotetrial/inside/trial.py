@@ -102,11 +102,26 @@ def _plain(value: Any) -> Any:
         return str(value)
 
 
-def _append(path: str, data: bytes) -> None:
+def _append(path: str, data: bytes, kind: str = "metrics") -> None:
+    """Once the disk of `path` has been full, a spare file on another disk takes the rest."""
+    import errno
+
+    spare = os.environ.get("REMOTETRIAL_SPARE")
+    if not (spare and os.path.exists(f"{spare}.{kind}")):
+        try:
+            return _append_to(path, data)
+        except OSError as error:
+            if not spare or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+    return _append_to(f"{spare}.{kind}", data)
+
+
+def _append_to(path: str, data: bytes) -> None:
     # One write to a file in append mode: reports of several threads or ranks never interleave.
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     try:
-        while data:  # a write is short only on a full disk, and the next one then says so
-            data = data[os.write(descriptor, data) :]
+        rest = memoryview(data)
+        while rest:  # a write is short on a full disk, and the next one then says so
+            rest = rest[os.write(descriptor, rest) :]
     finally:
         os.close(descriptor)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import ConfigError, RunError
+from .lock import RunLock
+
+JOURNAL = "journal.sqlite"
+OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files
 
 
 def runs_home() -> Path:
@@ -29,7 +30,7 @@ class RunFolder:
         self.journal = path / JOURNAL
         self.objects = path / "objects"
         self.inbox = path / "inbox"
-        self._lock = path / "lock"
+        self.lock = RunLock(path / "lock")
 
     @classmethod
     def create(
@@ -51,15 +52,13 @@ class RunFolder:
             )
         try:
             folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.inbox.mkdir(exist_ok=True)
+            folder.inbox.mkdir(0o700, exist_ok=True)
+            (folder.path / "lock").touch(0o600)  # before NFS can remember that there is none
         except OSError as error:
             raise RunError(
                 f"Cannot make the run's folder {folder.path}: {error.strerror}. Choose another."
             ) from None
-        if path is not None:
-            with contextlib.suppress(OSError):  # the run still works, by its path
-                listed.parent.mkdir(parents=True, exist_ok=True)
-                listed.symlink_to(folder.path)
+        folder.list_as(run_id)
         return folder
 
     @classmethod
@@ -88,8 +87,27 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def _last_opened(self) -> int:
-        return (self._lock if self._lock.exists() else self.journal).stat().st_mtime_ns
+    def list_as(self, run_id: str) -> None:
+        """Lets its id and `ls` find it, also after it was moved."""
+        listed = runs_home() / run_id
+        with contextlib.suppress(OSError):  # the run still works, by its path
+            if listed.resolve() != self.path.resolve():
+                listed.parent.mkdir(parents=True, exist_ok=True)
+                listed.unlink(missing_ok=True)
+                listed.symlink_to(self.path.resolve())
+
+    def check_in_place(self) -> None:
+        if not self.journal.exists() and not self.inbox.exists():
+            raise RunError(
+                f"The run's folder {self.path} was moved or removed. Trials that are running carry "
+                "on. If it was moved, give its new path to `remotetrial resume`."
+            )
+
+    def _last_opened(self) -> float:
+        try:
+            return self.lock.opened()
+        except OSError:
+            return self.journal.stat().st_mtime
 
     def trial(self, number: int) -> Path:
         return self.path / "trials" / str(number)
@@ -106,41 +124,12 @@ class RunFolder:
                 return text
         return ""
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> contextlib.AbstractContextManager[None]:
         """Makes the caller this run's only dispatcher."""
-        try:
-            fd = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise RunError(f"Cannot write in {self.path}: {error.strerror}.") from None
-        try:
-            for _ in range(20):  # `is_live` holds the lock for an instant
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.01)
-            else:
-                holder = os.read(fd, 32).decode(errors="replace").strip()
-                raise RunError(
-                    f"The run in {self.path} is already running, in process {holder}. "
-                    "Watch it with `remotetrial status`, or end it with `remotetrial stop`."
-                )
-            with contextlib.suppress(OSError):  # on a full disk the journal gives the message
-                os.write(fd, b"%-16d" % os.getpid())
-            try:
-                yield
-            finally:
-                fcntl.flock(fd, fcntl.LOCK_UN)  # a fork of the user's program may share `fd`
-        finally:
-            os.close(fd)
+        return self.lock.held()
 
     def is_live(self) -> bool:
-        try:
-            with self._lock.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return self.lock.is_held()
 
 
 def tail(path: Path, lines: int) -> str:
@@ -153,7 +142,3 @@ def tail(path: Path, lines: int) -> str:
         return ""
     shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     return "\n".join([line for line in shown if line][-lines:])
-
-
-JOURNAL = "journal.sqlite"
-OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files

@@ -14,6 +14,7 @@ from ..errors import ConfigError, Error, RunError
 from .folder import RunFolder
 
 _PATIENCE = 30.0
+_NFS_CACHES = 60.0  # each of two hosts may see a new file 30 s late
 
 
 class InboxRequest(TypedDict):
@@ -26,18 +27,25 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
     """Waits until the run's dispatcher has taken the request, and raises its refusal."""
     path = folder.inbox / f"{time.time_ns()}-{os.getpid()}.request"
     answer = path.with_suffix(".answer")
-    deadline = time.monotonic() + _PATIENCE
+    away = folder.lock.holder_elsewhere()
+    patience = _PATIENCE + _NFS_CACHES * bool(away)
+    deadline = time.monotonic() + patience
+
+    def is_answered() -> bool:
+        return answer.name in os.listdir(folder.inbox)  # listing makes NFS ask the server
+
     try:
         _publish(path, request)
-        while (live := folder.is_live()) and not answer.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if answer.exists():
+        while (live := folder.is_live()) and not is_answered() and time.monotonic() < deadline:
+            time.sleep(0.2 if away else 0.02)
+        if is_answered():
             if refusal := json.loads(answer.read_bytes()):
                 raise ConfigError(refusal)
         elif live:
             raise RunError(
-                f"The dispatcher of {folder.path} did not answer in {_PATIENCE:.0f} s. "
-                "If it was suspended with Ctrl-Z, wake it with `fg`."
+                f"The dispatcher of {folder.path} did not answer in {patience:.0f} s. "
+                + (f"Look at it on {away['host']}. " if away else "")
+                + "If it was suspended with Ctrl-Z, wake it with `fg`."
             )
         else:
             raise RunError(f"The run in {folder.path} is not running.")
@@ -64,7 +72,7 @@ def serve(folder: RunFolder, handle: Callable[[InboxRequest], None]) -> None:
 
 def clear(folder: RunFolder) -> None:
     """Drops requests that were meant for an earlier dispatcher."""
-    folder.inbox.mkdir(exist_ok=True)
+    folder.inbox.mkdir(0o700, exist_ok=True)
     for path in folder.inbox.iterdir():
         if path.suffix in (".request", ".answer", ".draft"):
             path.unlink(missing_ok=True)

@@ -48,6 +48,7 @@ class Journal:
         draft = folder.journal.with_suffix(".new")
         with writing(folder):
             draft.unlink(missing_ok=True)
+            draft.touch(0o600)  # the folder may be one that others can read
             with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
                 db.executescript("PRAGMA journal_mode = OFF;" + CREATE)
                 db.executemany(_SET_META, meta.written.items())
@@ -127,6 +128,7 @@ def writing(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.DatabaseError) as error:
+        folder.check_in_place()
         cause = getattr(error, "strerror", None) or error
         raise RunError(
             f"Cannot write in {folder.path}: {cause}. Trials that are running carry on, and "

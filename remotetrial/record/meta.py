@@ -71,6 +71,7 @@ class Meta:
     machine_keys = _Key[Keys]({})  # `machines` as they were listed, beside their defaults
     known_machines = _Key[dict[str, Keys]]({})  # by name, each one that the run has ever had
     generation = _Key(0)  # counts the run's dispatchers
+    lineage = _Key[list[str]]([])  # a random mark for each after the first, by which copies differ
     strays = _Key[list[str]]([])  # machines on which an attempt that was given up may still run
     slurm_jobs = _Key[dict[str, list[Keys]]]({})  # by login node
     free_gpus = _Key[dict[str, list[int | str]]]({})  # by machine, those that were ever free

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import json
+import math
+import os
 import sqlite3
+import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self, get_args
 
 from ..errors import ConfigError, RunError
 from ..model.ranking import Goal, best_of
 from ..model.results import Report, Result, State
+from .copying import copy_journal
 from .folder import RunFolder
 from .meta import Meta
 from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
 from .schema import ATTEMPTS, REPORTS, TRIALS, read_format
 
 _PAGE = 1000
+_COPY_LASTS = 2.0  # seconds, for the copy of a journal that another host writes
 
 
 class _Score(NamedTuple):
@@ -35,19 +42,31 @@ class Reader:
         self.folder = folder
         self.meta = Meta(self._fetch_meta)
         self._lock = threading.Lock()
+        self._copies: tempfile.TemporaryDirectory[str] | None = None
+        self._open()
+
+    def _open(self) -> None:
+        path, mode, self._fresh_until = self.folder.journal.absolute(), "mode=rw", math.inf
+        if holder := self.folder.lock.holder_elsewhere():
+            self._fresh_until = time.monotonic() + _COPY_LASTS
+            if holder["is_held"] or os.path.exists(f"{path}-wal"):
+                self._copies = self._copies or tempfile.TemporaryDirectory(prefix="remotetrial-")
+                path = copy_journal(path, Path(self._copies.name))
+            else:
+                mode = "immutable=1"
+        uri = f"{path.as_uri()}?{mode}"
         try:
             try:
-                self._db = self._connect()
+                self._db = self._connect(uri)
             except sqlite3.OperationalError:
-                if folder.is_live():
+                if self.folder.is_live():
                     raise
                 # On a full disk SQLite cannot make its shared index. This keeps one in memory.
-                self._db = self._connect("PRAGMA locking_mode = EXCLUSIVE")
+                self._db = self._connect(uri, "PRAGMA locking_mode = EXCLUSIVE")
         except sqlite3.Error as error:
-            raise RunError(f"Cannot read {folder.journal}: {error}.") from None
+            raise RunError(f"Cannot read {self.folder.journal}: {error}.") from None
 
-    def _connect(self, pragma: str = "") -> sqlite3.Connection:
-        uri = f"{self.folder.journal.absolute().as_uri()}?mode=rw"
+    def _connect(self, uri: str, pragma: str = "") -> sqlite3.Connection:
         db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
         try:
             db.execute(pragma)
@@ -69,10 +88,15 @@ class Reader:
 
     def close(self) -> None:
         self._db.close()
+        if self._copies:
+            self._copies.cleanup()
 
     def _query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         try:
             with self._lock:
+                if time.monotonic() > self._fresh_until:
+                    self._db.close()
+                    self._open()
                 return self._db.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise RunError(f"Cannot read {self.folder.journal}: {error}.") from None

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import time
 from pathlib import Path
 
+from ..errors import ConfigError, RunError
 from . import inbox
-from .folder import RunFolder, new_run_id
+from .folder import RunFolder, new_run_id, runs_home
 from .journal import Journal, writing
+from .lock import BEAT
 from .meta import Meta
 from .reader import Reader
 
@@ -37,11 +40,44 @@ class Record:
         self.folder = folder
         with contextlib.ExitStack() as stack:
             stack.enter_context(folder.locked())
+            _refuse_a_copy(folder)
             self.journal = stack.enter_context(contextlib.closing(Journal(folder)))
             self.reader = stack.enter_context(Reader(folder))
             self.meta = self.journal.meta
             self.id = self.meta.id
-            inbox.clear(folder)
+            folder.list_as(self.id)
             with writing(folder):
-                folder.trial(0).parent.mkdir(exist_ok=True)
+                inbox.clear(folder)
+                folder.trial(0).parent.mkdir(0o700, exist_ok=True)
+            closing = threading.Event()
+            beating = threading.Thread(target=self._beat, args=[closing], daemon=True)
+            beating.start()
+            stack.callback(beating.join)
+            stack.callback(closing.set)
             self.close = stack.pop_all().close
+
+    def _beat(self, closing: threading.Event) -> None:
+        """Shows other hosts that we are alive, and sends them the journal's latest commits."""
+        while not closing.wait(BEAT):
+            self.folder.lock.beat()
+            with contextlib.suppress(RunError):  # the next commit says so
+                self.journal.make_durable([])
+
+    def check(self) -> None:
+        """Raises if the folder is no longer ours."""
+        self.folder.check_in_place()
+        self.folder.lock.check()
+
+
+def _refuse_a_copy(folder: RunFolder) -> None:
+    """Two copies would take each other's trials. `runner/disk.py` catches one out of sight."""
+    with Reader(folder) as reader:
+        run = reader.meta.id
+    listed = RunFolder((runs_home() / run).resolve())
+    if listed.journal.is_file() and listed.lock.holder() != folder.lock.holder():
+        with Reader(listed) as reader:
+            if reader.meta.id == run:
+                raise ConfigError(
+                    f"{folder.path} is a copy of run {run}, which is in {listed.path}. Two copies "
+                    "would mix their results. Use the original, or remove it to use this one."
+                )

@@ -105,6 +105,7 @@ class StoredPlace(TypedDict):
     gpus: list[int | str]  # as in a result
     model: str | None
     cap: int | None
+    has_outputs: NotRequired[bool]  # it left files there, which a further attempt may need
     ahead: NotRequired[bool]  # it is queued there, behind a trial whose slot it will take
 
 

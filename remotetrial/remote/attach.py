@@ -14,7 +14,9 @@ from .link import Link
 _LINGER = 15.0  # how long a runner with no trial waits for its dispatcher to come back
 
 
-def runner_call(run: str, name: str, machine: Machine, epoch: Sequence[int]) -> Attach:
+def runner_call(
+    run: str, name: str, machine: Machine, epoch: Sequence[int], lineage: Sequence[str] = ()
+) -> Attach:
     place = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
     return {
         "role": "host",
@@ -24,6 +26,7 @@ def runner_call(run: str, name: str, machine: Machine, epoch: Sequence[int]) -> 
         "work_dir": machine.work_dir,
         "is_remote": machine.host != LOCAL,
         "epoch": list(epoch),
+        "lineage": list(lineage),
         "linger": _LINGER,
     }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..code.ignore import matcher
 from ..errors import MachineError, RemoteError, UnreachableError
-from ..runner.protocol import Listing, ReadFile, Version
+from ..runner.protocol import ListFiles, Listing, ReadFile, Version
 from ..runner.wire import CHUNK
 from .link import Link
 
@@ -28,15 +28,20 @@ async def download(
     patterns: Sequence[str],
     target: Path,
     may_place: Callable[[Path], bool] = lambda _: True,
+    key: str | None = None,
 ) -> list[Path]:
     """Copies the matching files below `target`. Each appears whole or not at all.
 
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
-    raises `OSError`. `may_place` is asked just before a copy takes its name.
+    raises `OSError`. `may_place` is asked just before a copy takes its name. With an attempt's
+    `key`, it is an error if that attempt's files were removed.
     """
     is_chosen = matcher(patterns)
     copies, problems = [], []
-    for name, mode, version in await link.call({"op": "list", "trial": trial}, Listing):
+    request: ListFiles = {"op": "list", "trial": trial}
+    for name, mode, version in await link.call(
+        {**request, "key": key} if key else request, Listing
+    ):
         if not is_chosen(name.lstrip("/")):
             continue
         try:

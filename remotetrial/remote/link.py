@@ -76,6 +76,8 @@ class Link:
         try:
             first = checked(self._early.pop(0)[0])
             if first["op"] == "fault":
+                if first.get("code") in ("hung", "full"):  # which may pass
+                    raise UnreachableError(first["text"])
                 raise RemoteError(first["text"], first.get("code"))
             self.hello = msgspec.convert(first, Hello)
         except ValueError as error:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Iterator
 from types import NoneType
 
-from ..code.objects import Objects
-from ..runner.protocol import Put
+from ..code.objects import DamagedError, Objects
 from ..runner.wire import CHUNK
 from .link import Link
 
@@ -24,16 +24,25 @@ class Uploader:
         self._lock = asyncio.Lock()
 
     def push(self, digests: Iterable[str]) -> bool:
-        """Sends small objects without asking first. False if a large one needs `ensure`."""
+        """Sends small objects without asking. The runner returns an attempt that lacks one.
+
+        False if they need `ensure`.
+        """
         wanted = [digest for digest in digests if digest not in self._there]
         if self._lock.locked() and wanted:
             return False
-        if any(self._objects.size(digest) >= CHUNK for digest in wanted):
+        if not all(self._objects.is_small(digest, CHUNK) for digest in wanted):
             return False
-        for digest in wanted:
-            for _ in self._send(digest):
-                self._there.add(digest)
-        return True
+        with contextlib.suppress(DamagedError):  # `ensure` says so
+            for digest in wanted:
+                for _ in self._send(digest):
+                    self._there.add(digest)
+            return True
+        return False
+
+    def forget(self) -> None:
+        """The machine lacks something that was sent: a write failed, or its files were removed."""
+        self._there.clear()
 
     async def ensure(self, digests: Iterable[str]) -> None:
         async with self._lock:
@@ -55,12 +64,7 @@ class Uploader:
             self._there.update(wanted)
 
     def _send(self, digest: str) -> Iterator[int]:
-        with self._objects.open(digest) as file:
-            offset, last = 0, False
-            while not last:
-                piece = file.read(CHUNK)
-                last = len(piece) < CHUNK
-                put: Put = {"op": "put", "digest": digest, "offset": offset, "last": last}
-                self._link.send(put, piece)
-                offset += len(piece)
-                yield len(piece)
+        for number, piece in enumerate(self._objects.pieces(digest, CHUNK)):
+            offset, last = number * CHUNK, len(piece) < CHUNK
+            self._link.send({"op": "put", "digest": digest, "offset": offset, "last": last}, piece)
+            yield len(piece)

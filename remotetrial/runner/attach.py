@@ -7,14 +7,14 @@ link passes through it.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
-import socket
 import time
 
-from . import children, socket_folder, wire
+from . import children, disk, socket_folder, wire
+from .layout import Layout
 from .peer import send_fds
+from .socket_folder import Listener
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,16 +30,17 @@ def main(call: Attach) -> None:
         # Slurm may give a job and its steps different values of TMPDIR.
         base = (os.environ.get("TMPDIR") if call["role"] == "host" else None) or "/tmp"
         sockets = os.path.join(socket_folder.private_folder(os.path.abspath(base)), call["name"])
+        if call["role"] == "job":  # its call dates from its submission, so its `lineage` is old
+            _serve(call, Listener(sockets, SOCKET, is_sole=True), home)
+            return
+        if call["lineage"]:
+            disk.claim(Layout.of(call, home), call["lineage"])
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError):  # a runner that ends removes the folder
-                os.makedirs(sockets, 0o700, exist_ok=True)
-                os.chdir(sockets)
-                if call["role"] == "job":
-                    _serve(call, socket_folder.listen(SOCKET), home)
-                    return
+                sockets = socket_folder.enter(sockets)
                 _join(call)
-                if call["role"] == "host" and _start(call, home):
+                if call["role"] == "host" and _start(call, sockets, home):
                     continue
             time.sleep(0.02)
         raise children.Failure(f"the runner in {sockets} does not answer")
@@ -67,40 +68,36 @@ def _join(call: Attach) -> None:
             os._exit(0)
 
 
-def _start(call: Attach, home: str) -> bool:
-    # The lock elects one runner. It also keeps systemd-tmpfiles out of the folder.
-    lock = os.open(".", os.O_RDONLY)
+def _start(call: Attach, sockets: str, home: str) -> bool:
+    """False if another runner is starting or ending there."""
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with socket_folder.listen(SOCKET) as listener:
-
-            def detach() -> None:
-                os.setsid()
-                null = os.open(os.devnull, os.O_RDWR)
-                for fd in (0, 1, 2):  # sshd keeps a channel open while anyone holds these
-                    os.dup2(null, fd)
-                os.close(null)
-                _serve(call, listener, home)
-
-            from . import server  # noqa: F401 - an import error must reach the dispatcher
-
-            children.fork(detach, [lock, listener.fileno()])
+        listener = Listener(sockets, SOCKET, is_sole=True)
     except BlockingIOError:
         return False
-    finally:
-        os.close(lock)
+
+    def detach() -> None:
+        os.setsid()
+        null = os.open(os.devnull, os.O_RDWR)
+        for fd in (0, 1, 2):  # sshd keeps a channel open while anyone holds these
+            os.dup2(null, fd)
+        os.close(null)
+        _serve(call, listener, home)
+
+    with contextlib.closing(listener):
+        from . import server  # noqa: F401 - an import error must reach the dispatcher
+
+        children.fork(detach, listener.fds)
     return True
 
 
-def _serve(call: Attach, listener: socket.socket, home: str) -> None:
+def _serve(call: Attach, listener: Listener, home: str) -> None:
     from . import server, session
 
     if call["role"] == "job":
-        session.enter_slurm_job()
+        session.enter_slurm_job(has_gres=call["has_gres"])
     else:
         session.outlive_logout(call["name"])
-    sockets = os.getcwd()
     try:
         server.Runner(call, listener, home).serve()
     finally:
-        socket_folder.leave(sockets, SOCKET)
+        listener.leave()

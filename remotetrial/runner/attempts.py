@@ -11,18 +11,18 @@ import os
 import signal
 import time
 
-from . import files, session
+from . import disk, files, session
 from .children import Failure, describe
 from .environment.pool import Environments
+from .environment.store import Store
 from .gpu.collector import Collector
 from .gpu.leases import Grant, Refused
 from .keeper import tree
 from .keeper.pool import Handle, Keepers
-from .layout import Layout, append_state, make_folder, read_state, remove_tree
+from .layout import Layout, append_state, make_folder, make_private, read_state, remove_tree
 from .loop import Loop
 from .rendezvous import Port, own_addresses
 from .shipping import Shipment, Shipper, is_cut
-from .wire import LEAST_FREE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ if TYPE_CHECKING:
     from .shipping import Send
 
 _STRANGERS_PATIENCE = 15.0
+
+
+class _Lacking(Failure):
+    """Files that an attempt needs are not here. The text says why, if a write failed."""
 
 
 class Attempt:
@@ -68,6 +72,7 @@ class Attempts:
         loop: Loop,
         layout: Layout,
         keepers: Keepers,
+        store: Store,
         environments: Environments,
         collector: Collector,
         send: Send,
@@ -75,6 +80,7 @@ class Attempts:
         self._loop = loop
         self._layout = layout
         self._keepers = keepers
+        self._store = store
         self._environments = environments
         self._collector = collector
         self._send = send
@@ -113,16 +119,18 @@ class Attempts:
             master = ("127.0.0.1", attempt.port.number) if attempt.port else None
             self._launch(attempt, order, 0, master)
         except Exception as error:  # unanswered, the dispatcher would wait for ever
-            self._send({"op": "returned", "key": order["key"], "trouble": self._trouble(error)})
+            trouble, lacks = self._trouble(error), isinstance(error, _Lacking)
+            key = order["key"]
+            self._send({"op": "returned", "key": key, "trouble": trouble, "lacks_files": lacks})
             return False
         return True
 
     def _trouble(self, error: Exception) -> str | None:
-        """None if another run was only quicker to take the GPU."""
+        """None if the machine needs no rest: another run took the GPU, or files must be sent."""
         if isinstance(error, Refused):
             self._collector.refresh()
             return None
-        return describe(error)
+        return describe(error) or None
 
     def hold(self, request: Hold) -> Held:
         order = request["start"]
@@ -132,7 +140,7 @@ class Attempts:
             if attempt.port and request["greet"]:
                 attempt.port.greet(self._loop, order["signal"])
         except (Refused, Failure, OSError) as error:
-            return {"trouble": self._trouble(error)}
+            return {"trouble": self._trouble(error), "lacks_files": isinstance(error, _Lacking)}
         addresses = own_addresses() if request["greet"] else []
         return {"port": attempt.port.number if attempt.port else None, "addresses": addresses}
 
@@ -148,6 +156,9 @@ class Attempts:
     def _book(self, order: Start, node: int) -> Attempt:
         self._check_room()
         group, script, slot = order["work"]["group"], order["work"]["script"], order["slot"]
+        objects = order["work"]["objects"]
+        if not (self._environments.is_intact(group) and all(map(self._store.has, objects))):
+            raise _Lacking(str(self._store.failure(objects) or ""))
         plan = self._environments.plans[group]
         attempt = Attempt(order["key"], self._layout)
         attempt.keeper = self._environments.keeper_for(group)
@@ -171,8 +182,10 @@ class Attempts:
     def _check_room(self) -> None:
         now = time.monotonic()
         if now - self._room_seen > 0.5:
-            os.makedirs(self._layout.attempts, exist_ok=True)
-            if files.free_bytes(self._layout.attempts) < LEAST_FREE:
+            if not os.path.isdir(self._layout.attempts):
+                disk.make_run(self._layout)
+                make_private(self._layout.attempts)
+            if disk.is_full(self._layout.attempts):
                 raise Failure(
                     f"the disk of {self._layout.work_dir} is full. "
                     "Make room (`remotetrial gc` may help), or set `work_dir`"
@@ -294,7 +307,7 @@ class Attempts:
             self._ended(attempt, state["outcome"])
             return
         left: set[int] = set()
-        if state.get("boot") == self._boot:
+        if self._boot and state.get("boot") == self._boot:
             # If a process has the keeper's id now, the session of that id is not ours.
             ours = None if tree.is_alive(state["keeper"]) else state["keeper"]
             left = tree.members(ours, marker=f"REMOTETRIAL_SIGNAL_ID={state['signal']}".encode())
@@ -308,7 +321,9 @@ class Attempts:
             for name in self._names()
             if name.startswith((prefix + "std", prefix + "reports"))
         }
-        self._ended(attempt, {"code": None, "lost": True, "ended": time.time(), "sizes": sizes})
+        outcome: Outcome = {"code": None, "lost": True, "ended": time.time(), "sizes": sizes}
+        outcome["has_outputs"] = bool(files.names(self._layout.output(prefix.partition(".")[0])))
+        self._ended(attempt, outcome)
 
     def _ended(self, attempt: Attempt, outcome: Outcome) -> None:
         del self.running[attempt.key]
@@ -320,6 +335,12 @@ class Attempts:
         attempt.state["outcome"] = outcome
         attempt.shipment.sizes = outcome["sizes"]
         attempt.shipment.final = True
+        if "result_at" in outcome:
+            attempt.shipment.elsewhere["result"] = outcome["result_at"]
+        if outcome.get("lost") or outcome.get("write_error"):
+            self._room_seen = -1.0
+            with contextlib.suppress(Failure):
+                disk.make_run(self._layout)
         self._report(attempt, self._hand_on(attempt.state))
 
     def _hand_on(self, state: State) -> str | None:
@@ -388,7 +409,7 @@ class Attempts:
         attempt = Attempt(key, self._layout)
         attempt.wanted = False
         state = attempt.state = read_state(attempt.files)
-        at_work = "outcome" not in state and state.get("boot") == self._boot
+        at_work = "outcome" not in state and state.get("boot") in (self._boot, "")
         self._follow(attempt, self._keepers.find(state["keeper"]) if at_work else None)
         if attempt.keeper is None:
             self._recover(attempt)
@@ -409,6 +430,9 @@ class Attempts:
         if outcome.get("lost"):
             streams.update(metrics=0, result=0, params=0, failed=0)
             remove_tree(attempt.files + ".code")
+        for path in attempt.shipment.elsewhere.values():
+            with contextlib.suppress(OSError):
+                os.unlink(path)
         if "result" in streams:
             streams["answer"] = 0
         if "signal" in state and (outcome.get("lost") or state["nodes"] > 1):

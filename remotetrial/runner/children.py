@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import gc
 import json
 import os
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     Done: TypeAlias = "Callable[[T | Failure], None]"  # takes the result of slow work
 
 
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EAGAIN, errno.ENOMEM)
+
+
 class Failure(Exception):
     """A request cannot be met. The text is for the user."""
 
@@ -30,7 +34,9 @@ class Failure(Exception):
 
     @staticmethod
     def of(error: Exception) -> Failure:
-        return error if isinstance(error, Failure) else Failure(describe(error))
+        if isinstance(error, Failure):
+            return error
+        return Failure(describe(error), "full" if getattr(error, "errno", 0) in _PASSING else None)
 
 
 def describe(error: Exception) -> str:
@@ -78,7 +84,7 @@ def reap(pid: int) -> None:
         os.waitpid(pid, 0)
 
 
-def offload(loop: Loop, work: Callable[[], T], done: Done[T]) -> None:
+def offload(loop: Loop, work: Callable[[], T], done: Done[T]) -> int:
     """Runs slow work in a child, and gives `done` its result, which must be JSON."""
     reader, writer = os.pipe()
     received = bytearray()
@@ -101,7 +107,7 @@ def offload(loop: Loop, work: Callable[[], T], done: Done[T]) -> None:
             try:
                 value, error = json.loads(received)
             except ValueError:
-                value, error = None, ["a child of the runner was killed"]
+                value, error = None, ["a child of the runner was killed", "full"]
             done(Failure(*error) if error else value)
 
     try:
@@ -112,6 +118,7 @@ def offload(loop: Loop, work: Callable[[], T], done: Done[T]) -> None:
     finally:
         os.close(writer)
     loop.on_readable(reader, readable)
+    return pid
 
 
 def watch_signals(loop: Loop, handlers: dict[int, Callable[[], object]]) -> None:

@@ -14,7 +14,14 @@ from .wire import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .protocol import Listing, Survey, Version
+    from .protocol import ListFiles, Listing, Survey, Version
+
+
+def outputs(layout: Layout, request: ListFiles) -> Listing:
+    found = listing(layout.output(request["trial"]))
+    if "key" in request and not os.path.exists(layout.attempt(request["key"]) + ".state"):
+        raise Failure(f"its files in {layout.work_dir} were removed")
+    return found
 
 
 def listing(folder: str) -> Listing:
@@ -136,6 +143,18 @@ def _copies(run: str) -> Iterator[tuple[str, int]]:
             marker = f"{run}/code/{name}"
             with contextlib.suppress(FileNotFoundError):
                 yield marker[: -len(".ready")], os.stat(marker).st_mtime_ns
+
+
+def remove_unused_copies(first: str) -> None:
+    """Those copies of one environment, named `first` and so on, into which no trial wrote."""
+    folder, name = os.path.split(first)
+    for copy in (f"{folder}/{each}" for each in names(folder) if each.startswith(name)):
+        with contextlib.suppress(OSError):
+            marker = copy + ".ready"
+            was_used = os.path.exists(marker)
+            if os.path.isdir(copy) and not (was_used and _size(copy, os.stat(marker).st_mtime_ns)):
+                remove_tree(copy)
+                os.unlink(marker)
 
 
 def _written(run: str) -> int:

@@ -8,7 +8,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .protocol import State
+    from .protocol import Attach, State
 
 
 def on_machine(path: str, home: str) -> str:
@@ -25,6 +25,10 @@ class Layout:
         self.run = f"{self.runs}/{run}"
         self.attempts = f"{self.run}/attempts/{place}"
         self._place = place
+
+    @classmethod
+    def of(cls, call: Attach, home: str) -> Layout:
+        return cls(on_machine(call["work_dir"], home), call["run"], call["place"])
 
     def attempt(self, key: str) -> str:
         """An attempt's files are this, a dot, and `state` or a stream's name."""
@@ -69,7 +73,15 @@ def make_folder(path: str) -> None:
     except FileExistsError:
         pass
     except FileNotFoundError:
-        os.makedirs(path, exist_ok=True)
+        make_private(path)
+
+
+def make_private(path: str) -> None:
+    """Unlike `os.makedirs`, this keeps other users out of each folder that it makes."""
+    if not os.path.isdir(path):
+        make_private(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
 
 
 def remove_tree(path: str) -> None:

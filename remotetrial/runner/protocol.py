@@ -11,12 +11,17 @@ optional fields. Any other change raises `wire.PROTOCOL`.
 from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
-Code: TypeAlias = Literal["changed", "timeout", "setup", "folder", "python"]
-"""The kinds of error that a caller may treat specially.
-
-`changed`: a file changed while it was read. `timeout`: a program took too long. `setup`: the user's
-`setup` failed. `folder`: no private folder can be made. `python`: no usable Python starts.
-"""
+Code: TypeAlias = Literal[
+    "changed",  # a file changed while it was read
+    "timeout",  # a program took too long
+    "setup",  # the user's `setup` failed
+    "folder",  # no private folder can be made
+    "python",  # no usable Python starts
+    "hung",  # the disk of `work_dir` does not answer
+    "full",  # the machine lacks room, memory or processes, which may pass
+    "missing",  # files that were sent are gone, and must be sent again
+]
+"""The kinds of error that a caller may treat specially."""
 StopCause: TypeAlias = Literal[
     "pruned", "cancelled", "timeout", "interrupted", "abandoned", "evicted", "another rank"
 ]
@@ -35,6 +40,8 @@ class Attach(TypedDict):
     work_dir: str
     is_remote: bool
     epoch: list[int]  # of two callers, the runner serves the higher
+    lineage: list[str]  # a mark for each dispatcher that this run folder has had; empty for a visit
+    has_gres: NotRequired[bool]  # of a job: whether its cluster hands out GPUs
     linger: float  # seconds for which a runner with no trial waits for its dispatcher
 
 
@@ -89,6 +96,7 @@ class Work(TypedDict):
     script: str  # for a shell
     argv: Sequence[Sequence[str | None]] | None  # if it needs no shell; None is the output folder
     ending: str | None  # see `Template.ending`
+    objects: Sequence[str]  # the digests of a function and its arguments
 
 
 class Slot(TypedDict):
@@ -116,6 +124,8 @@ class Outcome(TypedDict):
     shared: NotRequired[bool]  # another program was on its GPU
     strayed_to: NotRequired[list[int]]  # GPUs that it used without having been given them
     warnings: NotRequired[Sequence[Doubt]]
+    has_outputs: NotRequired[bool]  # its output folder is not empty; said only if it may run again
+    result_at: NotRequired[str]  # where a function put its result, if not in `work_dir`
     files: NotRequired[Sequence[str]]  # outputs that may hold the metric that it lacks
     wrote: NotRequired[str | None]  # a file in the shared copy of the code
     deleted: NotRequired[str]  # a file in its own copy, which is gone now
@@ -229,16 +239,20 @@ Order: TypeAlias = (
 
 
 class Query(TypedDict):
-    """`ping` gives None, `room` the free bytes in `work_dir`, and `survey` a `Survey`."""
+    """A request with no fields.
 
-    op: Literal["ping", "room", "survey"]
+    `ping` gives None, `room` the free bytes in `work_dir`, `survey` a `Survey`, and `logout`
+    whether the machine would end the runner after its user has logged out.
+    """
+
+    op: Literal["ping", "room", "survey", "logout"]
 
 
 Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs"], int]]  # by run
 
 
 class Digests(TypedDict):
-    """`missing` gives those that the machine lacks. `stored` gives None, or a `Put`'s error."""
+    """`missing` gives those that are absent or damaged. `stored` gives None, or else an error."""
 
     op: Literal["missing", "stored"]
     digests: list[str]
@@ -262,6 +276,18 @@ class Defined(TypedDict, total=False):
     version: str | None  # of a function's Python
     warnings: list[str]
     cold: str | None  # why `preload` has no effect
+
+
+class ReadSetup(TypedDict):
+    """It gives the `SetupLog` of an environment."""
+
+    op: Literal["setup_log"]
+    environment: str
+
+
+class SetupLog(TypedDict):
+    is_running: bool
+    lines: list[str]  # the last that it printed
 
 
 class Sync(TypedDict):
@@ -293,6 +319,7 @@ class Held(TypedDict, total=False):
     port: int | None
     addresses: list[str]
     trouble: str | None
+    lacks_files: bool  # as in `Returned`
 
 
 class Reach(TypedDict):
@@ -309,6 +336,7 @@ class ListFiles(TypedDict):
 
     op: Literal["list"]
     trial: int
+    key: NotRequired[str]  # an attempt, whose files must not have been removed
 
 
 Version: TypeAlias = list[int]  # a file's size, inode, and time of change
@@ -381,6 +409,7 @@ Request: TypeAlias = (
     Query
     | Digests
     | Define
+    | ReadSetup
     | Sync
     | Hold
     | Reach
@@ -449,6 +478,7 @@ class Returned(TypedDict):
     op: Literal["returned"]
     key: str
     trouble: NotRequired[str | None]
+    lacks_files: NotRequired[bool]  # its group must be defined again, and all its files sent
 
 
 class Data(TypedDict):

@@ -12,16 +12,17 @@ import sys
 import time
 from collections.abc import Callable
 
-from . import children, files, rendezvous, session, wire
+from . import children, disk, files, rendezvous, session, wire
 from .attempts import Attempts
 from .children import Failure
 from .environment.pool import Environments
 from .environment.store import Store
 from .gpu.collector import Collector
 from .keeper.pool import Keepers
-from .layout import Layout, on_machine
+from .layout import Layout
 from .loop import Loop, Timer
 from .peer import Peer, receive_fds
+from .socket_folder import Listener
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,13 +40,13 @@ _GATHER = 0.02
 class Runner:
     """Carries out the dispatcher's messages, and ends itself once nobody needs it."""
 
-    def __init__(self, call: Attach, listener: socket.socket, home: str) -> None:
+    def __init__(self, call: Attach, listener: Listener, home: str) -> None:
         self._call = call
         self._listener = listener
         self._home = home
         self._in_slurm_job = call["role"] == "job"
         loop = self._loop = Loop()
-        layout = Layout(on_machine(call["work_dir"], home), call["run"], call["place"])
+        layout = Layout.of(call, home)
         self._layout = layout
         self._store = Store(layout)
         self._link: Peer | None = None
@@ -65,18 +66,21 @@ class Runner:
             environ=os.environ,
             cwd=home,
             reads_profile=call["is_remote"] and not self._in_slurm_job,
+            grants_all=self._in_slurm_job and call["has_gres"],
             on_reading=self._send,
             need_nvml=lambda: self._send({"op": "need_nvml"}),
         )
         self._keepers = keepers = Keepers(loop)
-        self._environments = Environments(loop, layout, keepers, home, self._in_slurm_job)
+        self._environments: Environments = Environments(
+            loop, layout, keepers, home, self._in_slurm_job, lambda: not self._attempts.running
+        )
         self._attempts = Attempts(
-            loop, layout, keepers, self._environments, self._collector, self._send
+            loop, layout, keepers, self._store, self._environments, self._collector, self._send
         )
 
     def serve(self) -> None:
         _allow_many_descriptors()
-        self._loop.on_readable(self._listener.fileno(), self._accept)
+        self._loop.on_readable(self._listener.socket.fileno(), self._accept)
         children.watch_signals(self._loop, {signal.SIGTERM: self._close})
         self._tick()
         while not self._closing or self._environments.setups or self._is_evicting():
@@ -109,7 +113,7 @@ class Runner:
 
     def _close(self) -> None:
         self._closing = True
-        self._loop.on_readable(self._listener.fileno(), None)
+        self._loop.on_readable(self._listener.socket.fileno(), None)
         self._attempts.detach()
         self._environments.close()
 
@@ -123,6 +127,14 @@ class Runner:
             self._close()
         self._set_pace()
         self._loop.call_later(1.0, self._tick)
+        try:
+            if not self._closing:
+                self._listener.keep(self._loop, self._accept)
+        except BlockingIOError:  # our folder was removed, and another runner has started in it
+            self._close()
+        if self._attempts.running or self._environments.is_preparing:
+            with contextlib.suppress(OSError):  # if the disk hangs we fall silent, which is noticed
+                os.utime(self._layout.attempts)
 
     def _set_pace(self) -> None:
         pace = "waiting" if self._waiting else "running" if self._attempts.running else "idle"
@@ -133,7 +145,7 @@ class Runner:
     # The link
 
     def _accept(self) -> None:
-        relay = self._listener.accept()[0]
+        relay = self._listener.socket.accept()[0]
         fds: list[int] = []
         try:
             relay.settimeout(5)
@@ -256,22 +268,27 @@ class Runner:
         elif request["op"] == "sync":
             self._attempts.sync(request["attempts"], done)
         elif request["op"] == "missing":
-            self._store.create_run()
-            done(self._store.missing(request["digests"]))
+            disk.make_run(layout)
+            if any(map(self._store.has, request["digests"])):
+                offload(lambda: self._store.missing(request["digests"]))
+            else:
+                done(request["digests"])
         elif request["op"] == "stored":
-            done(self._store.failure(request["digests"]))
+            offload(lambda: self._store.confirm(request["digests"]))
         elif request["op"] == "room":
-            self._store.create_run()
+            disk.make_run(layout)
             done(files.free_bytes(layout.run))
         elif request["op"] == "define":
             self._environments.define(request, done)
+        elif request["op"] == "setup_log":
+            done(self._environments.setup_log(request["environment"]))
         elif request["op"] == "hold":
             done(self._attempts.hold(request))
         elif request["op"] == "read":
             path = os.path.join(layout.output(request["trial"]), request["path"])
             done(files.read_version(path, request["offset"], request["version"]))
         elif request["op"] == "list":
-            offload(lambda: files.listing(layout.output(request["trial"])))
+            offload(lambda: files.outputs(layout, request))
         elif request["op"] == "reach":
             offload(lambda: rendezvous.first_reachable(request))
         elif request["op"] == "reread":
@@ -282,6 +299,8 @@ class Runner:
             from .environment.imports import time_imports
 
             offload(lambda: time_imports(self._environments.plans[request["group"]], request))
+        elif request["op"] == "logout":
+            offload(session.ends_at_logout)
         elif request["op"] == "survey":
             offload(lambda: files.survey(layout))
         elif request["op"] == "collect":

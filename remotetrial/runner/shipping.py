@@ -37,6 +37,7 @@ class Shipment:
         self.attempt = attempt
         self.sizes: dict[str, int] = {}
         self.offsets: dict[str, int] = {}
+        self.elsewhere: dict[str, str] = {}  # by stream, files that a full disk did not take
         self.final = False  # the sizes will not change
         self.announce = False  # the dispatcher waits for a `shipped` message
 
@@ -65,7 +66,8 @@ class Shipment:
                 offset += size - TAIL - HEAD - len(gap)
         if offset >= end:
             return b""
-        return files.read(f"{self.attempt}.{stream}", offset, min(_PIECE, end - offset))
+        path = self.elsewhere.get(stream) or f"{self.attempt}.{stream}"
+        return files.read(path, offset, min(_PIECE, end - offset))
 
 
 class Shipper:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import socket
 import stat
+import time
+from collections.abc import Callable
 
 from .children import Failure
+from .loop import Loop
+
+_TOUCH_EVERY = 600.0
 
 
 def private_folder(base: str) -> str:
@@ -44,14 +50,76 @@ def _is_private(path: str) -> bool:
     )
 
 
-def listen(name: str) -> socket.socket:
-    """Sockets are named from the current folder, since a whole path may pass the 104-byte limit."""
+def enter(folder: str) -> str:
+    """Moves into a runner's folder, which is made if need be. Gives its path, which may change.
+
+    Sockets are named from the current folder, since a whole path may pass the 104-byte limit.
+    """
+    parent, name = os.path.split(folder)
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(name)
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(name)
-    listener.listen(16)
-    return listener
+        if _is_private(parent):
+            os.chdir(folder)
+            return folder
+    folder = os.path.join(private_folder(os.path.dirname(parent)), name)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    os.chdir(folder)
+    return folder
+
+
+class Listener:
+    """A listening socket that outlasts the cleaners of /tmp.
+
+    With `is_sole` it locks its folder, or raises `BlockingIOError`. That elects one runner, and
+    keeps systemd-tmpfiles out.
+    """
+
+    def __init__(self, folder: str, name: str, *, is_sole: bool = False) -> None:
+        self.folder = folder
+        self._name = name
+        self._is_sole = is_sole
+        self._open()
+
+    def _open(self) -> None:
+        self.folder = enter(self.folder)
+        with contextlib.ExitStack() as undo:
+            self.fds = []
+            if self._is_sole:
+                self.fds.append(os.open(".", os.O_RDONLY))
+                undo.callback(os.close, self.fds[0])
+                fcntl.flock(self.fds[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._name)
+            self.socket = undo.enter_context(socket.socket(socket.AF_UNIX))
+            self.socket.bind(self._name)
+            self.socket.listen(16)
+            self.fds.append(self.socket.fileno())
+            self._inode, self._touched = os.stat(self._name).st_ino, time.monotonic()
+            self.close = undo.pop_all().close
+
+    def _is_there(self) -> bool:
+        with contextlib.suppress(OSError):
+            return os.stat(f"{self.folder}/{self._name}").st_ino == self._inode
+        return False
+
+    def keep(self, loop: Loop, on_caller: Callable[[], object]) -> None:
+        """Call it now and then. It may change the current folder, and raise `OSError`."""
+        if self.socket.fileno() >= 0 and not self._is_there():
+            loop.on_readable(self.socket.fileno(), None)
+            self.close()
+        if self.socket.fileno() < 0:
+            self._open()
+            loop.on_readable(self.socket.fileno(), on_caller)
+        elif time.monotonic() - self._touched > _TOUCH_EVERY:  # other cleaners go by age
+            self._touched = time.monotonic()
+            for path in (f"{self.folder}/{self._name}", self.folder, os.path.dirname(self.folder)):
+                os.utime(path)
+
+    def leave(self) -> None:
+        """Removes the socket, and its folder with the last one."""
+        with contextlib.suppress(OSError):
+            if self._is_there():
+                os.unlink(f"{self.folder}/{self._name}")
+            os.rmdir(self.folder)
 
 
 def connect(name: str) -> socket.socket | None:
@@ -65,10 +133,3 @@ def connect(name: str) -> socket.socket | None:
         return None
     sock.settimeout(None)
     return sock
-
-
-def leave(folder: str, name: str) -> None:
-    """Removes a socket, and its folder with the last one."""
-    with contextlib.suppress(OSError):
-        os.unlink(os.path.join(folder, name))
-        os.rmdir(folder)

@@ -21,6 +21,7 @@ class Demand:
     urgent: bool
     prefer: str | None
     avoid: frozenset[str]
+    only: str | None
     count: int
     search: bool  # it has asked for several trials at once
     turn: int  # when it came or, for a search, last started a trial
@@ -68,7 +69,7 @@ class Demands:
         demand = self._all.get(wanted.demand)
         terms = wanted.group, wanted.request, wanted.urgent, wanted.avoid
         same = demand and terms == (demand.group, demand.request, demand.urgent, demand.avoid)
-        if demand and same and wanted.count > 0:
+        if demand and same and demand.only == wanted.only and wanted.count > 0:
             demand.count, demand.prefer = wanted.count, wanted.prefer
             if wanted.count > 1 and not demand.search:
                 self.remove(demand)
@@ -87,6 +88,7 @@ class Demands:
                     wanted.urgent,
                     wanted.prefer,
                     wanted.avoid,
+                    wanted.only,
                     wanted.count,
                     search=wanted.count > 1,
                     turn=ticket,
@@ -133,7 +135,7 @@ class Demands:
 
     def _add(self, demand: Demand) -> None:
         group = demand.group if demand.group in self._limited_groups else None
-        alike = demand.request, demand.urgent, demand.avoid, group
+        alike = demand.request, demand.urgent, demand.avoid, demand.only, group
         demand.line = demand.number if demand.search else alike
         self._all[demand.number] = demand
         self._lines.setdefault(demand.line, OrderedDict())[demand.number] = demand

@@ -118,6 +118,8 @@ def why(fleet: RankedMachines, demand: Demand, keep: Keep | None) -> Explanation
         sentences.insert(0, f"It needs {request.nodes} machines at once, and has {ready}")
     elif fewest_gpus(request) > 1:
         sentences.insert(0, f"It needs {fewest_gpus(request)} GPUs on one machine")
+    if view.only:
+        sentences.insert(0, f"It waits for {view.only}, which has its output folder")
     if causes.places and causes.are_routine and (ahead := fleet.running[None]):
         sentences.insert(0, f"Queued behind this run's {count(ahead, 'running trial')}")
     text = _paragraph(sentences or ["No machine can take it yet"])

@@ -145,6 +145,7 @@ class Wanted:
     urgent: bool = False  # a retry: it goes before everything that is not urgent
     prefer: str | None = None  # a machine to take if it fits now
     avoid: frozenset[str] = frozenset()  # machines and GPU UUIDs, unless nothing else ever fits
+    only: str | None = None  # the one machine to wait for, unless that can never hold it
 
 
 @attrs.frozen

@@ -79,6 +79,7 @@ class View:
     shape: Shape
     avoid: frozenset[str] = frozenset()
     kept: dict[str, Kept] = attrs.field(factory=dict)
+    only: str | None = None
 
     @classmethod
     def of(cls, fleet: RankedMachines, demand: Demand, keep: Keep | None) -> View:
@@ -86,11 +87,16 @@ class View:
         avoid = demand.avoid
         if avoid and not cls(fleet, shape, avoid).possible():
             avoid = frozenset()
+        only = demand.only
+        if only and not cls(fleet, shape, avoid, only=only).possible():
+            only = None
         later = keep and keep.demand.rank() < demand.rank()
-        return cls(fleet, shape, avoid, keep.parts if keep and later else {})
+        return cls(fleet, shape, avoid, keep.parts if keep and later else {}, only)
 
     def narrow(self, verdict: Fit) -> Fit:
         host, avoid = verdict.host, self.avoid
+        if self.only not in (None, host.name):
+            avoid = frozenset([host.name])
         avoided = avoid and (host.name in avoid or any(g.uuid in avoid for g in host.gpus or ()))
         if not avoided and host.name not in self.kept:
             return verdict

@@ -288,7 +288,7 @@ class Scheduler:
         return Start(number, demand.number, places, fleet.since)
 
     def _send_ahead(self, demand: Demand, earlier: dict[Demand, None]) -> SendAhead | None:
-        if demand.prefer or demand.avoid:
+        if demand.prefer or demand.avoid or demand.only:
             return None
         kind, keep = (demand.group, demand.request), self._keep
         shut = keep.parts if keep and keep.demand is not demand else {}

@@ -7,6 +7,8 @@ import signal
 import sys
 from pathlib import Path
 
+from .text import complain
+
 LOG = "dispatcher.log"
 
 
@@ -14,6 +16,7 @@ class Detacher:
     """Moves a run into the background.
 
     Construction forks. It returns only in the child; the parent exits when that has left.
+    Make it before SQLite is used: on macOS that does not survive a fork.
     """
 
     def __init__(self) -> None:
@@ -29,10 +32,22 @@ class Detacher:
         os.close(reader)
 
     def leave(self, folder: Path) -> None:
+        from ..runner import session
+
+        session.outlive_logout("dispatcher")
+        if session.ends_at_logout():
+            complain(
+                "This computer ends your programs when you log out, and the run would stop. To "
+                "keep it going, run `loginctl enable-linger`."
+            )
         sys.stdout.flush()
         os.setsid()
-        with open(os.devnull) as nothing, (folder / LOG).open("a") as log:
+        with open(os.devnull) as nothing, open(folder / LOG, "a", opener=_private) as log:
             for fd, file in enumerate((nothing, log, log)):
                 os.dup2(file.fileno(), fd)
         os.write(self._writer, b"+")
         os.close(self._writer)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

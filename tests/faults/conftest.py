@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.faults.lab import Box, kill_all
+from tests.faults.lab import Box, SmallDisk, kill_all
 from tests.support.sweeps import processes_with
 
 
@@ -19,3 +19,8 @@ def box():
     """Makes machines: `box(gpus=1)`."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(contextlib.closing(Box(**options)))
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    return SmallDisk(tmp_path / "disk")

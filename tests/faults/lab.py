@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -49,6 +50,10 @@ class Box:
                     return pid
         return None
 
+    def clean_tmp(self):
+        for folder in (self.server.folder / "tmp").glob("remotetrial-*"):
+            remove(folder)
+
     def unplug(self):
         self.relay.refuse()
         self.relay.cut()
@@ -61,6 +66,50 @@ class Box:
         self.relay.refuse()
         kill_all(self.processes)
         self.relay.cut()
+
+
+class SmallDisk:
+    """A 40 MB disk, which can be filled and freed. Only a test that `ran_apart` may mount one."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def mount(self):
+        self.path.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "x", self.path], check=True)
+        return self.path
+
+    def fill(self):
+        with contextlib.suppress(OSError), (self.path / "filler").open("wb", 0) as file:
+            while True:
+                file.write(bytes(4096))
+
+    def free(self):
+        (self.path / "filler").unlink()
+
+
+@contextlib.contextmanager
+def mounted_again(folder, path):
+    """Shows `folder` at `path` as another host would see it, with locks and caches of its own.
+
+    It yields the file system's process. While that is stopped, the disk hangs.
+    """
+    need("fuse", shutil.which("bindfs") and os.access("/dev/fuse", os.W_OK), "install bindfs")
+    path.mkdir()
+    with subprocess.Popen(["bindfs", "-f", "--no-allow-other", folder, path]) as server:
+        try:
+            until(path.is_mount)
+            yield server
+        finally:
+            server.kill()
+            subprocess.run(["umount", "--lazy", path], check=False)
+
+
+def remove(folder):
+    """All at once, as seen by those who use it."""
+    with contextlib.suppress(FileNotFoundError):
+        gone = folder.rename(folder.with_name(f"gone-{os.urandom(4).hex()}"))
+        shutil.rmtree(gone, ignore_errors=True)
 
 
 def _link(pid, name):

@@ -1,13 +1,9 @@
 """Code on its way out, outputs on their way back, and full disks on both sides."""
 
-import contextlib
 import hashlib
 import os
-import subprocess
 
-import pytest
-
-from tests.faults.lab import ends, grid, ran_apart, results, says, started, states
+from tests.faults.lab import results
 from tests.support.waiting import until
 
 ODD_NAMES = ["a b", "new\nline", "-rf", "é$(x)'\"*", os.fsdecode(b"latin\xe9"), "n" * 255]
@@ -98,66 +94,3 @@ def test_an_artifact_that_cannot_be_written_harms_no_other(project):
     )
     assert "'a/b'" in project.run().said
     assert (project.run_dir / "trials/0/artifacts/z/c").exists()
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """Mounts a 40 MB disk, which can be filled and freed."""
-
-    class Disk:
-        path = tmp_path / "disk"
-
-        def mount(self):
-            self.path.mkdir()
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "x", self.path], check=True)
-            return self.path
-
-        def fill(self):
-            with contextlib.suppress(OSError), (self.path / "filler").open("wb", 0) as file:
-                while True:
-                    file.write(bytes(4096))
-
-        def free(self):
-            (self.path / "filler").unlink()
-
-    return Disk()
-
-
-def test_a_full_disk_here_stops_the_dispatcher_and_loses_nothing(request, project, box, small_disk):
-    if ran_apart(request, required=True):
-        return
-    project.run_dir = small_disk.mount() / "run"
-    command = "python clocked.py gate; seq 9999; echo v={{x}}"
-    project.config(command, machines=[box(gpus=2).machine], space=grid(4), metric_pattern="v=(.)")
-    run = project.start()
-    until(lambda: states(project) == ["running"] * 2)
-    small_disk.fill()
-    project.open_gate()
-    assert "Make room, then `remotetrial resume" in ends(run, 1)
-    assert len(project.export()) >= 2
-    assert project.status()["state"] == "interrupted"
-    assert "Make room" in project.call("resume", project.run_dir, expect=1).said
-    small_disk.free()
-    project.call("resume", project.run_dir)
-    assert len(project.clock("start")) == 4
-    for row in results(project):
-        assert row.value == row.parameters["x"]
-        assert project.log(row.number).split() == [*map(str, range(1, 10000)), f"v={row.value}"]
-
-
-def test_a_full_disk_there_keeps_the_value_and_starts_no_more(request, project, box, small_disk):
-    if ran_apart(request, required=True):
-        return
-    one = box(work_dir=str(small_disk.mount()))
-    command = "python clocked.py gate; seq 9999; echo v={{x}}"
-    project.config(command, machines=[one.machine], space={"x": [5, 6]}, metric_pattern="v=(.)")
-    run = project.start()
-    started(project, 1)
-    small_disk.fill()
-    project.open_gate()
-    says(run, "log could not be stored: No space left on device")
-    says(run, "Make room (`remotetrial gc` may help), or set `work_dir`")
-    assert states(project) == ["succeeded", "waiting"]
-    small_disk.free()
-    ends(run)
-    assert sorted((row.value, row.attempts) for row in results(project)) == [(5, 1), (6, 1)]

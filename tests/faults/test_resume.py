@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.faults.lab import ends, grid, hook, is_alive, kill, results, started, states
+from tests.faults.lab import ends, grid, hook, is_alive, kill, results, says, started, states
 from tests.support.sweeps import as_keys
 from tests.support.waiting import until
 
@@ -195,3 +195,26 @@ def test_a_detached_run_gains_and_drains_machines_and_stops(project, box):
     project.call("resume", project.run_dir)
     assert states(project) == ["succeeded", "cancelled", "succeeded", "succeeded"]
     assert not old.processes()
+
+
+SAVES = "f={{output_dir}}/steps; echo {{x}} >> $f; python clocked.py gate; echo v=$(wc -l < $f)"
+
+
+@pytest.mark.parametrize(("lost_after", "steps"), [(600, 2), (1, 1)])
+def test_a_stopped_trial_waits_for_the_machine_that_has_its_files(project, box, lost_after, steps):
+    home, other = box(), box()
+    keys = {"space": grid(1), "metric_pattern": "v={{v}}", "lost_after": lost_after}
+    project.config(SAVES, machines=[home.machine, other.machine], **keys)
+    other.unplug()
+    project.start()
+    started(project, 1)
+    project.call("stop", project.run_dir)
+    home.unplug()
+    other.plug()
+    project.open_gate()
+    run = project.start("resume", project.run_dir)
+    if steps == 2:
+        says(run, f"It waits for {home.name}, which has its output folder")
+        home.plug()
+    assert (f"Trial 0 moves from {home.name} to {other.name}" in ends(run)) == (steps == 1)
+    assert [row.value for row in results(project)] == [steps]

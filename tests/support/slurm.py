@@ -94,13 +94,13 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def cluster():
+def cluster(*, has_gres=True):
     need("slurm", all(map(_find, _PROGRAMS)), "install slurmctld, slurmd, slurm-client and munge")
     with contextlib.ExitStack() as stack:
         made = tempfile.TemporaryDirectory(prefix="rt-", dir="/tmp", ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
         slurm = Cluster(folder)
-        _configure(folder)
+        _configure(folder, has_gres)
 
         def start(log, program, *options):
             with (folder / f"{log}.log").open("w") as file:
@@ -127,7 +127,7 @@ def cluster():
         yield slurm
 
 
-def _configure(folder):
+def _configure(folder, has_gres):
     host, user = socket.gethostname().partition(".")[0], getpass.getuser()
     with contextlib.ExitStack() as stack:
         probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
@@ -159,9 +159,12 @@ def _configure(folder):
         ),
         "PartitionName=gpu Nodes=ALL Default=YES MaxTime=60",
         "PartitionName=urgent Nodes=ALL MaxTime=60 PriorityTier=2",
+        "PartitionName=short Nodes=ALL MaxTime=5",
     ]
+    if not has_gres:
+        lines = [line.removesuffix(" Gres=gpu:2") for line in lines if "GresTypes" not in line]
     (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
-    (folder / "gres.conf").write_text(f"Name=gpu File={folder}/nvidia[0-1]\n")
+    (folder / "gres.conf").write_text(f"Name=gpu File={folder}/nvidia[0-1]\n" * has_gres)
     for name in ("state", *NODES):
         (folder / name).mkdir()
     for index in range(2):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import posixpath
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from ...model.machine import DEFAULT_WORK_DIR, Machine
 from ...record import Meta
 from ...remote.attach import attach, runner_call
 from ...remote.link import SILENCE, Link
-from ...runner.protocol import Hello
+from ...runner.protocol import Attach, Hello
 from ...scheduler import MachineRemoved, MachineSet, Request
 from ...transport import Connector
 from ..events import Events
@@ -77,6 +78,9 @@ class Fleet:
         self._emptied: set[Host] = set()
         self._first_names: dict[tuple[str, str], str] = {}  # by what their runners see
         self._generation = meta.generation = meta.generation + 1
+        if self._generation > 1:
+            meta.lineage = [*meta.lineage, os.urandom(4).hex()]
+        self._lineage = [meta.id, *meta.lineage]
         self._connections = itertools.count()
         self._known = meta.known_machines
 
@@ -109,18 +113,20 @@ class Fleet:
         self._clusters.drain_unlisted(wanted)
         self.set_lost_after(self.lost_after)  # for the new login nodes
 
-    def epoch(self) -> tuple[int, int]:
-        return self._generation, next(self._connections)
+    def call(self, place: str, machine: Machine) -> Attach:
+        """For a new connection, which a runner prefers to all earlier ones."""
+        epoch = self._generation, next(self._connections)
+        return runner_call(self._meta.id, place, machine, epoch, self._lineage)
 
     def add(self, name: str, machine: Machine) -> Host:
-        run, transport = self._meta.id, self._connector.transport(machine)
+        transport = self._connector.transport(machine)
 
         async def connect() -> Link:
             nonlocal machine, transport
             await transport.aclose()  # a connection that fell silent may still look open
             if host.machine != machine:
                 machine, transport = host.machine, self._connector.transport(host.machine)
-            link = await attach(transport, machine, runner_call(run, name, machine, self.epoch()))
+            link = await attach(transport, machine, self.call(name, machine))
             self._notice_alias(name, link.hello)
             return link
 
@@ -132,6 +138,10 @@ class Fleet:
         if name not in self.hosts:
             self.add(name, read_machines([self._known[name]])[0]).drain()
         self.hosts[name].expect()
+
+    def has_own_disk(self, name: str) -> bool:
+        """False for the nodes of Slurm jobs, which share `work_dir`."""
+        return "slurm" not in self._known.get(name, {})
 
     def add_node(self, name: str, login: Machine, connect: Connect) -> NodeHost:
         """Its files are in the login node's `work_dir`, which is where `fetch` and `gc` go."""

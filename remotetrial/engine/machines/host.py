@@ -6,13 +6,15 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
-from ...errors import ConfigError, MachineError, UnreachableError
+import attrs
+
+from ...errors import ConfigError, MachineError, RemoteError, UnreachableError
 from ...model.gpus import Gpu
 from ...model.machine import Machine
 from ...remote import bundle
 from ...remote.link import Link, gpus_in
 from ...remote.upload import Uploader
-from ...runner.protocol import AttemptNews, News, Reading
+from ...runner.protocol import AttemptNews, Defined, News, Reading
 from ...runner.wire import PROTOCOL
 from ...scheduler import Event as SchedulerEvent
 from ...scheduler import GpusRead, Prepared, Unprepared
@@ -71,7 +73,8 @@ class Host(Connection):
     @property
     def is_getting_ready(self) -> bool:
         awaits_reading = self._probing and self.reading is None
-        return self.is_connecting or None in self.ready.values() or awaits_reading
+        is_preparing = None in self.ready.values() and not self.exclusions.has(Cause.TROUBLE)
+        return self.is_connecting or is_preparing or awaits_reading
 
     def _tell(self, event: SchedulerEvent) -> None:
         self._turns.tell(event)
@@ -89,6 +92,7 @@ class Host(Connection):
     def _handle(self, message: News, blob: bytes) -> None:
         if message["op"] == "gpus":
             gpus = gpus_in(message)
+            gpus = gpus and tuple(map(self._in_our_time, gpus))
             self.reading = message
             self.gpus = self.gpus if gpus is None else {gpu.uuid: gpu for gpu in gpus}
             self._tell(GpusRead(self.name, gpus, message["error"], message["hopeless"]))
@@ -99,18 +103,34 @@ class Host(Connection):
         else:
             self._attempts.heard(self, message, blob)
 
+    def _in_our_time(self, gpu: Gpu) -> Gpu:
+        since = gpu.claimed_since
+        return attrs.evolve(gpu, claimed_since=since + self.clock) if since and self.clock else gpu
+
+    def in_its_time(self, moment: float | None) -> float | None:
+        """Runs compare their waits by the machine's clock, since their own may differ."""
+        return moment and moment - self.clock
+
     def probe(self) -> None:
         if self.link and not self._probing:
             self._probing = True
             self.send({"op": "probe"})
 
     async def rest(self, trouble: str) -> None:
-        """Takes no trial for a moment, after it could not start one."""
-        if not self.exclusions.reason():
-            self._events.notice(f"{self.name}: {trouble}.")
-            self.exclusions.add(Cause.TROUBLE, trouble)
-            await asyncio.sleep(_TROUBLE_PAUSE)
-            self.exclusions.lift(Cause.TROUBLE)
+        """Takes no trial for a moment, after it could not start one or get ready."""
+        self._events.notice(f"{self.name}: {trouble}.")
+        self.exclusions.add(Cause.TROUBLE, trouble)
+        await asyncio.sleep(_TROUBLE_PAUSE)
+        self.exclusions.lift(Cause.TROUBLE)
+
+    def start_afresh(self) -> None:
+        """It lacks files that it was sent, so each group is prepared again."""
+        if self.uploader:
+            self.uploader.forget()
+        for number in [number for number, is_ready in self.ready.items() if is_ready]:
+            self.unprepare(number)
+        for group in self._groups.values():
+            self.prepare(group)
 
     def prepare(self, group: Group) -> None:
         is_wanted = not (self.is_leaving or self._turns.paused or self.is_outdated)
@@ -131,7 +151,7 @@ class Host(Connection):
     async def _prepare(self, group: Group, link: Link, uploader: Uploader) -> None:
         problem = None
         try:
-            found = await self._provisioner.define(group, self.machine, link, uploader)
+            found = await self._define(group, link, uploader)
         except UnreachableError:
             return
         except (MachineError, ConfigError) as error:
@@ -142,6 +162,25 @@ class Host(Connection):
                 self._events.warn(self.name, text)
             if cold := found.get("cold"):
                 self._events.notice(f"`preload` has no effect, and trials start cold: {cold}.")
-        if link is self.link and self._preparing.get(group.number) is asyncio.current_task():
+        if self._is_current(group, link):
             self.ready[group.number] = problem is None
             self._tell(Prepared(self.name, group.request.environment, problem))
+
+    async def _define(self, group: Group, link: Link, uploader: Uploader) -> Defined:
+        """Tries again while the disk is full, or if files were removed meanwhile."""
+
+        def on_slow(text: str) -> None:
+            self._announce(f"{self.name}: {text}")
+
+        while self._is_current(group, link):
+            try:
+                return await self._provisioner.define(group, self.machine, link, uploader, on_slow)
+            except RemoteError as error:
+                if error.code not in ("full", "missing"):
+                    raise
+                uploader.forget()
+                await self.rest(str(error))
+        return {}
+
+    def _is_current(self, group: Group, link: Link) -> bool:
+        return link is self.link and self._preparing.get(group.number) is asyncio.current_task()

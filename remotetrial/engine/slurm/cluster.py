@@ -46,7 +46,7 @@ class Owner(Protocol):
     groups: dict[int, Group]
     lost_after: float
 
-    def epoch(self) -> tuple[int, int]: ...
+    def call(self, place: str, machine: Machine) -> Attach: ...
 
     def is_busy(self, host: Connection) -> bool: ...
 
@@ -74,7 +74,7 @@ class Cluster:
         self._fleet = fleet
         self._save = save
         self._awake = asyncio.Event()
-        self.login = Login(name, machine, transport, turns, events, fleet.epoch, self._awake.set)
+        self.login = Login(name, machine, transport, turns, events, fleet.call, self._awake.set)
         self._prefix = f"remotetrial-{self.login.call(name)['name']}-"
         self._queue = Queue(self.login, self._prefix, self._awake.set)
         self._refusals = Refusals()
@@ -267,11 +267,18 @@ class Cluster:
         self.allocations.append(allocation)
         self._save()  # committed before the command leaves
         calls: list[Attach] = [
-            {**login.call(allocation.place(node)), "role": "job", "linger": LINGER}
+            {
+                **login.call(allocation.place(node)),
+                "role": "job",
+                "linger": LINGER,
+                "has_gres": login.has_gres,
+            }
             for node in range(size.nodes)
         ]
         pythons = [machine.python] if machine.python else [login.python, "python3"]
-        argv = commands.sbatch(settings(machine), size, allocation.name, login.folder)
+        argv = commands.sbatch(
+            settings(machine), size, allocation.name, login.folder, has_gres=login.has_gres
+        )
         answer = await login.run(argv, batch_script(calls, pythons))
         self._turns.log.debug("sbatch", argv=argv, answer=answer)
         if answer.complaint is None:
@@ -321,23 +328,31 @@ class Cluster:
             if listing is None or listing.has_ended:
                 useless = allocation if self._ended(allocation) else useless
             else:
-                self._follow(allocation, listing)
+                self._follow(allocation, listing, await self._fix_for(allocation, listing))
             if allocation.to_json() != before:
                 self._save()
         if useless:  # counted once, since one long cut ends all idle jobs together
             log = await self.login.read_log(useless.name)
             self._refusals.useless(self._fleet.groups, useless.why_it_ended(log))
 
-    def _follow(self, allocation: Allocation, listing: Listing) -> None:
+    async def _fix_for(self, allocation: Allocation, listing: Listing) -> str | None:
+        """What to change, if Slurm would never start the job."""
+        if listing.fix and listing.needs_a_look and not allocation.leaving:
+            answer = await self.login.run(commands.sinfo(listing.partitions))
+            if commands.fits(answer.output, listing.time, allocation.size.nodes):
+                return None
+        return listing.fix
+
+    def _follow(self, allocation: Allocation, listing: Listing, fix: str | None) -> None:
         if allocation.leaving:
             return
-        if listing.fix:
+        if fix:
             alike = [
                 number
                 for number, group in self._fleet.groups.items()
                 if Size.of(self.login.machine, group.request) == allocation.size
             ]
-            reason = f"Slurm would never start job {listing.id} ({listing.reason}). {listing.fix}"
+            reason = f"Slurm would never start job {listing.id} ({listing.reason}). {fix}"
             self._refuse(alike, reason)
             self._give_back(allocation)
         elif listing.state == "RUNNING" and not allocation.started:

@@ -9,9 +9,9 @@ import re
 import attrs
 
 from ...model.machine import Slurm
-from .sizes import Size, sets_gres
+from .sizes import Size, ask_for_gpus, sets_gres
 
-SQUEUE = ("squeue", "--me", "--all", "--noheader", "--states=all", "--format=|%i|%T|%N|%r|%j")
+SQUEUE = ("squeue", "--me", "--all", "--noheader", "--states=all", "--format=|%i|%T|%N|%r|%P|%l|%j")
 
 # These would filter `squeue`, make `scancel` ask, carry a job around the dispatcher into ours,
 # or stand for options of `sbatch` that cannot work.
@@ -19,7 +19,7 @@ _CLEANED = (
     "sh",
     "-c",
     "set -f; for v in $(env | cut -d= -f1); do case $v in SLURM_CONF*|SLURM_JWT) ;; "
-    "SLURM_*|SRUN_*|SQUEUE_*|SCANCEL_*|CUDA_VISIBLE_DEVICES|"
+    "SLURM_*|SRUN_*|SQUEUE_*|SINFO_*|SCANCEL_*|CUDA_VISIBLE_DEVICES|"
     "SBATCH_ARRAY_INX|SBATCH_WAIT|SBATCH_CLUSTERS) unset $v;; esac; done; "
     'exec "$@"',
     "sh",
@@ -62,14 +62,23 @@ class Listing:
     state: str
     nodes: str = ""
     reason: str = ""
+    partitions: str = ""  # with commas between them
+    time: str = ""
 
     @property
     def has_ended(self) -> bool:
         return self.state in _ENDED
 
     @property
+    def needs_a_look(self) -> bool:
+        """Whether only `fits` can tell. Another partition may suit, or nodes may just be down."""
+        return self.reason in ("PartitionTimeLimit", "PartitionNodeLimit")
+
+    @property
     def fix(self) -> str | None:
-        """What to change, if the job would wait for ever."""
+        """What to change, if the job would wait for ever. But see `needs_a_look`."""
+        if "," in self.partitions and not self.needs_a_look:  # the reason may hold for only one
+            return None
         fixes = (
             fix for pattern, fix in _NEVER_CLEARS.items() if re.fullmatch(pattern, self.reason)
         )
@@ -78,18 +87,21 @@ class Listing:
 
 def read_queue(output: str, prefix: str) -> dict[str, Listing]:
     """By name, the jobs whose names start with `prefix`. Other lines may be a profile's noise."""
-    found = re.findall(rf"(?m)\|(\d+)\|(\w+)\|(.*?)\|(.*)\|({re.escape(prefix)}\w+)$", output)
+    found = re.findall(
+        rf"(?m)\|(\d+)\|(\w+)\|(.*?)\|(.*)\|(.*?)\|(.*?)\|({re.escape(prefix)}\w+)$", output
+    )
     return {name: Listing(*fields) for *fields, name in found}
 
 
-def sbatch(slurm: Slurm, size: Size, name: str, folder: str) -> list[str]:
+def sbatch(slurm: Slurm, size: Size, name: str, folder: str, *, has_gres: bool = True) -> list[str]:
     """Of two options that set the same thing, the later one counts."""
     gpus = "gpus-per-node" if sets_gres(slurm.options) else "gres"
+    count = size.gpus if has_gres and not ask_for_gpus(slurm.options) else None
     asked = {
         "partition": slurm.partition,
         "account": slurm.account,
         "time": slurm.time,
-        gpus: size.gpus and (f"gpu:{size.gpus}" if gpus == "gres" else size.gpus),
+        gpus: count and (f"gpu:{count}" if gpus == "gres" else count),
         "cpus-per-task": size.cores,
     }
     log = log_path(folder.replace("%", "%%"), name)
@@ -122,6 +134,21 @@ def read_partition(answer: str) -> str | None:
     """Where `sbatch --test-only` says that the job would run."""
     found = re.search(r"(?m)to start at .* in partition (\S+)$", answer)
     return found[1] if found else None
+
+
+def sinfo(partitions: str) -> list[str]:
+    return ["sinfo", "--noheader", "--summarize", f"--partition={partitions}", "--format=|%l|%D|%s"]
+
+
+def fits(sinfo_output: str, time: str, nodes: int) -> bool:
+    """Whether one of the partitions could ever start such a job. In doubt, it could."""
+    found = re.findall(r"\|(\S+)\|(\d+)\|(\d+)(?:-(\w+))?", sinfo_output)
+    return not found or any(
+        not seconds(limit) < seconds(time) < math.inf
+        and int(least) <= nodes <= min(int(total), int(most) if most.isdigit() else int(total))
+        and (most or nodes == int(least))
+        for limit, total, least, most in found
+    )
 
 
 def seconds(time: str) -> float:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 
 from ...errors import MachineError, RemoteError, UnreachableError
 from ...model.machine import Machine
-from ...remote.attach import attach, runner_call
+from ...remote.attach import attach
 from ...remote.link import Link
 from ...runner.protocol import Attach, Ran, RunProgram
 from ...transport import Transport
@@ -45,15 +46,16 @@ class Login(Connection):
         transport: Transport,
         turns: Turns,
         events: Events,
-        epoch: Callable[[], Sequence[int]],
+        make_call: Callable[[str, Machine], Attach],
         on_connect: Callable[[], None],
     ) -> None:
         super().__init__(name, machine, self._log_in, turns, events)
         self.folder = ""  # the run's own, under `work_dir`
         self.python = ""
+        self.has_gres = True  # the cluster hands out GPUs, and not just whole nodes
         self._place = f"{name}/login"  # the same machine may be on its way in or out as a plain one
         self._transport = transport
-        self._epoch = epoch
+        self._make_call = make_call
         self._on_connect = on_connect
         self._prefix: Sequence[str] = ()
 
@@ -68,7 +70,7 @@ class Login(Connection):
         self._on_connect()
 
     def call(self, place: str) -> Attach:
-        return runner_call(self._turns.run, place, self.machine, self._epoch())
+        return self._make_call(place, self.machine)
 
     async def attach(self, call: Attach, through: Sequence[str] = ()) -> Link:
         wrap = [*self._prefix, *through] if through else []
@@ -81,7 +83,10 @@ class Login(Connection):
 
     async def find_slurm(self) -> None:
         try:
-            self._prefix = self._prefix or await way_to_slurm(self._ask)
+            if not self._prefix:
+                prefix = await way_to_slurm(self._ask)
+                self.has_gres = await has_gres(self._ask, prefix)
+                self._prefix = prefix
         except RemoteError:
             self._events.notice(f"{self.name}: a login shell hangs there. Trying again.")
             raise UnreachableError(_LATE) from None
@@ -127,3 +132,12 @@ async def way_to_slurm(ask: Callable[[Sequence[str]], Awaitable[Answer]]) -> Seq
         "it has no `sbatch`, not even in a login shell. Name a Slurm login node, or remove "
         "`slurm` to run trials on this machine itself"
     )
+
+
+async def has_gres(
+    ask: Callable[[Sequence[str]], Awaitable[Answer]], prefix: Sequence[str]
+) -> bool:
+    """Whether some node has GPUs as a resource to ask for. If Slurm does not say, most do."""
+    answer = await ask([*prefix, "sinfo", "--all", "--noheader", "--format=|%G"])
+    listed = re.findall(r"\|(.*)", answer.output)
+    return bool(answer.complaint or not listed) or any("gpu" in each for each in listed)

@@ -89,14 +89,15 @@ class Attempts:
             "work": work,
             "slot": None,
         }
-        starts = [start]
+        starts, hosts = [start], [self._hosts[place.machine] for place in places]
         if isinstance(order, SendAhead):
             self._ahead[order.booking] = attempt
             row.places[0]["ahead"] = True
         else:
-            slots = (Slot(gpus=p.gpus, cap=p.cap, since=order.since) for p in places)
-            starts = [{**start, "slot": slot} for slot in slots]
-        hosts = [self._hosts[place.machine] for place in places]
+            starts = [
+                {**start, "slot": Slot(gpus=p.gpus, cap=p.cap, since=host.in_its_time(order.since))}
+                for p, host in zip(places, hosts, strict=True)
+            ]
         uploader = hosts[0].uploader
         if len(hosts) == 1 and uploader and uploader.push(trial.call.get("objects", ())):
             hosts[0].send(starts[0])
@@ -279,7 +280,8 @@ class Attempts:
         elif len(attempt.parts) > 1:  # returned, while the other ranks are starting
             self.give_up(attempt, host.name)
         else:
-            self._take_back(attempt, Refusal(host.name, message.get("trouble")))
+            trouble, lacks = message.get("trouble"), message.get("lacks_files", False)
+            self._take_back(attempt, Refusal(host.name, trouble, lacks_files=lacks))
 
     def _credit(self, host: Host, count: int) -> None:
         self._owed[host.name] += count
@@ -333,6 +335,8 @@ class Attempts:
         if outcome and not part.complete and self._streams.lacks_value(attempt, outcome):
             why = f"its result on {part.machine} was lost"
             outcome.update({"code": None, "lost": True, "why": why})
+        elif outcome and not part.complete and self._streams.lacks_logs(attempt, outcome):
+            attempt.note = attempt.note or f"part of its log was removed from {part.machine}"
         part.complete = True
         if not attempt.is_over and all(each.complete for each in attempt.parts):
             attempt.take(Step.END)

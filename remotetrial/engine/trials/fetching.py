@@ -50,9 +50,10 @@ class Fetcher:
                 attempt.first_artifacts.add(path)
             return part is attempt.parts[0] or path not in attempt.first_artifacts
 
+        folder.check_in_place()
         try:
             with writing(folder):
-                await download(link, number, patterns, target, may_place)
+                await download(link, number, patterns, target, may_place, attempt.key)
         except UnreachableError:
             return False
         except MachineError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
+from ...code.objects import DamagedError
 from ...errors import MachineError, UnreachableError
 from ...remote.link import Link
 from ...runner.protocol import Held, Reach, Start
@@ -30,6 +31,8 @@ async def launch(attempt: Attempt, hosts: Sequence[Host], orders: list[Start]) -
             links[0].send(orders[0])
     except UnreachableError:
         pass
+    except DamagedError:
+        refusal = Refusal(error="its stored function is damaged or gone. Submit it again")
     except MachineError as error:
         refusal = Refusal(host.name, str(error))
     if refusal is not None:
@@ -55,7 +58,7 @@ async def _hold(
     held = await asyncio.gather(*holds)
     for host, answer in zip(hosts, held, strict=True):
         if "port" not in answer:
-            return Refusal(host.name, answer.get("trouble"))
+            return Refusal(host.name, answer["trouble"], lacks_files=answer["lacks_files"])
     port, addresses = held[0]["port"] or 0, held[0]["addresses"]
     found, left = ["127.0.0.1"], addresses
     while not together:

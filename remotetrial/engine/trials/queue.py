@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ...errors import ConfigError
 from ...model.results import Event, State
 from ...record import Record
-from ...record.rows import TrialRow
+from ...record.rows import AttemptRow, TrialRow
 from ...scheduler import Released, SendAhead, Start, Wanted
 from ..events import Events
 from ..groups import Group
@@ -42,6 +42,7 @@ class Trials:
         self._fleet = fleet
         self._attempts = attempts
         self._on_result = on_result
+        self._waiting_for_home: dict[Trial, float] = {}  # since when
 
     def save(self, trial: Trial) -> None:
         self._journal.save_trial(trial.row)
@@ -64,7 +65,35 @@ class Trials:
             trial.queued = True
             row = trial.row
             prefer = None if row.machine in avoid or trial.attempt else row.machine
-            self._want(trial, count=1, urgent=urgent, prefer=prefer, avoid=avoid)
+            only = trial.home if trial in self._waiting_for_home and not avoid else None
+            self._want(trial, count=1, urgent=urgent, prefer=prefer, avoid=avoid, only=only)
+
+    def note_home(self, trial: Trial, ended: AttemptRow) -> None:
+        """If that attempt left files on one machine, the next waits for that machine."""
+        place = ended.places[0]
+        # Format 1 did not say. An attempt that was interrupted may well have saved something.
+        has_outputs = place.get("has_outputs", ended.outcome == "interrupted")
+        is_tied = (
+            has_outputs and len(ended.places) == 1 and self._fleet.has_own_disk(place["machine"])
+        )
+        trial.home = place["machine"] if is_tied else None
+        if trial.home in self._fleet.hosts:
+            self._waiting_for_home[trial] = time.monotonic()
+
+    def restore_home(self, trial: Trial) -> None:
+        """For a trial that an earlier dispatcher left waiting."""
+        if attempts := self._reader.attempts(trial.row.number):
+            self.note_home(trial, max(attempts, key=lambda each: each.number))
+        if trial.home and trial in self._waiting_for_home and not self._turns.paused:
+            self._fleet.expect(trial.home)
+
+    def end_long_waits(self) -> None:
+        """After `lost_after`, a trial no longer waits for the machine that has its files."""
+        for trial, since in list(self._waiting_for_home.items()):
+            if time.monotonic() - since > self._fleet.lost_after:
+                del self._waiting_for_home[trial]
+                if trial.queued:
+                    self.queue(trial, urgent=True)
 
     def unqueue(self, trial: Trial) -> None:
         if trial.queued:
@@ -153,6 +182,13 @@ class Trials:
     def began(self, attempt: Attempt) -> None:
         trial, place = attempt.trial, attempt.row.places[0]
         row = trial.row
+        self._waiting_for_home.pop(trial, None)
+        if trial.home not in (None, place["machine"]):
+            self._events.notice(
+                f"Trial {row.number} moves from {trial.home} to {place['machine']}. Unless they "
+                "share a disk, the files that it wrote under {{output_dir}} stay behind."
+            )
+        trial.home = None
         row.state, row.attempts, row.started = "running", attempt.row.number, attempt.row.started
         row.machine, row.gpus, row.gpu_model = place["machine"], place["gpus"], place["model"]
         row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = row.warnings = None
@@ -163,6 +199,8 @@ class Trials:
 
     def returned(self, attempt: Attempt) -> None:
         trial, refusal = attempt.trial, attempt.refusal
+        if refusal.lacks_files:
+            self._fleet.hosts[refusal.machine].start_afresh()
         if refusal.trouble:
             self._turns.spawn(self._fleet.hosts[refusal.machine].rest(refusal.trouble))
         if trial.row.stop:
@@ -195,6 +233,7 @@ class Trials:
         self.save(trial)
         self._turns.log.debug("result", trial=row.number, state=state)
         del self.unfinished[row.number]
+        self._waiting_for_home.pop(trial, None)
         self._turns.after_commit(lambda: self._announce(trial))
         self._on_result(trial)
         self._fleet.let_go(trial.group)

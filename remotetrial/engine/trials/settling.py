@@ -84,6 +84,10 @@ class Settler:
                 row.failures += 1
                 again = row.failures <= trial.group.spec.trial.retries
         row.attempts = attempt.row.number
+        if again:
+            for place, outcome in zip(attempt.row.places, attempt.outcomes, strict=True):
+                place["has_outputs"] = outcome.get("has_outputs", False)
+            self._trials.note_home(trial, attempt.row)
         self._close(attempt, kind, is_last=not again)
         if again:
             self._trials.again(trial, attempt, reason)

@@ -63,6 +63,7 @@ class Refusal:
     machine: str = ""
     trouble: str | None = None
     error: str | None = None
+    lacks_files: bool = False  # the machine must be sent them again
 
 
 @attrs.frozen
@@ -83,6 +84,7 @@ class Trial:
     group: Group
     attempt: Attempt | None = None
     queued: bool = False  # the scheduler is looking for a slot for it
+    home: str | None = None  # the machine on which an earlier attempt left files
     lacks_metric: bool = False  # it succeeded, and gave no number that counts, not even NaN
     on_end: Callable[[Result], object] | None = None  # once the journal has it
     on_report: Callable[[Trial, ReportRow], None] | None = None

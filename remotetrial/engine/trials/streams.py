@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from ...record import Record
 from ...record.journal import writing
 from ...remote.download import remove_drafts
 from ...runner.protocol import Entry, Outcome
+from ...runner.wire import HEAD, TAIL
 from ..events import Events
 from ..turns import Turns
 from .states import Attempt, Question
@@ -71,6 +73,16 @@ class Streams:
         result = self._folder.stream(attempt.row.trial, "result")
         return not result.exists() or result.stat().st_size < sizes["result"]
 
+    def lacks_logs(self, attempt: Attempt, outcome: Outcome) -> bool:
+        """Whether the machine wrote more into a log than is here."""
+        trial = attempt.row.trial
+        for name, size in outcome["sizes"].items():
+            if name.startswith("std") and _STREAM.fullmatch(name):
+                with contextlib.suppress(OSError):
+                    if self._folder.stream(trial, name).stat().st_size < min(size, HEAD + TAIL):
+                        return True
+        return False
+
     def write_unwritten(self, attempt: Attempt, sizes: dict[str, int], reports: bytes) -> None:
         """The reports that a machine's full disk refused. An earlier dispatcher may have some."""
         here = attempt.reports_offset + len(attempt.partial_report) - sizes.get("reports", 0)
@@ -103,7 +115,9 @@ class Streams:
             path = self._folder.stream(attempt.row.trial, stream)
             with writing(self._folder):
                 if not path.parent.exists():  # someone tidied up
-                    path.parent.mkdir(parents=True)
+                    self._folder.check_in_place()
+                    path.parent.parent.mkdir(0o700, exist_ok=True)
+                    path.parent.mkdir()
                 with path.open("ab") as file:
                     file.write(data)
 

@@ -7,12 +7,15 @@ interpreter. It is made once, and any number of trials use it at the same time.
 from __future__ import annotations
 
 import contextlib
+import math
 import os
+import sys
+from collections.abc import Callable
 
 from .. import children, files, shell
 from ..children import Failure
 from ..keeper.pool import Handle, Keepers
-from ..layout import Layout, on_machine
+from ..layout import Layout, make_private, on_machine
 from ..loop import Loop
 from ..redaction import Redactor
 from . import store, variables
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
         Outcome,
         Plan,
         Settings,
+        SetupLog,
     )
     from .preload import Warm
 
@@ -51,6 +55,7 @@ class Environment:
         }
         self.ready_ns: int | None = None  # a later change in the copy is a trial's
         self.keeper: Handle | None = None  # of what its `setup` left running
+        self.log: str | None = None  # the start of its log files' names, while `setup` runs
         self.trials = 0
         self.warm: dict[str, Warm] = {}
         self.waiting: list[Done[None]] | None = []
@@ -60,39 +65,72 @@ class Environments:
     """Makes environments, and keeps the plan of each group."""
 
     def __init__(
-        self, loop: Loop, layout: Layout, keepers: Keepers, home: str, in_slurm_job: bool
+        self,
+        loop: Loop,
+        layout: Layout,
+        keepers: Keepers,
+        home: str,
+        in_slurm_job: bool,
+        is_idle: Callable[[], bool],
     ) -> None:
         self._loop = loop
         self._layout = layout
         self._keepers = keepers
         self._home = home
         self._in_slurm_job = in_slurm_job
+        self._is_idle = is_idle  # no attempt runs, in any copy
         self._shell = shell.find_shell()
         self._pool: dict[str, Environment] = {}
         self._groups: dict[int, tuple[Environment, Warm | None]] = {}
         self.setups: set[Handle] = set()  # keepers of a `setup`, or of what it left running
         self.plans: dict[int, Plan] = {}
 
+    @property
+    def is_preparing(self) -> bool:
+        return any(each.waiting is not None for each in self._pool.values())
+
     def define(self, request: Define, done: Done[Defined]) -> None:
         spec = request["environment"]
-        environment = self._pool.get(spec["id"])
-        if environment is None:
-            environment = self._pool[spec["id"]] = Environment(spec, self._cwd(spec))
-            self._copy(environment, request["settings"])
+        old = self._pool.get(spec["id"])
+        if old and old.waiting is None and not self._is_intact(old):
+            self._end(self._pool.pop(spec["id"]))
+        is_new = spec["id"] not in self._pool
+        environment = Environment(spec, self._cwd(spec)) if is_new else self._pool[spec["id"]]
+
+        def finish(result: Defined | Failure) -> None:
+            was_removed = not os.path.exists(f"{self._layout.objects}/{spec['library']}")
+            if isinstance(result, Failure) and was_removed:
+                result = Failure(f"its files in {self._layout.work_dir} were removed", "missing")
+            done(result)
 
         def ready(failure: Failure | None) -> None:
             if failure:
-                done(failure)
-                return
-            try:
-                self._plan(request, environment, done)
-            except Exception as error:
-                done(Failure.of(error))
+                finish(failure)
+            else:
+                _guarded(finish, lambda: self._plan(request, environment, finish))
 
         if environment.waiting is None:
             ready(None)
         else:
             environment.waiting.append(ready)
+        if is_new:
+            self._pool[spec["id"]] = environment
+            self._step(environment, lambda: self._copy(environment, request["settings"]))
+
+    def _step(self, environment: Environment, step: Callable[[], None]) -> None:
+        _guarded(lambda failure: self._settle(environment, failure), step)
+
+    def is_intact(self, group: int) -> bool:
+        """Whether its folders are still there. People and cleaners remove `work_dir`."""
+        return self._is_intact(self._groups[group][0])
+
+    def _is_intact(self, environment: Environment) -> bool:
+        copy = environment.cwd + ".ready" * (environment.ready_ns is not None)
+        return os.access(copy, os.F_OK) and os.access(self._library(environment.spec), os.F_OK)
+
+    def setup_log(self, name: str) -> SetupLog:
+        log = self._pool[name].log if name in self._pool else None
+        return {"is_running": bool(log), "lines": _last_lines(log) if log else []}
 
     def undefine(self, group: int) -> None:
         """Ends the processes of environments that no group uses, except for the latest of them."""
@@ -114,7 +152,9 @@ class Environments:
 
     def _cwd(self, spec: EnvironmentSpec) -> str:
         if spec["cwd"] is None:
-            return self._layout.code(spec["id"])
+            # `setup` may work only once in a copy, and trials may still run in an earlier one.
+            first, is_fresh = self._layout.code(spec["id"]), spec["setup"] and spec["reuse"]
+            return f"{first}-{os.urandom(3).hex()}" if is_fresh else first
         cwd = on_machine(spec["cwd"], self._home)
         if not os.path.isdir(cwd):
             raise Failure(f"`cwd` {cwd} is not a folder there. Make it, or copy one with `code`")
@@ -124,20 +164,31 @@ class Environments:
         return f"{self._layout.libraries}/{spec['library'][:16]}"
 
     def _copy(self, environment: Environment, settings: Settings) -> None:
-        spec, layout = environment.spec, self._layout
+        spec, layout, is_idle = environment.spec, self._layout, self._is_idle()
 
         def build() -> None:
-            store.build(layout.objects, spec["library"], self._library(spec))
-            if spec["code"]:
-                store.build(layout.objects, spec["code"], environment.cwd, spec["origin"])
-            os.makedirs(environment.cwd, exist_ok=True)
-            os.makedirs(layout.attempts, exist_ok=True)
+            first, ready_ns = layout.code(spec["id"]), math.inf
+            if spec["cwd"] is None and environment.cwd != first and is_idle:
+                files.remove_unused_copies(first)
+            with contextlib.suppress(OSError):
+                ready_ns = os.stat(environment.cwd + ".ready").st_mtime_ns
+            try:
+                store.build(layout.objects, spec["library"], self._library(spec))
+                if spec["code"]:
+                    store.build(
+                        layout.objects, spec["code"], environment.cwd, spec["origin"], ready_ns
+                    )
+                make_private(environment.cwd)
+                make_private(layout.attempts)
+            except OSError as error:
+                code = "missing" if isinstance(error, FileNotFoundError) else Failure.of(error).code
+                raise Failure(f"cannot copy the code: {children.describe(error)}", code) from None
 
         def built(failure: Failure | None) -> None:
             if failure:
-                self._settle(environment, Failure(f"cannot copy the code: {failure}"))
+                self._settle(environment, failure)
             else:
-                self._set_up(environment, settings)
+                self._step(environment, lambda: self._set_up(environment, settings))
 
         children.offload(self._loop, build, built)
 
@@ -147,7 +198,10 @@ class Environments:
         if not (spec["setup"] and spec["reuse"]):
             self._settle(environment, None)
             return
-        log = self._layout.attempt(f"setup-{spec['id']}")
+        log = environment.log = self._layout.attempt(f"setup-{spec['id']}")
+        for stream in ("stdout", "stderr"):  # of an earlier run of it
+            with contextlib.suppress(OSError):
+                os.unlink(f"{log}.{stream}")
         keeper = environment.keeper = self._keepers.take()
 
         def heard(message: FromKeeper | None) -> None:
@@ -169,6 +223,7 @@ class Environments:
         keeper.run(plan, {"op": "set_up", "files": log, "signal": os.urandom(8).hex()})
 
     def _settle(self, environment: Environment, failure: Failure | None) -> None:
+        environment.log = None
         if failure:
             del self._pool[environment.spec["id"]]  # a later group may try again
         elif environment.spec["cwd"] is None:
@@ -231,7 +286,12 @@ class Environments:
             facts["warnings"] = list(map(Redactor(plan["secrets"]).excerpt, plan["warnings"]))
             if not (program and request["fork"]):
                 done(facts)
-                return
+            elif sys.platform == "darwin":
+                done({**facts, "cold": "on macOS a fork may crash in Metal and its like"})
+            else:
+                _guarded(done, lambda: warm_up(program))
+
+        def warm_up(program: str) -> None:
             from .preload import Warm
 
             if program not in environment.warm or environment.warm[program].error:
@@ -266,6 +326,14 @@ class Environments:
             self._end(environment)
 
 
+def _guarded(fail: Callable[[Failure], None], step: Callable[[], None]) -> None:
+    """For a step that a callback takes. Its error would otherwise leave the request unanswered."""
+    try:
+        step()
+    except Exception as error:
+        fail(Failure.of(error))
+
+
 def _load_readers(plan: Plan) -> None:
     """Keepers are forks of the runner, so they need not each compile these."""
     if plan["metric_pattern"]:
@@ -286,12 +354,17 @@ def _version(python: str, env: dict[str, str]) -> str:
 def _setup_failure(log: str, outcome: Outcome | None) -> Failure:
     if outcome is None:
         return Failure("`setup` failed: its keeper was killed", "setup")
-    said = b"".join(
-        files.read(f"{log}.{stream}", max(0, outcome["sizes"][stream] - 4096))
-        for stream in ("stdout", "stderr")
-        if stream in outcome["sizes"]
-    )
-    lines = said.decode(errors="replace").strip().splitlines()[-15:]
+    if outcome.get("lost"):
+        return Failure(f"`setup` failed: {outcome['why']}", "full")
+    lines = _last_lines(log)
     status = f" (exit status {outcome['code']})" if outcome["code"] else ""
     cause = f": {outcome['error']}" if "error" in outcome else ":" * bool(lines)
     return Failure("\n  ".join([f"`setup` failed{status}{cause}", *lines]), "setup")
+
+
+def _last_lines(log: str) -> list[str]:
+    said = b""
+    for path in (f"{log}.stdout", f"{log}.stderr"):
+        with contextlib.suppress(OSError):
+            said += files.read(path, max(0, os.stat(path).st_size - 4096))
+    return said.decode(errors="replace").strip().splitlines()[-15:]

@@ -2,45 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import math
 import os
+from collections.abc import Sequence
 
-from ..children import Failure, describe
-from ..layout import Layout, remove_tree
-
-# Nothing here is synced, so a power cut can leave a file empty. Such files are made again.
-_EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+from ..children import Failure
+from ..disk import cannot_write
+from ..layout import Layout, make_private, remove_tree
 
 
 class Store:
+    """The objects on this machine's disk. Nothing is synced, so they are checked before use."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._folder = layout.objects
         self._suffix = "." + os.urandom(6).hex()
-        self._errors: dict[str, str] = {}
+        self._errors: dict[str, Failure] = {}
 
-    def create_run(self) -> None:
-        """Makes the run's folder. `gc` removes no object that is newer than `created`."""
-        try:
-            os.makedirs(self._layout.work_dir, 0o700, exist_ok=True)
-            os.makedirs(self._layout.run, 0o700, exist_ok=True)
-            os.close(os.open(f"{self._layout.run}/created", os.O_WRONLY | os.O_CREAT, 0o600))
-        except OSError as error:
-            raise self._cannot_write(error.strerror) from None
-
-    def _cannot_write(self, cause: str | None) -> Failure:
-        return Failure(
-            f"cannot write in {self._layout.work_dir}: {cause}. "
-            "Make room there, or set `work_dir` to another folder"
-        )
+    def has(self, digest: str) -> bool:
+        return os.access(f"{self._folder}/{digest}", os.F_OK)
 
     def missing(self, digests: list[str]) -> list[str]:
-        """Also marks the others as used, which keeps `gc` away from them."""
-        return [digest for digest in digests if not self._has(digest)]
+        """Reads each one, so run it in a child. It marks the sound ones as used, for `gc`."""
+        return [digest for digest in digests if not self._is_sound(digest)]
 
-    def _has(self, digest: str) -> bool:
-        path = f"{self._folder}/{digest}"
-        return touch(path) and (digest == _EMPTY or not _is_empty(path))
+    def _is_sound(self, digest: str) -> bool:
+        import hashlib
+
+        path, found = f"{self._folder}/{digest}", hashlib.sha256()
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                found.update(chunk)
+            if found.hexdigest() == digest:
+                return touch(path)
+            os.unlink(path)
+        return False
 
     def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
         """An object appears only when it is whole. `failure` tells why one did not."""
@@ -51,19 +50,26 @@ class Store:
             return
         try:
             if offset == 0:
-                os.makedirs(self._folder, 0o700, exist_ok=True)
-            with open(path + self._suffix, "ab" if offset else "wb") as file:
+                make_private(self._folder)
+            with open(path + self._suffix, "r+b" if offset else "wb") as file:
+                file.seek(offset)
                 file.write(data)
             if last:
                 os.rename(path + self._suffix, path)
         except OSError as error:
-            self._errors[digest] = error.strerror or describe(error)
-            if os.path.exists(path + self._suffix):
+            self._errors[digest] = cannot_write(self._layout, error)
+            with contextlib.suppress(OSError):
                 os.unlink(path + self._suffix)
 
-    def failure(self, digests: list[str]) -> Failure | None:
-        causes = (self._errors[each] for each in digests if each in self._errors)
-        return next(map(self._cannot_write, causes), None)
+    def failure(self, digests: Sequence[str]) -> Failure | None:
+        return next((self._errors[each] for each in digests if each in self._errors), None)
+
+    def confirm(self, digests: list[str]) -> None:
+        """Raises unless these, which were just put, read back as they should."""
+        if failure := self.failure(digests):
+            raise failure
+        if self.missing(digests):
+            raise Failure(f"files in {self._folder} vanish or change as they are stored", "missing")
 
 
 def touch(path: str) -> bool:
@@ -74,52 +80,59 @@ def touch(path: str) -> bool:
     return True
 
 
-def _is_empty(path: str) -> bool:
-    try:
-        return os.lstat(path).st_size == 0
-    except OSError:
-        return False
-
-
 def _copy(source: str, target: str) -> None:
     with open(source, "rb") as original, open(target, "wb") as copy:
         while chunk := original.read(1 << 20):
             copy.write(chunk)
 
 
-def build(objects: str, manifest: str, target: str, origin: str | None = None) -> None:
+def build(
+    objects: str, manifest: str, target: str, origin: str | None = None, since_ns: float = math.inf
+) -> None:
     """Makes the folder that a manifest describes, and publishes it by rename.
 
-    `origin` is the folder that was copied, if it is on this machine. A link that leads out of it
-    then leads to the same place from the copy.
+    One that exists is mended, apart from files that were changed after `since_ns`. `origin` is the
+    folder that was copied, if it is on this machine. A link that leads out of it then leads to the
+    same place from the copy.
     """
     with open(f"{objects}/{manifest}") as listing:
         entries = json.load(listing)
     if touch(target):
         for name, kind, mode, content in entries:
-            path = os.path.join(target, name)
-            if kind == "file" and content != _EMPTY and _is_empty(path):
-                os.chmod(path, 0o600)
-                _copy(f"{objects}/{content}", path)
-                os.chmod(path, mode)
+            path, source = os.path.join(target, name), f"{objects}/{content}"
+            if not os.path.lexists(path):
+                _make(target, name, kind, mode, source if kind == "file" else content, origin)
+            elif kind == "file" and _is_damaged(path, source, since_ns):
+                os.unlink(path)
+                _make(target, name, kind, mode, source, origin)
         return
     draft = f"{target}.{os.urandom(6).hex()}"
-    os.makedirs(draft)
+    make_private(draft)
     try:
         for name, kind, mode, content in entries:  # a folder comes before what it holds
-            path = os.path.join(draft, name)
-            if kind == "link":
-                beside = os.path.join(os.path.dirname(name), content)
-                leads_out = origin and os.path.normpath(beside).split("/")[0] == ".."
-                os.symlink(os.path.join(origin or "", beside) if leads_out else content, path)
-                continue
-            if kind == "folder":
-                os.mkdir(path)
-            else:
-                _copy(f"{objects}/{content}", path)
-            os.chmod(path, mode | 0o700 if kind == "folder" else mode)
+            source = f"{objects}/{content}" if kind == "file" else content
+            _make(draft, name, kind, mode, source, origin)
         os.rename(draft, target)
     except OSError:
         remove_tree(draft)
         if not os.path.isdir(target):  # else another machine on this disk was quicker
             raise
+
+
+def _is_damaged(path: str, source: str, since_ns: float) -> bool:
+    about = os.lstat(path)
+    return about.st_mtime_ns <= since_ns and about.st_size != os.stat(source).st_size
+
+
+def _make(root: str, name: str, kind: str, mode: int, source: str, origin: str | None) -> None:
+    path = os.path.join(root, name)
+    if kind == "link":
+        beside = os.path.join(os.path.dirname(name), source)
+        leads_out = origin and os.path.normpath(beside).split("/")[0] == ".."
+        os.symlink(os.path.join(origin or "", beside) if leads_out else source, path)
+        return
+    if kind == "folder":
+        os.mkdir(path)
+    else:
+        _copy(source, path)
+    os.chmod(path, mode | 0o700 if kind == "folder" else mode)

@@ -32,8 +32,8 @@ def shared(plan: Plan) -> dict[str, str]:
     return variables
 
 
-def for_rank(plan: Plan, order: Launch, cwd: str, local: int) -> dict[str, str]:
-    """`local` is the rank's number on this machine."""
+def for_rank(plan: Plan, order: Launch, cwd: str, spare: str, local: int) -> dict[str, str]:
+    """`local` is the rank's number on this machine. `spare` is as in `Output`."""
     ranks, nodes, node = plan["ranks"], plan["nodes"], order["node"]
     rank = node * ranks + local
     attempt, common, master = order["files"], plan["variables"], order["master"]
@@ -44,6 +44,7 @@ def for_rank(plan: Plan, order: Launch, cwd: str, local: int) -> dict[str, str]:
         "REMOTETRIAL_TRIAL_ID": trial,
         "REMOTETRIAL_ATTEMPT": number,
         "REMOTETRIAL_METRICS": os.devnull if rank else attempt + ".metrics",
+        "REMOTETRIAL_SPARE": "" if rank else spare,
         "REMOTETRIAL_OUTPUT_DIR": order["output"],
         "REMOTETRIAL_SIGNAL_ID": order["signal"],
         "REMOTETRIAL_SIGNAL_DIR": order["signal_dir"],

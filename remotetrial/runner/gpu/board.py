@@ -23,9 +23,13 @@ _MUTEX_PATIENCE = 0.02
 _serials = itertools.count()
 
 
+scope = ""
+"""Added to each key. A Slurm job sets it, since what it was granted is shared with no other run."""
+
+
 def key(text: str) -> int:
     """A number short enough for a name, which has 107 bytes in all. hashlib is slow to import."""
-    return int.from_bytes(text.encode(), "big") % (2**64 - 59)
+    return int.from_bytes((scope + text).encode(), "big") % (2**64 - 59)
 
 
 def _name(kind: str, *numbers: int) -> str:

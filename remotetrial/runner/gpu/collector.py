@@ -44,7 +44,11 @@ class Collector:
         need_nvml: Callable[[], None],
         claimant: str | None = None,
         reads_profile: bool = False,
+        grants_all: bool = False,
     ) -> None:
+        """With `grants_all`, Slurm has given us each GPU that we see, whoever else is on it."""
+        if grants_all:
+            board.scope = environ["SLURM_JOB_ID"]
         self._loop = loop
         self._on_reading = on_reading
         self._preset = Preset(loop, environ, cwd, reads_profile=reads_profile)
@@ -55,7 +59,7 @@ class Collector:
             loop, environ=environ, cwd=cwd, on_result=self._probed, need_nvml=need_nvml
         )
         self._leases = Leases(run, claimant)
-        self._owners = Owners()
+        self._owners = Owners(grants_all)
         self._pace = "idle"
         self._active = False
         self._probing = False

@@ -19,6 +19,7 @@ from .processes import is_another_users, lineage, user_name
 GRACE = 5.0  # for the driver to forget a trial that has ended
 _TINY_MIB = 64  # less than any CUDA context that computes
 _UNEXPLAINED_MIB = 1024  # what may be in use with no compute process; twice that with a display
+_COHERENT = r"\bG[HB]\d{2,3}\b"  # GH200, GB200 and GB10, whose memory the kernel manages
 _DESKTOP_PROGRAM = (
     r"(?i)[a-z]:\\(?!.*python)|(.*/)?("
     r"x|xorg|xwayland|kwin\w*|plasmashell|gnome-[\w-]+|mutter[\w-]*|cinnamon|sway|hyprland|"
@@ -63,8 +64,10 @@ class Usage:
         nearby: Sequence[Lease],
         keepers: dict[int, list[Lease]],
         before: Usage | None,
+        is_ours: bool,
     ) -> None:
         self.device = device
+        self._is_ours = is_ours
         self.gpu = board.key(device.uuid)
         self._nearby = {lease.name for lease in nearby}
         known = {each.pid: each for each in before._processes} if before else {}
@@ -80,12 +83,20 @@ class Usage:
             self._unexplained -= self._unlisted_of_trials
 
     @property
+    def _is_cache(self) -> bool:
+        """Whether memory with no process is only the kernel's cache, as on a Grace superchip."""
+        return bool(re.search(_COHERENT, self.device.name)) and not self.device.utilization
+
+    @property
     def busy(self) -> str | None:
+        if self._is_ours:
+            return None
         outsiders = [each for each in self._processes if each.kind == "outsider"]
         if outsiders:
             largest = max(outsiders, key=lambda each: each.memory or 0)
             return f"{largest} and {len(outsiders) - 1} more" if outsiders[1:] else str(largest)
-        if self._unexplained > _UNEXPLAINED_MIB * (2 if self.device.display else 1):
+        usual = _UNEXPLAINED_MIB * (2 if self.device.display else 1)
+        if self._unexplained > usual and not self._is_cache:
             return f"an unlisted process with {self._unexplained} MiB"
         return None
 
@@ -104,7 +115,8 @@ class Usage:
         if self._nearby <= live:  # Which trial uses what may be unknown, but the sum is not.
             of_trials = self.device.used - others - self._unexplained
             excess = max(excess, of_trials - sum(lease.memory for lease in leases))
-        return others + self._unexplained + excess
+        outside = others + self._unexplained * (not self._is_cache)
+        return excess if self._is_ours else outside + excess
 
     def describe(self, leases: Sequence[Lease], run: int, claimed: int | None) -> dict[str, object]:
         """The fields of `model.gpus.Gpu`, given the leases that are on it now."""
@@ -167,7 +179,8 @@ def _identify(
 class Owners:
     """Works out whose each process on a GPU is, from the recent leases and the last probes."""
 
-    def __init__(self) -> None:
+    def __init__(self, are_ours: bool = False) -> None:
+        self._are_ours = are_ours
         self.usages: dict[str, Usage] = {}  # by UUID
         self._live: dict[str, Lease] = {}
         self._ended: list[tuple[float, Lease]] = []
@@ -194,5 +207,7 @@ class Owners:
             for lease in recent + nearby:  # A keeper's newest lease on this device comes last.
                 keepers.setdefault(lease.keeper, []).append(lease)
             before = self.usages.get(device.uuid)
-            usages[device.uuid] = Usage(device, nearby=nearby, keepers=keepers, before=before)
+            usages[device.uuid] = Usage(
+                device, nearby=nearby, keepers=keepers, before=before, is_ours=self._are_ours
+            )
         self.usages = usages

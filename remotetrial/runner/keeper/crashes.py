@@ -182,6 +182,10 @@ _MESSAGES = (
     rb"Allocator \(GPU_\d+_bfc\) ran out of memory[^\n]{0,200}requested by op",
     rb"(RESOURCE_EXHAUSTED|Resource exhausted): (Out of memory|Failed to allocate)",  # JAX
     rb"Error: [^\n]{0,300}CUDA_ERROR_OUT_OF_MEMORY",
+    rb"NVML_SUCCESS == r INTERNAL ASSERT FAILED[^\n]{0,300}CUDACachingAllocator",  # PyTorch on MIG
+    rb"cupy\.cuda\.memory\.OutOfMemoryError",
+    rb"Cuda failure (2 )?'out of memory'|Failed to CUDA [cm]alloc",  # NCCL
+    rb"Triton Error \[CUDA\]: out of memory",
 )
 
 

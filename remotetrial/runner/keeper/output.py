@@ -26,10 +26,16 @@ _MOST_UNWRITTEN = 1 << 20
 
 
 class Output:
-    """One attempt's streams. A file is made with its first byte, so a silent trial costs none."""
+    """One attempt's streams. A file is made with its first byte, so a silent trial costs none.
 
-    def __init__(self, attempt: str, secrets: list[str], metric: str | None) -> None:
+    `attempt` starts their names. `spare` starts those of the files to which the trial writes its
+    reports and its result when that disk is full.
+    """
+
+    def __init__(self, attempt: str, spare: str, secrets: list[str], metric: str | None) -> None:
         self._attempt = attempt
+        self.spare = spare
+        self._calls = attempt + ".metrics"  # the file that is being read
         self._secrets = secrets
         self._fds: dict[str, int] = {}
         self._redactors: dict[str, Redactor] = {}
@@ -87,9 +93,15 @@ class Output:
         return self._read_calls() or has_more
 
     def _read_calls(self) -> bool:
-        try:
-            data = files.read(self._attempt + ".metrics", self._calls_read)
-        except OSError:
+        spare, data = self.spare + ".metrics", b""
+        has_moved = self._calls != spare and os.access(spare, os.F_OK)
+        with contextlib.suppress(OSError):
+            data = files.read(self._calls, self._calls_read)
+        if has_moved and not data:
+            self._calls, self._calls_read = spare, 0
+            self.calls.drop_open_line()
+            return True
+        if not data:
             return False
         self._calls_read += len(data)
         with self._reading("call"):
@@ -105,8 +117,9 @@ class Output:
         if self._calls_read:
             with self._reading("call"):
                 self._report(self.calls.close(), "call")
-            with contextlib.suppress(OSError):
-                os.unlink(self._attempt + ".metrics")
+            for path in {self._calls, self._attempt + ".metrics"}:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
 
     def close(self, *, durable: bool, was_cut_short: bool) -> None:
         if self.printed:
@@ -116,11 +129,15 @@ class Output:
             with self._reading("file"):
                 self._report(self.follower.close(was_cut_short=was_cut_short), "file")
         self._store(self.intake.thinned())
-        for fd in self._fds.values():
+        if durable and self.sizes.get("reports"):
             with contextlib.suppress(OSError):
-                if durable:
-                    os.fsync(fd)
-                os.close(fd)
+                self._fds["reports"] = os.open(self._attempt + ".reports", os.O_WRONLY)
+        for fd in self._fds.values():
+            for step in (os.fsync, os.close) if durable else (os.close,):
+                try:
+                    step(fd)
+                except OSError as error:  # NFS tells of a full disk only now
+                    self.write_error = error.strerror
 
     @contextlib.contextmanager
     def _reading(self, source: str) -> Iterator[None]:
@@ -139,12 +156,25 @@ class Output:
     def _store(self, lines: bytes) -> None:
         if lines:
             kept = b"" if len(self.unwritten) > _MOST_UNWRITTEN else lines
-            self.unwritten = self._write("reports", self.unwritten + kept)
+            self.unwritten += kept
+            self._write_reports()
 
-    def _write(self, stream: str, data: bytes) -> bytes:
-        """Returns what the disk refused."""
+    def _write_reports(self) -> None:
+        """Closes the file each time, since NFS may refuse a write no sooner than that."""
+        size = self.sizes.get("reports", 0)
         try:
-            if data and stream not in self._fds:
+            fd = os.open(self._attempt + ".reports", os.O_WRONLY | os.O_CREAT, 0o600)
+            with open(fd, "wb") as file:
+                file.seek(size)
+                file.write(self.unwritten)
+        except OSError as error:
+            self.write_error = error.strerror
+        else:
+            self.sizes["reports"], self.unwritten = size + len(self.unwritten), b""
+
+    def _write(self, stream: str, data: bytes) -> None:
+        try:
+            if stream not in self._fds:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
                 self._fds[stream] = os.open(f"{self._attempt}.{stream}", flags, 0o600)
             while data:
@@ -153,4 +183,3 @@ class Output:
                 data = data[count:]
         except OSError as error:
             self.write_error = error.strerror
-        return data

@@ -6,14 +6,16 @@ finish its trial and store the outcome, and a new runner finds it again by its s
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import socket
 from collections.abc import Callable
 
-from .. import children, socket_folder
+from .. import children
 from ..loop import Loop
 from ..peer import SocketPeer
+from ..socket_folder import Listener
 from .spares import Spares
 from .supervisor import Launcher, Supervisor
 
@@ -29,13 +31,11 @@ def socket_name(pid: int) -> str:
 class Keeper:
     def __init__(self, sock: socket.socket, sockets: str, launcher: Launcher) -> None:
         os.setsid()
-        os.chdir(sockets)
-        self._sockets = sockets
         self._launcher = launcher
         self._spares = Spares()
         self._loop = Loop()
-        self._listener = socket_folder.listen(socket_name(os.getpid()))
-        self._loop.on_readable(self._listener.fileno(), self._accept)
+        self._listener = Listener(sockets, socket_name(os.getpid()))
+        self._loop.on_readable(self._listener.socket.fileno(), self._accept)
         self._peer = SocketPeer(self._loop, sock, self._handle, self._orphaned)
         self._plan: Plan
         self._work: Supervisor | None = None
@@ -48,6 +48,12 @@ class Keeper:
             signal.SIGHUP: lambda: None,
         }
         children.watch_signals(self._loop, handlers)
+        self._keep_socket()
+
+    def _keep_socket(self) -> None:
+        self._loop.call_later(1.0, self._keep_socket)
+        with contextlib.suppress(OSError, children.Failure):  # it is tried again
+            self._listener.keep(self._loop, self._accept)
 
     def serve(self) -> None:
         try:
@@ -56,12 +62,12 @@ class Keeper:
                 self._peer.flush()
         finally:
             self._spares.clear()
-            socket_folder.leave(self._sockets, socket_name(os.getpid()))
+            self._listener.leave()
 
     def _accept(self) -> None:
         self._peer.close()
         self._peer = SocketPeer(
-            self._loop, self._listener.accept()[0], self._handle, self._orphaned
+            self._loop, self._listener.socket.accept()[0], self._handle, self._orphaned
         )
         self._leaving = True  # the new runner has keepers of its own
         if self._work:
@@ -72,9 +78,9 @@ class Keeper:
             self._plan = message
         elif message["op"] == "launch" or message["op"] == "set_up":
             fds, self._peer.received = self._peer.received, []
-            self._work = Supervisor(
-                self._loop, self._plan, message, fds, self._launcher, self._spares, self._tell
-            )
+            spare = f"{self._listener.folder}/{os.path.basename(message['files'])}"
+            parts = self._launcher, self._spares, self._tell
+            self._work = Supervisor(self._loop, self._plan, message, fds, spare, *parts)
             self._work.begin()
         elif self._work:
             self._work.stop(message["why"])
@@ -82,7 +88,7 @@ class Keeper:
     def _tell(self, message: FromKeeper) -> None:
         if message["op"] == "ended":
             self._work = None
-            message["leaving"] = self._leaving
+            self._leaving = message["leaving"] = self._leaving or message["leaving"]
         self._peer.send(message)
 
     def _orphaned(self) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import math
 import os
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from .. import children, files, layout, session, shell
+from .. import children, disk, files, layout, session, shell
 from ..environment import variables
 from ..environment.setup import NOTES_FD, Setup, limited
 from ..loop import Loop, Timer
@@ -69,6 +70,7 @@ class Supervisor:
         plan: Plan,
         order: SetUp | Launch,
         leases: Sequence[int],
+        spare: str,
         launcher: Launcher,
         spares: Spares,
         tell: Callable[[FromKeeper], None],
@@ -84,7 +86,7 @@ class Supervisor:
         self.only_setup = self._trial is None
         self._cwd = plan["cwd"]
         self._first_rank = self._trial["node"] * plan["ranks"] if self._trial else 0
-        self._output = Output(order["files"], plan["secrets"], plan["metric"])
+        self._output = Output(order["files"], spare, plan["secrets"], plan["metric"])
         self._announced: dict[str, int] = {}
         self._pipes = Pipes(loop)
         self._timers: dict[str, Timer] = {}
@@ -96,6 +98,7 @@ class Supervisor:
         self._warnings: list[str] = []
         self._outcome: Outcome = {"code": 0, "started": time.time(), "ended": 0, "sizes": {}}
         self._began = time.monotonic()
+        self._has_lost_files = self._is_stuck = False
 
     def begin(self) -> None:
         self._launcher.new_oom_kills(unless_within=1.0)  # those so far were not of this trial
@@ -140,6 +143,7 @@ class Supervisor:
     def _launch(self) -> None:
         plan, order, common = self._plan, self._trial, self._plan["variables"]
         assert order is not None
+        os.chdir(self._cwd)  # the keeper leaves it to make its socket again
         # Ranks on other machines may be making the same folders on a shared disk.
         make = self._spares.make if plan["nodes"] == 1 else layout.make_folder
         make(order["output"])
@@ -164,7 +168,7 @@ class Supervisor:
             self._watch_metrics(order)
         self._outcome["started"] = time.time()
         for local in range(plan["ranks"]):
-            env = variables.for_rank(plan, order, self._cwd, local)
+            env = variables.for_rank(plan, order, self._cwd, self._output.spare, local)
             rank = self._first_rank + local
             if path is not None:
                 # If this fails, the shell runs a script that has no `#!`, or says why not.
@@ -225,6 +229,16 @@ class Supervisor:
         """Looks less often at a long trial, where nobody notices the delay."""
         pause = min(_LONGEST_POLL, max(_POLL, (time.monotonic() - self._began) / 50))
         self._later("poll", 0 if self.poll() else pause, self._tick)
+        if self._were_files_removed():  # nothing that it writes can reach the dispatcher now
+            self._terminate()
+
+    def _were_files_removed(self) -> bool:
+        try:
+            if self._trial:
+                os.stat(self._trial["files"] + ".state")
+        except OSError as error:
+            self._has_lost_files |= error.errno in (errno.ENOENT, errno.ESTALE)
+        return self._has_lost_files
 
     def poll(self) -> bool:
         """Passes on what is new. Says whether the metrics file may hold more."""
@@ -248,10 +262,21 @@ class Supervisor:
             tree.send(self._doomed, signal.SIGTERM)
             tree.send(self._doomed, signal.SIGCONT)  # a suspended process cannot act on TERM
             self._later("kill", GRACE, self._kill)
+            self._later("give up", 2 * GRACE, self._give_up)
 
     def _kill(self) -> None:
         tree.send(self._members(), signal.SIGKILL)
         self._later("kill", _POLL, self._kill)
+
+    def _give_up(self) -> None:
+        """A process that waits for a hung disk or driver does not die even of KILL."""
+        if not (stuck := sorted(self._members())):
+            return
+        self._is_stuck = True
+        self._warnings.append(f"its process {stuck[0]} cannot be killed. A disk or a GPU may hang.")
+        if self._ranks and self._outcome["code"] == 0:
+            self._outcome["code"] = -signal.SIGKILL
+        self._finish()
 
     def _members(self) -> set[int]:
         known = () if self._launcher.is_subreaper else self._doomed or ()
@@ -341,18 +366,32 @@ class Supervisor:
             outcome["files"] = files.likely_metric_files(order["output"])
         outcome["sizes"] = output.sizes
         if order and plan["function"]:
-            with contextlib.suppress(OSError):
-                output.sizes["result"] = os.stat(order["files"] + ".result").st_size
+            for path in (order["files"] + ".result", output.spare + ".result"):
+                with contextlib.suppress(OSError):
+                    output.sizes["result"] = os.stat(path).st_size
+                    outcome.update({"result_at": path} if path.startswith(output.spare) else {})
         if output.write_error:
             outcome["write_error"] = output.write_error
             outcome["unwritten"] = output.unwritten.decode()
         if outcome["code"]:
             self._explain_failure()
+        self._blame_the_disk(is_success)
+        if order and not is_success:
+            with contextlib.suppress(OSError):
+                outcome["has_outputs"] = bool(files.names(order["output"]))
         if order:
             self._tidy(order, was_brief=not durable)
             with contextlib.suppress(OSError):  # on a full disk the runner's memory has it
                 layout.append_state(order["files"], {"outcome": outcome}, durable=durable)
-        self._tell({"op": "ended", "outcome": outcome, "leaving": False})
+        self._tell({"op": "ended", "outcome": outcome, "leaving": self._is_stuck})
+
+    def _blame_the_disk(self, is_success: bool) -> None:
+        """Such an attempt counts as lost, so it runs again without using up `retries`."""
+        outcome, folder = self._outcome, os.path.dirname(self._order["files"])
+        if self._were_files_removed():
+            outcome.update({"code": None, "lost": True, "why": "its `work_dir` was removed"})
+        elif not (is_success or "stopped" in outcome) and disk.is_full(folder):
+            outcome.update({"code": None, "lost": True, "why": "the disk of `work_dir` was full"})
 
     def _look_for_doubts(self, order: Launch, is_success: bool) -> None:
         plan, output = self._plan, self._output

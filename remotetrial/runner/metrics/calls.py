@@ -34,6 +34,10 @@ class CallReader:
                 reports += self._read(line)
         return reports
 
+    def drop_open_line(self) -> None:
+        """A full disk has torn it, and the trial writes it again elsewhere."""
+        self._lines = Lines(MAX_LINE)
+
     def close(self) -> list[Entry]:
         return self.feed(b"\n")
 

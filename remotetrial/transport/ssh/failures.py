@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from ...errors import MachineError, UnreachableError
 from .target import Target
 
+LOGIN_PATIENCE = 120.0  # once the server has answered; as long as sshd itself waits by default
+
 
 def name_not_found(target: Target, *, for_now: bool) -> MachineError:
     """`for_now`: the resolver is down, or knew the name before, as when a laptop is offline."""
@@ -20,6 +22,13 @@ def name_not_found(target: Target, *, for_now: bool) -> MachineError:
 def refused(target: Target) -> MachineError:
     return UnreachableError(
         f"the connection to {target.address} was refused. Check the port, and that sshd runs there."
+    )
+
+
+def login_timed_out(target: Target) -> MachineError:
+    return UnreachableError(
+        f"{target.address} answered, but the login did not end in {LOGIN_PATIENCE:g} s. It may "
+        "wait for a touch of your hardware key, or for a push to your phone."
     )
 
 

@@ -52,6 +52,7 @@ class Login(asyncssh.SSHClient):
         self._passphrase = passphrase
         self._record = host_keys.record_of(target)
         self._agent = asyncssh.SSHAgentClient(target.agent) if target.agent else None
+        self._has_greeted = False
         self._deadline = asyncio.timeout(target.deadline)
         self._running = False
         self._question = f"Password for {target.account}: "
@@ -120,10 +121,18 @@ class Login(asyncssh.SSHClient):
         except MachineError as error:
             self._problem = error
             return False
+        self._greeted()
         return True
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
+        self._greeted()
         return key in self._record.authorities
+
+    def _greeted(self) -> None:
+        """As in ssh, `ConnectTimeout` ends here. A hardware key or a push may take longer."""
+        if not self._has_greeted:  # the key is checked again whenever the session's keys change
+            self._has_greeted = True
+            self._set_deadline(asyncio.get_running_loop().time() + failures.LOGIN_PATIENCE)
 
     def auth_banner_received(self, msg: str, lang: str) -> None:
         self._banner = printable(msg)
@@ -261,7 +270,7 @@ class Login(asyncssh.SSHClient):
         try:
             yield
         finally:
-            self._set_deadline(asyncio.get_running_loop().time() + self._target.deadline)
+            self._set_deadline(asyncio.get_running_loop().time() + failures.LOGIN_PATIENCE)
 
     def _set_deadline(self, when: float | None) -> None:
         if self._running and not self._deadline.expired():
@@ -280,7 +289,7 @@ class Login(asyncssh.SSHClient):
         if denied:
             return self._problem or self._refusal()
         if isinstance(error, TimeoutError):
-            return failures.timed_out(target)
+            return (failures.login_timed_out if self._has_greeted else failures.timed_out)(target)
         if isinstance(error, asyncssh.KeyExchangeFailed | ValueError):
             return MachineError(
                 f"cannot log in to {target.address}: {words}. Try `transport: openssh`."

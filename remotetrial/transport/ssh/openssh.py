@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import os
 import re
 import shlex
@@ -129,10 +130,10 @@ class OpensshTransport:
 
     async def _log_in(self, ssh: _Ssh, target: Target) -> None:
         try:
-            async with asyncio.timeout(target.deadline):
+            async with asyncio.timeout(target.deadline + failures.LOGIN_PATIENCE):
                 logged_in, words = await ssh.log_in()
-        except TimeoutError:
-            raise failures.timed_out(target) from None
+        except TimeoutError:  # ssh itself keeps to `ConnectTimeout`
+            raise failures.login_timed_out(target) from None
         for name, kind in _NEW_KEY.findall(words):
             self._shared.notify(f"New host key for {name} ({kind}), recorded by ssh.")
         if not logged_in:
@@ -187,7 +188,12 @@ class OpensshTransport:
 
 def _ssh(target: Target, log_level: str) -> list[str]:
     checking = "StrictHostKeyChecking=" + ("yes" if target.strict else "accept-new")
-    options = (*_OPTIONS, checking, f"LogLevel={log_level}")
+    options = (
+        *_OPTIONS,
+        checking,
+        f"ConnectTimeout={math.ceil(target.deadline)}",
+        f"LogLevel={log_level}",
+    )
     return ["ssh", *target.arguments, *(f"-o{option}" for option in options)]
 
 

@@ -26,18 +26,20 @@ def stop(arguments: Namespace) -> int:
         raise
     with Reader(folder) as reader:
         run, number = reader.meta.id, arguments.trial
-        if number is not None:
-            inbox.ask(folder, {"op": "cancel", "trial": number})
-            say(f"Trial {number} is being stopped.")
-            return 0
-        if folder.is_live():
-            inbox.ask(folder, {"op": "stop"})
-            _wait_for_end(folder)
-        elif _left_on(reader) or reader.state() == "interrupted":
-            _stop_orphans(folder)
-        else:
-            say(f"Run {run} is not running, and has no trial left on any machine.")
-            return 0
+        has_orphans = bool(_left_on(reader)) or reader.state() == "interrupted"
+    if number is not None:
+        inbox.ask(folder, {"op": "cancel", "trial": number})
+        say(f"Trial {number} is being stopped.")
+        return 0
+    if folder.is_live():
+        inbox.ask(folder, {"op": "stop"})
+        _wait_for_end(folder)
+    elif has_orphans:
+        _stop_orphans(folder)
+    else:
+        say(f"Run {run} is not running, and has no trial left on any machine.")
+        return 0
+    with Reader(folder) as reader:
         if names := _left_on(reader):
             raise RunError(
                 f"Run {run} has stopped, but trials may still be running on "

@@ -39,11 +39,13 @@ def run(arguments: Namespace) -> int:
     config = read_config(arguments.config, arguments.overrides)
     if arguments.one_trial:
         config = attrs.evolve(config, search=attrs.evolve(config.search, trials=1))
+    detacher = Detacher() if arguments.detach else None
     folder = running.create(config, arguments.dir, simulate=arguments.simulate)
-    return _Foreground(folder, arguments.detach, arguments.one_trial).main(config)
+    return _Foreground(folder, detacher, arguments.one_trial).main(config)
 
 
 def resume(arguments: Namespace) -> int:
+    detacher = Detacher() if arguments.detach else None
     folder = find_run(arguments.run)
     with Reader(folder) as reader:
         for text in passed_over(reader, arguments.overrides, arguments.retry_failed, _as_options):
@@ -52,7 +54,7 @@ def resume(arguments: Namespace) -> int:
     is_bare = not (arguments.run or arguments.overrides or arguments.retry_failed)
     if has_finished and is_bare and (other := latest_unfinished()):
         complain(f"Only an earlier run is unfinished: remotetrial resume {other}")
-    session = _Foreground(folder, arguments.detach, one_trial=False)
+    session = _Foreground(folder, detacher, one_trial=False)
     return session.main(None, overrides=arguments.overrides, retry_failed=arguments.retry_failed)
 
 
@@ -63,12 +65,12 @@ def _as_options(overrides: list[str]) -> str:
 class _Foreground:
     """Holds a run in this terminal: its display, its signals, and its summary."""
 
-    def __init__(self, folder: RunFolder, detach: bool, one_trial: bool) -> None:
+    def __init__(self, folder: RunFolder, detacher: Detacher | None, one_trial: bool) -> None:
         self._folder = folder
         self._one_trial = one_trial
-        self._detacher = Detacher() if detach else None
+        self._detacher = detacher
         self._console = Console()
-        is_live = suits_terminal() and not (detach or one_trial)
+        is_live = suits_terminal() and not (detacher or one_trial)
         self._display = Live(self._console) if is_live else Plain(self._console)
         self._engine: Engine | None = None
         self._signal: int | None = None

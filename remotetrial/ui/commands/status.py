@@ -19,13 +19,15 @@ from ..text import best_lines, counts_text, one_line, say, table, value_text
 def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
         found, held = status_json(reader), reader.meta.slurm_jobs
-        best = reader.best()
+        best, away = reader.best(), reader.folder.lock.holder_elsewhere()
         results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
     name = f" ({one_line(found['name'])})" if found["name"] else ""
     say(f"Run {found['id']}{name}: {found['state']}. {counts_text(found['counts'])}.")
+    if away and found["state"] == "running":
+        say(f"Its dispatcher is on {one_line(away['host'])}.")
     if found["error"]:
         say(found["error"])
     if found["state"] == "interrupted":

@@ -24,7 +24,7 @@ from .gpu_check import GpuCheck
 from .visiting import Visits
 
 _LITTLE_ROOM = 1 << 30
-_LOGOUT = 1.5  # for the machine to end the session's processes, if it does that
+_LOGOUT = 1.5  # for a machine that ends a session's processes at once, without systemd
 _SCRIPT = re.compile(r"\s*(?:python[\d.]*|bash|sh) +(?:-u +)?((?:\./)?\w[\w./-]*\.(?:py|sh))(?!\S)")
 _SMALLER = "Change what trials ask for, or take this machine off the list"
 _LINGER = (
@@ -149,7 +149,7 @@ class Checkup:
         provisioner = Provisioner(stay.id, self._objects, self._secrets)
         uploader = Uploader(stay.link, self._objects)
         try:
-            found = await provisioner.define(group, machine, stay.link, uploader)
+            found = await provisioner.define(group, machine, stay.link, uploader, self._slow_setup)
         except RemoteError as error:
             if error.code != "setup":
                 raise
@@ -165,6 +165,9 @@ class Checkup:
         if group.code_on(machine) and not has_setup:  # which may make files, or `cd`
             self._script()
         self._program(stay, found)
+
+    def _slow_setup(self, text: str) -> None:
+        self._visits.console.complain(f"{self._machine.name}: {text}")
 
     def _script(self) -> None:
         spec = self._group.spec
@@ -199,6 +202,8 @@ class Checkup:
 
     async def _disconnect(self, stay: Visit) -> None:
         before = stay.link.hello["pid"]
+        if self._machine.host != LOCAL and await stay.call({"op": "logout"}, bool):
+            raise MachineError(_LINGER)
         await stay.disconnect()
         if self._machine.host != LOCAL:
             await asyncio.sleep(_LOGOUT)

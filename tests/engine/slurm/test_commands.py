@@ -18,6 +18,7 @@ from remotetrial.scheduler import Request
         (Slurm(gpus_per_job=4), Request(gpus=2, cpus=3), ["--gres=gpu:4", "--cpus-per-task=6"]),
         (Slurm(gpus_per_job=0, cpus_per_job=8), Request(), ["--cpus-per-task=8"]),
         (Slurm(options=("--gres=gpu:a100:2",)), Request(gpus=1), ["--gres=gpu:a100:2"]),
+        (Slurm(gpus_per_job=2, options=("--gres=gpu:a:2",)), Request(gpus=1), ["--gres=gpu:a:2"]),
         (Slurm(options=("-G", "2", "-c4")), Request(gpus=1, cpus=1), ["-G", "2", "-c4"]),
         (
             Slurm(options=("--gres=tmp:9G",)),
@@ -34,12 +35,12 @@ def test_what_the_settings_leave_open_follows_from_the_trials(slurm, request_, r
 def test_only_this_runs_jobs_are_read_from_the_queue():
     reason = "ReqNodeNotAvail, UnavailableNodes:n[1,2]"
     output = (
-        f"Welcome|to|the|cluster\nno newline|7|PENDING||{reason}|ours-a1\n"
-        "|8|RUNNING|n[1-2]|None|ours-b2\n|9|RUNNING|n1|None|someone's|job\n"
+        f"Welcome|to|the|cluster\nno newline|7|PENDING||{reason}|a,b|5:00|ours-a1\n"
+        "|8|RUNNING|n[1-2]|None|a|1-0|ours-b2\n|9|RUNNING|n1|None|someone's|job\n"
     )
     assert commands.read_queue(output, "ours-") == {
-        "ours-a1": Listing("7", "PENDING", "", reason),
-        "ours-b2": Listing("8", "RUNNING", "n[1-2]", "None"),
+        "ours-a1": Listing("7", "PENDING", "", reason, "a,b", "5:00"),
+        "ours-b2": Listing("8", "RUNNING", "n[1-2]", "None", "a", "1-0"),
     }
 
 

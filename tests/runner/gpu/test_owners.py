@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from remotetrial.runner.gpu import owners
+from remotetrial.runner.gpu.devices import Device
 from tests.support.collecting import released
 from tests.support.needs import need
 
@@ -155,3 +156,14 @@ def test_a_stream_of_trials_does_not_hide_a_foreign_process(watch, machine, monk
     first.release()
     assert run.first_gpu_when(lambda gpu: gpu.busy).processes[0].kind == "outsider"
     second.release()
+
+
+@pytest.mark.parametrize(
+    ("name", "load", "is_busy"),
+    [("NVIDIA GH200 480GB", 0, False), ("NVIDIA GH200 480GB", 80, True), ("NVIDIA H200", 0, True)],
+)
+def test_memory_with_no_process_is_only_a_cache_on_a_grace_superchip(name, load, is_busy):
+    judged = owners.Owners()
+    judged.see_devices([Device(0, "GPU-a", name, total=97871, used=30000, utilization=load)])
+    described = judged.usages["GPU-a"].describe([], 0, None)
+    assert (bool(described["busy"]), bool(described["outside_mib"])) == (is_busy, is_busy)

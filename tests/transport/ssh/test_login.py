@@ -226,3 +226,20 @@ async def test_openssh_takes_a_real_accounts_password(client, method):
             assert server.log.count("Failed password") == 1
         way = client.connector.transport(Machine("gpu1", password=PASSWORD))
         assert await client.evaluate(way, "os.getuid()") == str(user.uid)
+
+
+async def test_connect_timeout_does_not_limit_the_login_itself(client, transport, tmp_path):
+    class Push(asyncssh.SSHServer):
+        async def begin_auth(self, username):
+            await asyncio.sleep(2)
+            return False
+
+    options = {"server_host_keys": [asyncssh.generate_private_key("ssh-ed25519")]}
+    options["process_factory"] = lambda process: process.exit(0)
+    async with asyncssh.listen("127.0.0.1", 0, server_factory=Push, **options) as server:
+        client.configure(
+            f"Host gpu1\n HostName 127.0.0.1\n Port {server.get_port()}\n"
+            f" UserKnownHostsFile {tmp_path}/known\n ConnectTimeout 1\n"
+        )
+        assert await log_in(client, transport=transport) is None
+        await client.connector.aclose()
