@@ -178,12 +178,16 @@ def _unshare():
     return None
 
 
+def is_apart():
+    return _INSIDE in os.environ
+
+
 def ran_apart(request, *, required=False):
     """Runs this test again with processes and mounts of its own, and says whether it did.
 
     Start a test with `if ran_apart(request): return`.
     """
-    if _INSIDE in os.environ:
+    if is_apart():
         return False
     if required:
         need("namespaces", _unshare(), "allow user namespaces, or run as root")

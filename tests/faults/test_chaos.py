@@ -17,10 +17,10 @@ from pathlib import Path
 import pytest
 
 from remotetrial.record import Reader, RunFolder
-from tests.faults.lab import ends, kill, ran_apart
+from tests.faults.lab import SmallDisk, ends, is_apart, kill, ran_apart, remove
 from tests.support.waiting import until
 
-KINDS = ("cut", "silence", "dispatcher", "runner", "machine")
+KINDS = ["cut", "silence", "dispatcher", "runner", "machine", "tmp", "work_dir", "stop", "disk"]
 PER_GPU, IN_ALL = 2, 10  # of 12 slots, so that both caps bind
 LONG_SILENCE = 30
 
@@ -30,7 +30,7 @@ class Chaos:
         self.project, self.boxes = project, boxes
         self.random = random.Random(seed)
         self.dispatchers = [project.start()]
-        self.crashes = []  # which machine, and from when to when
+        self.harms = []  # what may end trials: its kind, the machine, and from when to when
         self.done = collections.Counter()
         self._mending = {}
 
@@ -42,7 +42,11 @@ class Chaos:
         assert self.dispatchers[-1].poll() is None, self.dispatchers[-1].said()[-3000:]
         self.allow(allowed)
         time.sleep(dice.uniform(0, 0.8))
+        began = time.time()
         getattr(self, kind)(box, dice, LONG_SILENCE if long else dice.uniform(0, 2))
+        if kind in ("machine", "work_dir", "disk", "stop"):
+            for each in self.boxes if kind == "stop" else [box]:
+                self.harms.append((kind, each.home, began, time.time()))
         self.done[kind] += 1
 
     def allow(self, count):
@@ -67,6 +71,15 @@ class Chaos:
 
     def dispatcher(self, box, dice, lasts):
         kill(self.dispatchers[-1])
+        self.resume()
+
+    def stop(self, box, dice, lasts):
+        self.close()
+        self.project.call("stop", self.project.run_dir)
+        self.dispatchers[-1].wait(120)
+        self.resume()
+
+    def resume(self):
         preload = "[colorsys]" if len(self.dispatchers) % 2 else "[]"
         resume = "resume", self.project.run_dir, "--set", f"preload={preload}"
         self.dispatchers.append(self.project.start(*resume))
@@ -75,10 +88,27 @@ class Chaos:
         os.kill(until(box.runner), signal.SIGKILL)
 
     def machine(self, box, dice, lasts):
-        began = time.time()
         box.crash()
-        self.crashes.append((box.home, began, time.time()))
         self.later(box, lasts / 2, box.plug)
+
+    def tmp(self, box, dice, lasts):
+        box.clean_tmp()
+
+    def work_dir(self, box, dice, lasts):
+        remove(box.work_dir)
+
+    def disk(self, box, dice, lasts):
+        disk = SmallDisk(box.work_dir.parent)
+        disk.fill()
+        time.sleep(1 + lasts / 2)  # the fault's length
+        disk.free()
+
+    def harmed(self, start, before, *kinds):
+        """Whether such a fault struck that start's machine after it, and before that time."""
+        return any(
+            kind in kinds and home == start["home"] and start["at"] < ended + 1 and began < before
+            for kind, home, began, ended in self.harms
+        )
 
     def close(self):
         for box in self.boxes:
@@ -88,15 +118,19 @@ class Chaos:
 @pytest.mark.parametrize(
     ("trials", "faults", "long_silences"),
     [
-        pytest.param(80, 10, 0, id="short"),
-        pytest.param(1000, 125, 2, id="long", marks=[pytest.mark.chaos, pytest.mark.timeout(900)]),
+        pytest.param(80, 9, 0, id="short"),
+        pytest.param(1000, 200, 2, id="long", marks=[pytest.mark.chaos, pytest.mark.timeout(1200)]),
     ],
 )
-def test_each_trial_has_one_result(request, project, box, trials, faults, long_silences):
+def test_each_trial_has_one_result(request, project, box, tmp_path, trials, faults, long_silences):
     if ran_apart(request):
         return
     seed, began = int(os.environ.get("REMOTETRIAL_TEST_SEED", 1)), time.monotonic()
-    boxes = [box(gpus=2, delay=delay, trials_per_gpu=PER_GPU) for delay in (0, 0.005, 0.025)]
+    boxes = []
+    for delay in (0, 0.005, 0.025):
+        disk = SmallDisk(tmp_path / f"disk-{delay}")
+        work_dir = str((disk.mount() if is_apart() else disk.path) / "work")
+        boxes.append(box(gpus=2, delay=delay, trials_per_gpu=PER_GPU, work_dir=work_dir))
     (project.board / "allowed").touch()
     project.write("trial.py", Path(__file__).with_name("chaos_trial.py").read_text())
     project.config(
@@ -106,10 +140,12 @@ def test_each_trial_has_one_result(request, project, box, trials, faults, long_s
         gpus=1,
         concurrency=IN_ALL,
         artifacts=["model"],
+        setup="mkdir once",
     )
     project.environ["REMOTETRIAL_DEBUG"] = "1"
     with contextlib.closing(Chaos(project, boxes, seed)) as chaos:
-        kinds = chaos.random.sample(KINDS * (faults // len(KINDS)), faults)
+        kinds = (KINDS if is_apart() else KINDS[:-1]) * faults
+        kinds = chaos.random.sample(kinds[:faults], faults)
         silences = [at for at, kind in enumerate(kinds) if kind == "silence"]
         long = chaos.random.sample(silences, long_silences)
         for at, kind in enumerate(kinds):
@@ -126,18 +162,17 @@ def test_each_trial_has_one_result(request, project, box, trials, faults, long_s
         starts[note["x"]].append(note)
     assert sorted(row["parameters"]["x"] for row in rows) == list(range(trials))
     for row in rows:
-        check_result(project, row, starts[row["parameters"]["x"]])
+        check_result(project, chaos, row, starts[row["parameters"]["x"]])
     with Reader(RunFolder(project.run_dir)) as reader:
-        closed = [each.trial for each in reader.attempts() if each.outcome != "lost"]
+        attempts = reader.attempts()
+    closed = [each.trial for each in attempts if each.outcome not in ("lost", "interrupted")]
     assert sorted(closed) == list(range(trials))
     announced = re.findall(r"\] trial (\d+) ", said)
     assert len(announced) == len(set(announced))
     again = [pair for notes in starts.values() for pair in itertools.pairwise(notes)]
     for first, second in again:
-        assert any(
-            home == first["home"] and first["at"] < ended and crashed < second["at"]
-            for home, crashed, ended in chaos.crashes
-        ), f"it ran again with no crash: {first}, {second}"
+        is_excused = chaos.harmed(first, second["at"], "machine", "work_dir", "disk", "stop")
+        assert is_excused, f"it ran again with no cause: {first}, {second}"
     assert not project.clock("over the cap")
     for each in boxes:  # a runner that was cut off at the end lingers
         until(lambda each=each: not each.processes(), 30)
@@ -147,16 +182,18 @@ def test_each_trial_has_one_result(request, project, box, trials, faults, long_s
     assert ahead and 0 < forked < trials
     print(
         f"seed {seed}: {trials} trials in {time.monotonic() - began:.0f} s under {dict(chaos.done)}"
-        f"; {len(again)} runs repeated after a crash, {ahead} sent ahead, {forked} preloaded"
+        f"; {len(again)} runs repeated, {ahead} sent ahead, {forked} preloaded"
     )
 
 
-def check_result(project, row, starts):
+def check_result(project, chaos, row, starts):
     x, number, attempt = row["parameters"]["x"], row["number"], starts[-1]["attempt"]
     assert (row["state"], row["value"], row["attempts"]) == ("succeeded", x * 10 + 2, attempt), row
     assert {note["trial"] for note in starts} == {number}
     assert [each["value"] for each in row["intermediate"]] == [x * 10 + step for step in range(3)]
     lines = (f"{x} {attempt} {step}\n" * (20_000 if x % 10 == 0 else 1) for step in range(3))
     is_whole = project.log(number) == "".join(lines)
-    assert is_whole, row
-    assert (project.run_dir / f"trials/{number}/artifacts/model").read_text() == f"{x} {attempt}"
+    model = project.run_dir / f"trials/{number}/artifacts/model"
+    if not (is_whole and model.exists()):  # then the result says so
+        assert row["reason"] and chaos.harmed(starts[-1], time.time(), "work_dir", "disk"), row
+    assert not model.exists() or model.read_text() == f"{x} {attempt}"

@@ -172,6 +172,13 @@ def test_prefer_holds_only_while_that_machine_fits(rig):
     assert where(rig.want(1, 2, prefer="b")) == ["b0", "a0"]
 
 
+def test_only_waits_for_its_machine_unless_that_can_never_hold_it(rig):
+    rig.machine("a", 2)
+    rig.machine("b", [{"busy": BOB}])
+    assert where(rig.want(1, only="b")) == []
+    assert where(rig.send(MachineDown("b", "gone", hopeless=True))) == ["a0"]
+
+
 def test_avoid_holds_unless_nothing_else_ever_fits(rig):
     rig.machine("a", 2)
     rig.machine("b", [{"busy": BOB}])

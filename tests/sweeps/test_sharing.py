@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from remotetrial.testing.gpus import SimulatedGpus
+from tests.faults.lab import hook
 from tests.support.sshd import gpus_of, hosts, sshd
 from tests.support.sweeps import Project
 from tests.support.users import SYSTEM_PATH, real_user
@@ -99,12 +100,16 @@ def test_peak_memory_is_recorded_and_a_mostly_empty_gpu_earns_advice(project):
     assert "gpu_memory: 4GB" in run.said()
 
 
-def test_two_runs_that_each_want_the_whole_machine_take_turns(project):
+@pytest.mark.parametrize("behind", [0, 120])
+def test_two_runs_that_each_want_the_whole_machine_take_turns(project, behind):
+    """`behind` is how wrong the second dispatcher's clock is."""
     with hosts("asyncssh") as machines:
         project.config(
             "python3 clocked.py 1", machines=machines, gpus=2, search="random", trials=999
         )
-        runs = [project.start("run", "config.yml") for _ in range(2)]
+        runs = [project.start("run", "config.yml")]
+        hook(project, f"import time; time.time = lambda now=time.time: now() - {behind}")
+        runs.append(project.start("run", "config.yml"))
 
         def turns():
             order = [note["run"] for note in project.clock("start")]
