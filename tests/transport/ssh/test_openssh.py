@@ -29,7 +29,7 @@ def logged_in(client, server, alias, *other_blocks):
             (server.folder / "authorized_keys").write_text("")
             yield master
         finally:
-            master.terminate()
+            master.kill()  # ssh sometimes misses a TERM that comes as a channel closes
 
 
 async def test_a_masters_login_is_used_and_left_running(client):
