@@ -74,6 +74,9 @@ class Lab(contextlib.ExitStack):
             file.write(server.block(alias))
         return server
 
+    def unplugged(self) -> contextlib.AbstractContextManager[None]:
+        return network.unplugged([server.address for server in self.servers.values()])
+
     def start(self, argv: Sequence[str]) -> None:
         """Types a command. `typed` is when, on the clock that trials read."""
         self._log = self.folder / "output"

@@ -116,6 +116,16 @@ def machine(number: int, round_trip: float, stack: contextlib.ExitStack) -> Iter
 
 
 @contextlib.contextmanager
+def unplugged(addresses: Sequence[str]) -> Iterator[None]:
+    """Nothing from this side reaches those machines, and so nothing tells them why."""
+    _ip(*(f"rule add to {each} blackhole" for each in addresses))
+    try:
+        yield
+    finally:
+        _ip(*(f"rule delete to {each} blackhole" for each in addresses))
+
+
+@contextlib.contextmanager
 def _delayed(near: int, far: int, delay: float) -> Iterator[None]:
     stop, stopper = os.pipe()
 

@@ -1,6 +1,6 @@
 """The cases by name. Each yields tables, and its docstring's first line describes it."""
 
-from . import command, dispatch, fleet, growth, idle, preload
+from . import command, dispatch, fleet, growth, idle, preload, unattended
 
 CASES = {
     "rate": dispatch.rate,
@@ -9,6 +9,8 @@ CASES = {
     "preload": preload.preload,
     "scale": growth.scale,
     "fleet": fleet.fleet,
+    "absence": unattended.absence,
+    "reserve": unattended.reserve,
     "scheduler": growth.decision,
     "idle": idle.runner,
     "collector": idle.collector,

@@ -27,12 +27,12 @@ def fleet(options: Options) -> Iterator[Table]:
         note = f"$EPOCHREALTIME >>{lab.board}/clock"
         work = Work(["bash", "-c", f"echo 1 {note}; sleep {seconds}; echo -1 {note}"], 10**6, _GPUS)
         lab.start(ours(lab, work, gpus=1))
-        lab.until(lambda: _first_full(_changes(lab), slots), patience=180, every=0.5)
+        lab.until(lambda: _first_full(changes_of(lab), slots), patience=180, every=0.5)
         groups = {"dispatcher": [lab.process.pid], "all runners and keepers": _runners()}
         began, before = time.time(), {name: _cpu(pids) for name, pids in groups.items()}
         lab.until(lambda: time.time() > began + _WAVES * seconds, 2 * _WAVES * seconds, 0.5)
         ended, after = time.time(), {name: _cpu(pids) for name, pids in groups.items()}
-        changes = _changes(lab)
+        changes = changes_of(lab)
     title = f"{machines} machines, {slots} slots"
     busy = Table(f"{title}: busy once full", "%", "higher")
     busy.rows = {"slots": [100 * busy_seconds(changes, began, ended) / (ended - began) / slots]}
@@ -63,7 +63,7 @@ def _cpu(pids: Iterable[int]) -> dict[int, float]:
     return found
 
 
-def _changes(lab: Lab) -> list[tuple[float, int]]:
+def changes_of(lab: Lab) -> list[tuple[float, int]]:
     """When the number of running trials rose or fell, by their own clocks."""
     return sorted((float(at), int(step)) for step, at in map(str.split, lab.lines()))
 

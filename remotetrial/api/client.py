@@ -13,6 +13,7 @@ from ..code.objects import Objects
 from ..config import (
     read_environment,
     read_machines,
+    read_run,
     read_search,
     read_trial,
 )
@@ -45,6 +46,7 @@ class Client:
         *,
         concurrency: int | None = None,
         dir: Path | None = None,
+        unattended: float | str | None = None,
         **keys: Unpack[EnvironmentKeys],
     ) -> None:
         self._notes: list[str] = []
@@ -52,6 +54,7 @@ class Client:
         self._environment = read_environment(keys, self._notes.append)
         self._meta = Meta()
         self._meta.concurrency = read_search(None, {"concurrency": concurrency})[1].concurrency
+        self._meta.unattended = read_run({"unattended": unattended}).unattended
         self._dir = dir
         self._checked()
 

@@ -20,8 +20,9 @@ class Pool(Client):
     """Runs trials on machines, in the background until `close`. Any thread may use it.
 
     `machines` are SSH aliases, `Machine`s or a YAML file's path; by default, this computer.
-    `concurrency` is the most trials at once, and `dir` the run's folder. The other keywords are
-    the config's environment keys, where `code` defaults to none.
+    `concurrency` is the most trials at once, and `dir` the run's folder. With `unattended`,
+    machines go on through the queue for that long if they lose this program. The other keywords
+    are the config's environment keys, where `code` defaults to none.
     """
 
     def _checked(self) -> None:

@@ -1,7 +1,14 @@
 """Turns what users write, in our keys or in NNI's, into checked settings, and back."""
 
 from .dump import dump_config, dump_machine_keys, dump_machines
-from .keywords import read_changes, read_environment, read_machines, read_search, read_trial
+from .keywords import (
+    read_changes,
+    read_environment,
+    read_machines,
+    read_run,
+    read_search,
+    read_trial,
+)
 from .machines import with_defaults
 from .reading import read_config, restore_config, schema
 from .warnings import idle_settings, space_warnings
@@ -16,6 +23,7 @@ __all__ = [
     "read_config",
     "read_environment",
     "read_machines",
+    "read_run",
     "read_search",
     "read_trial",
     "restore_config",

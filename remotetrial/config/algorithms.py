@@ -14,6 +14,7 @@ from .scalars import resolve
 
 BUDGET_SAMPLERS = ("hyperband", "bohb")  # they add the parameter TRIAL_BUDGET
 BLIND_SAMPLERS = ("grid", "random", "qmc", "bruteforce")  # they never look at a result
+PORTABLE_PRUNERS = ("median", "percentile", "medianstop", "threshold")  # machines can apply them
 FINITE_SAMPLERS = ("grid", "bruteforce")
 SAMPLERS = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsgaii", "nsgaiii", *BUDGET_SAMPLERS)
 PRUNERS = (

@@ -26,13 +26,14 @@ def dump_config(config: Config) -> dict[str, Any]:
         **attrs.asdict(trial, recurse=False),
         **attrs.asdict(environment, recurse=False),
         **attrs.asdict(search, recurse=False),
+        **attrs.asdict(config.run, recurse=False),
         "machines": dump_machines(config.machines),
     }
     keys = {"search" if name == "sampler" else name: value for name, value in keys.items()}
     keys["space"] = _space(search.space)
     if memory := trial.gpu_memory:
         keys["gpu_memory"] = f"{memory}MB" if memory % 1024 else f"{memory // 1024}GB"
-    for name in ("timeout", "duration", "lost_after"):
+    for name in ("timeout", "duration", "lost_after", "unattended"):
         if keys[name] and not keys[name] % 1:
             keys[name] = int(keys[name])
     if search.storage and _URL_SECRET.search(search.storage):

@@ -16,15 +16,17 @@ from .sections import Section
 from .settings import (
     CONFIG,
     ENVIRONMENT,
+    RUN,
     SEARCH,
     TRIAL,
     EnvironmentSettings,
+    RunSettings,
     SearchSettings,
     TrialSettings,
     drop_copying_keys,
 )
 
-_CHANGEABLE = ("concurrency", "trials", "duration", "machines")
+_CHANGEABLE = ("concurrency", "trials", "duration", "unattended", "machines")
 
 Notify: TypeAlias = Callable[[str], None] | None
 
@@ -70,6 +72,11 @@ def read_environment(keys: Mapping[str, Any], notify: Notify = None) -> Environm
         return EnvironmentSettings(**ENVIRONMENT.read(nodes))
 
 
+def read_run(keys: Mapping[str, Any]) -> RunSettings:
+    with Report() as report:
+        return RunSettings(**RUN.read(RUN.match(from_python(keys, Source(report)))))
+
+
 def read_search(
     space: Any, keys: Mapping[str, Any], notify: Notify = None
 ) -> tuple[TrialSettings, SearchSettings]:
@@ -84,7 +91,7 @@ def read_search(
 
 
 def read_changes(texts: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE` changes to a live run: `concurrency`, `trials`, `duration` and `machines`."""
+    """`KEY=VALUE` changes to a live run, of the `_CHANGEABLE` keys."""
     with Report() as report:
         nodes: dict[str, Node] = {}
         for change in parse_overrides(texts, report, "set"):
@@ -98,4 +105,7 @@ def read_changes(texts: Sequence[str]) -> dict[str, Any]:
                         "For other keys, stop the run and use `resume --set`.",
                     )
                 nodes[name] = change.node
+        if "unattended" in nodes and nodes["unattended"].value is None:
+            del nodes["unattended"]
+            return {"unattended": None, **CONFIG.read(nodes)}
         return CONFIG.read(nodes)

@@ -146,6 +146,15 @@ class SearchSettings:
 
 
 @attrs.frozen(kw_only=True)
+class RunSettings:
+    """What holds for a whole run, however many searches it has."""
+
+    unattended: float | None = setting(
+        values.duration, "How long machines go on starting trials after they lose the dispatcher."
+    )
+
+
+@attrs.frozen(kw_only=True)
 class Config:
     """One experiment. `machines` are `listed_machines` with `machine_defaults` laid under them."""
 
@@ -153,6 +162,7 @@ class Config:
     trial: TrialSettings = attrs.field(factory=TrialSettings)
     environment: EnvironmentSettings = attrs.field(factory=EnvironmentSettings)
     search: SearchSettings = attrs.field(factory=SearchSettings)
+    run: RunSettings = attrs.field(factory=RunSettings)
     machines: tuple[Machine, ...] = attrs.field(factory=lambda: (Machine(),))
     listed_machines: tuple[Machine, ...] = attrs.field(default=(), eq=False)
     machine_defaults: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
@@ -164,12 +174,14 @@ class Config:
 TRIAL = Section(*keys_of(TrialSettings))
 ENVIRONMENT = Section(*keys_of(EnvironmentSettings))
 SEARCH = Section(*keys_of(SearchSettings))
+RUN = Section(*keys_of(RunSettings))
 CONFIG = Section(
     Key("command", values.text, "A trial's shell command, with placeholders.", ("trialCommand",)),
     Key("compat", one_of("nni"), "Behave as NNI does. NNI's trial command implies it."),
     *TRIAL,
     *ENVIRONMENT,
     *SEARCH,
+    *RUN,
     Key("machines", machines.machines, "Where trials run: a list, or a file that holds one."),
     *machines.DEFAULTS,
     advice="The keys are listed in docs/config.md.",

@@ -11,6 +11,7 @@ from ..record import Meta
 from ..scheduler import Limited
 from .groups import Group
 from .machines.fleet import Fleet
+from .reserves.reserves import Reserves
 from .search import RunningSearch
 from .turns import Turns
 
@@ -20,11 +21,13 @@ def apply_changes(
     meta: Meta,
     turns: Turns,
     fleet: Fleet,
+    reserves: Reserves,
     groups: Mapping[int, Group],
     searches: Mapping[int, RunningSearch],
 ) -> None:
     """`changes` are as `config.read_changes` gives them. A refusal changes nothing."""
     machines = changes.pop("machines", None)
+    unattended = changes.pop("unattended", meta.unattended)
     live = [search for search in searches.values() if not search.done.is_set()]
     if not live and changes.keys() - {"concurrency"}:
         raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
@@ -45,3 +48,4 @@ def apply_changes(
     if "concurrency" in changes and (not live or meta.concurrency):
         meta.concurrency = changes["concurrency"]
         turns.tell(Limited(None, meta.concurrency))
+    reserves.set_seconds(unattended)

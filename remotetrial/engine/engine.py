@@ -15,9 +15,11 @@ from ..errors import ConfigError, Error, MachineError
 from ..model.machine import Machine
 from ..model.results import Event, Result
 from ..model.status import SearchStatus, Status
+from ..model.wording import going_on
 from ..record import Record, inbox
 from ..record.inbox import InboxRequest
-from ..record.rows import TrialRow
+from ..record.rows import ReserveRow, TrialRow
+from ..runner.protocol import Begun
 from ..scheduler import Claim, Limited, Order, Recall, Refuse, SendAhead, Start, Watch
 from ..transport import Connector, Prompt
 from .advice import Advice
@@ -29,6 +31,9 @@ from .machines.fleet import Fleet
 from .machines.health import Health
 from .machines.host import Host
 from .provisioning import Provisioner
+from .reserves.book import Book
+from .reserves.reserves import Reserves
+from .reserves.terms import Treaty
 from .search import RunningSearch
 from .secrets import Secrets
 from .status import StatusBoard
@@ -61,7 +66,7 @@ class Engine:
         self._submitted: dict[Hashable, Group] = {}  # by `GroupSpec.identity`
         self._searches: dict[int, RunningSearch] = {}
         self._closing: asyncio.Task[None] | None = None
-        self._owns_state = False
+        self._owns_state = self._is_stopping = False
         journal, meta = record.journal, record.meta
         hosts = self._hosts = dict[str, Host]()
         turns = self._turns = Turns(journal, self._turn)
@@ -70,16 +75,28 @@ class Engine:
         connector = Connector(events.notice, prompt)
         provisioner = Provisioner(record.id, Objects(record.folder.objects), secrets)
         streams, fetch = Streams(record, turns, events), Fetcher(record, events, secrets).fetch
-        attempts = self._attempts = Attempts(journal, turns, hosts, streams, fetch, self._on_step)
-        fleet = self._fleet = Fleet(hosts, meta, turns, events, connector, provisioner, attempts)
-        trials = self._trials = Trials(record, turns, events, fleet, attempts, self._on_result)
+        live_groups = dict[int, Group]()
+        book = self._book = Book(record, turns, hosts)
+        treaty = Treaty(book, turns, hosts, live_groups)
+        attempts = self._attempts = Attempts(
+            journal, turns, hosts, streams, book, treaty, self._claim, fetch, self._on_step
+        )
+        fleet = self._fleet = Fleet(
+            hosts, live_groups, meta, turns, events, connector, provisioner, attempts
+        )
+        trials = self._trials = Trials(
+            record, turns, events, fleet, attempts, book, self._on_result
+        )
         health = self._health = Health(hosts, attempts.open, events)
         cleanup = self._cleanup = Cleanup(journal, turns, hosts, streams)
         advice = self._advice = Advice(record.folder, turns, events, hosts)
         self._settler = Settler(record, turns, events, trials, attempts, health, cleanup, advice)
-        self._pacing = Pacing(hosts, turns.tell)
-        self._board = StatusBoard(meta, turns, events, fleet, trials, self._searches)
-        self.revalue = Revaluer(record, events, secrets, connector, advice).run
+        pacing = self._pacing = Pacing(hosts, turns.tell)
+        self._reserves = Reserves(
+            meta, book, treaty, turns, events, fleet, attempts, trials, pacing, self._searches
+        )
+        self._board = StatusBoard(meta, turns, events, fleet, trials, book, self._searches)
+        self.revalue = Revaluer(record, events, secrets, connector, advice, book).run
         self.notice, self.spawn = events.notice, turns.spawn
         self.until, self.end_error = turns.until, turns.end_error
 
@@ -118,9 +135,13 @@ class Engine:
             for row in reader.trials(state=state):
                 trials.adopt(self._groups[row.group], row)
         for attempt in reader.attempts(open_only=True):
+            if self._book.holder(attempt.trial):  # it was waiting to leave that reserve
+                self._record.journal.drop_attempt(attempt)
+                continue
             for place in attempt.places:
                 self._fleet.expect(place["machine"])
             self._attempts.restore(trials.unfinished[attempt.trial], attempt)
+        self._reserves.restore()
         restored = sorted(trials.unfinished.values(), key=lambda trial: trial.row.number)
         for group in self._groups.values():
             if group.spec.search:
@@ -141,7 +162,9 @@ class Engine:
 
     def _begin_search(self, group: Group, restored: list[Trial]) -> None:
         parts = self._turns, self._events, self._trials, self._fleet, self._pacing, self._advice
-        search = self._searches[group.number] = RunningSearch(group, self._record, *parts)
+        search = self._searches[group.number] = RunningSearch(
+            group, self._record, *parts, self._book
+        )
         self._fleet.set_lost_after(search.settings.lost_after)
         search.begin(restored)
 
@@ -271,6 +294,7 @@ class Engine:
     # News between the parts
 
     def _turn(self) -> None:
+        self._reserves.each_turn()
         for order in self._turns.scheduler.decide(time.time()):
             self._carry_out(order)
         self._health.review()
@@ -305,6 +329,10 @@ class Engine:
         try:
             match step:
                 case Step.BEGIN:
+                    if attempt.by_itself:
+                        self._reserves.homecoming.note_start(attempt)
+                        if self._is_stopping:
+                            attempt.stopping = attempt.stopping or "interrupted"
                     self._trials.began(attempt)
                     self._advice.on_begin(attempt)
                 case Step.RETURN:
@@ -314,9 +342,13 @@ class Engine:
                 case Step.END:
                     self._advice.on_end(attempt)
                     self._pacing.note(attempt)
+                    self._reserves.homecoming.note_end(attempt)
                     self._settler.over(attempt)
         except Exception as error:  # our own fault, which a new link to the machine would not mend
             self._turns.crash(error)
+
+    def _claim(self, row: ReserveRow, begun: Begun) -> Trial | None:
+        return self._reserves.homecoming.claim(row, begun)
 
     def _on_result(self, trial: Trial) -> None:
         if search := self._searches.get(trial.group.number):
@@ -328,10 +360,12 @@ class Engine:
             self._trials.end_long_waits()
             for host in list(self._fleet.lost(1.0)):
                 self._trials.machine_lost(host)
+                self._reserves.machine_lost(host)
             self._fleet.retire()
             for search in self._searches.values():
                 if not search.done.is_set():
                     search.each_second()
+            self._reserves.each_second()
             self._board.publish()
             for _ in range(4):
                 await asyncio.sleep(_POLL)
@@ -343,7 +377,8 @@ class Engine:
             self.halt()
         elif request["op"] == "set":
             changes, meta = read_changes(request["changes"]), self._record.meta
-            apply_changes(changes, meta, self._turns, self._fleet, self._groups, self._searches)
+            parts = self._turns, self._fleet, self._reserves, self._groups, self._searches
+            apply_changes(changes, meta, *parts)
         elif (number := request["trial"]) in self._trials.unfinished:
             self.stop_trial(number, "cancelled")
         else:
@@ -359,10 +394,13 @@ class Engine:
         self._trials.pause()
 
     def halt(self, *, detach: bool = False) -> None:
-        """Asks whoever holds the engine to close it. With `detach`, trials are left running."""
+        """Asks whoever holds the engine to close it. With `detach`, machines carry on."""
         if detach:
             self._turns.hurried.set()
         self.pause()
+        if not (self._turns.hurried.is_set() or self._turns.fault or self.is_closed):
+            self._is_stopping = True
+            self._reserves.empty()
         self._turns.halted.set()
         self._turns.wake_waiters()
 
@@ -404,14 +442,18 @@ class Engine:
                 self._attempts.stop(trial.attempt, "interrupted")
 
         def reachable() -> bool:
-            return any(is_busy(each) and (each.is_up or each.is_connecting) for each in self._fleet)
+            return any(is_busy(each) and each.may_answer_soon for each in self._fleet)
 
+        for each in self._fleet:
+            each.try_once_more()
         with contextlib.suppress(Error):
             await self.until(lambda: hurried.is_set() or not reachable(), _STOP_PATIENCE)
+        self._reserves.homecoming.tell(is_last=True)
         if names := [host.name for host in self._fleet if is_busy(host)]:
             self.notice(
-                f"Trials may still be running on {', '.join(names)}. `remotetrial stop "
-                f"{self.id}` ends them, and `remotetrial resume {self.id}` takes them back."
+                f"Trials may still be running on {', '.join(names)}."
+                f"{going_on(self._reserves.ends())} `remotetrial stop {self.id}` ends them, and "
+                f"`remotetrial resume {self.id}` takes them back."
             )
 
     def _record_end(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -15,8 +16,8 @@ from ..config.settings import Config, EnvironmentSettings, SearchSettings, Trial
 from ..errors import ConfigError
 from ..model.machine import Machine
 from ..model.ranking import Goal
-from ..record.rows import StoredGroup
-from ..runner.protocol import Work
+from ..record.rows import StoredGroup, TrialRow
+from ..runner.protocol import Start, Work
 from ..scheduler import Request
 from ..template import Template
 
@@ -153,11 +154,24 @@ class Group:
         self.request = request_of(spec.trial, str(number))
         self.unfinished = 0  # its trials, and its search
         self.sends_ahead = spec.trial.nodes == 1
+        self.ends_at: float | None = None  # when its search's `duration` is over
 
     def code_on(self, machine: Machine) -> str | None:
         """The manifest of the code to copy there, unless trials run in a `cwd`."""
         in_place = machine.cwd or self.spec.environment.cwd
         return self.spec.snapshot.manifest if self.spec.snapshot and not in_place else None
+
+    def order(self, key: str, work: Work, row: TrialRow | None) -> Start:
+        """As yet with no slot. `row` is its trial's, if that exists."""
+        return {
+            "op": "start",
+            "key": key,
+            "lane": f"{self.number}{'!' * bool(row and row.alone)}",
+            "signal": os.urandom(12).hex(),
+            "work": work,
+            "slot": None,
+            "retries": max(0, self.spec.trial.retries - (row.failures if row else 0)),
+        }
 
     def work(self, call: Call, parameters: Mapping[str, Any]) -> Work:
         _check_size(params := json.dumps(parameters))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -16,13 +16,16 @@ from ..model.ranking import best_of
 from ..model.status import SearchStatus, TrialStatus
 from ..record import Record
 from ..record.meta import SearchState
-from ..record.rows import ReportRow, TrialRow, likeness
+from ..record.rows import ReportRow, ReserveRow, TrialRow, likeness
+from ..runner.protocol import PruneRule
 from ..scheduler import Limited, Released, SendAhead, Start, Wanted
 from ..search import Explorer, NoPoint, Past, Point
 from .advice import Advice
 from .events import Events
 from .groups import Group
 from .machines.fleet import Fleet
+from .reserves.book import Book
+from .reserves.spares import Spares
 from .trials.pacing import Pacing
 from .trials.queue import Trials
 from .trials.states import Phase, Trial
@@ -49,6 +52,7 @@ class RunningSearch:
         fleet: Fleet,
         pacing: Pacing,
         advice: Advice,
+        book: Book,
     ) -> None:
         assert group.spec.search is not None
         self.group = group
@@ -73,13 +77,17 @@ class RunningSearch:
             label=f"{record.id}-{group.number}",
             notify=events.notice,
         )
+        self._book = book
+        self.spares = Spares(group.number, book, trials, self._explorer)
+        self._guessing: asyncio.Task[None] | None = None
+        self._highest = -1  # of its trials' numbers
         self._open: dict[int, Trial] = {}
         self._orders: collections.deque[Start | SendAhead] = collections.deque()  # await points
         self._drawing: asyncio.Task[None] | None = None
         self._news: collections.deque[tuple[Trial, ReportRow | None]] = collections.deque()
         self._telling: asyncio.Task[None] | None = None
         self._pause: NoPoint | None = None
-        self._spare: Point | None = None
+        self._unused: Point | None = None
         self._failures: collections.Counter[str] | None = collections.Counter()
         self._without_metric = 0  # trials, since this process began
         self._has_metric = False
@@ -87,13 +95,15 @@ class RunningSearch:
         stored = record.meta.search(group.number)
         self._stopped = stored["stopped"]
         self._began = time.monotonic() - stored["elapsed"]
+        self._clocks = time.time(), time.monotonic()
+        self._count_absence(time.time() - stored.get("at", time.time()))
         self._deadline: asyncio.TimerHandle | None = None
         self._checking: asyncio.Task[None] | None = None
         self._finishing = False
 
     def begin(self, restored: list[Trial]) -> None:
         """`restored` are its unfinished trials from the journal."""
-        self._explorer.restore(self._past())
+        self._explorer.restore(self._past(), self.spares.points())
         for trial in restored:
             self._follow(trial)
         self._fleet.hold(self.group)
@@ -106,7 +116,7 @@ class RunningSearch:
         reader = self._record.reader
         for row in reader.trials(self.group.number):
             assert row.point is not None
-            self.drawn += 1
+            self.drawn, self._highest = self.drawn + 1, row.number
             if row.state not in ("waiting", "running"):
                 self._count(row)
             reports = reader.intermediate(row) if self._hears_reports else ()
@@ -165,10 +175,23 @@ class RunningSearch:
         out_of_time = duration is not None and self.elapsed >= duration
         return bool(self._stopped or self.error or out_of_time or self._pause is NoPoint.EXHAUSTED)
 
-    def _left(self) -> int:
-        if self._pause or self.gave_up or self._turns.paused:
+    @property
+    def undrawn(self) -> int:
+        """How many more trials it may start."""
+        if self._pause or self.gave_up or self._turns.paused or self._finishing:
             return 0
         return _ENDLESS if (total := self.total) is None else total - self.drawn
+
+    def _left(self) -> int:
+        """Of those, how many we may start now."""
+        return max(0, self.undrawn - self.spares.held())
+
+    def _count_absence(self, seconds: float) -> None:
+        """The time in which machines went on alone counts toward `duration`."""
+        if self.spares.awaited():
+            self._began -= max(
+                0.0, min(seconds, self._book.seconds or self._book.seconds_at_first or 0)
+            )
 
     def change(self, **changes: Any) -> None:
         """Applies new values of `concurrency`, `trials` or `duration`."""
@@ -177,11 +200,16 @@ class RunningSearch:
             self.group.spec = attrs.evolve(self.group.spec, search=self.settings)
             self._record.journal.save_group(self.group.number, self.group.spec.to_json())
         self._turns.tell(Limited(self.group.number, self.settings.concurrency))
+        self._set_deadline()
+
+    def _set_deadline(self) -> None:
         if self._deadline:
             self._deadline.cancel()
         if self.settings.duration is not None:
             left = max(0, self.settings.duration - self.elapsed) + 0.001
             self._deadline = asyncio.get_running_loop().call_later(left, self.review)
+            self.group.ends_at = time.time() + left
+            self._save()
         self.review()
 
     def tell_of_a_small_space(self) -> None:
@@ -194,9 +222,7 @@ class RunningSearch:
         """Brings the demand up to date, and ends the search when nothing is left."""
         if self._finishing:
             return
-        left = self._left()
-        while len(self._orders) > left:
-            self._turns.tell(Released(self._orders.pop().booking))
+        left = self._release_surplus()
         if (wanted := left - len(self._orders)) != self._wanted:
             self._wanted = wanted
             group = self.group
@@ -204,14 +230,25 @@ class RunningSearch:
                 demand=self.demand, group=group.number, request=group.request, count=wanted
             )
             self._turns.tell(demand)
-        if left or self._news or self._turns.paused:
+        if left or self._news or self._turns.paused or self.spares.awaited():
             return
         if not self._open or (self.error and not any(map(_is_at_work, self._open.values()))):
             self._finishing = True
             self._turns.spawn(self._finish())
 
+    def _release_surplus(self) -> int:
+        """Gives back the slots that no point is left for. Says how many points are."""
+        left = self._left()
+        while len(self._orders) > left:
+            self._turns.tell(Released(self._orders.pop().booking))
+        return left
+
     def each_second(self) -> None:
         duration = self.settings.duration
+        (wall, steady), self._clocks = self._clocks, (time.time(), time.monotonic())
+        if (slept := self._clocks[0] - wall - (self._clocks[1] - steady)) > _LAST_SECONDS:
+            self._count_absence(slept)
+            self._set_deadline()
         if duration is not None:
             self._save()
             if duration - self.elapsed < _LAST_SECONDS:
@@ -219,7 +256,7 @@ class RunningSearch:
         self.review()
 
     def _save(self) -> None:
-        state = SearchState(elapsed=self.elapsed, stopped=self._stopped)
+        state = SearchState(elapsed=self.elapsed, stopped=self._stopped, at=time.time())
         self._record.meta.set_search(self.group.number, state)
 
     # Points
@@ -227,12 +264,12 @@ class RunningSearch:
     def serve(self, order: Start | SendAhead) -> None:
         self._wanted -= 1
         self._orders.append(order)
-        if spare := self._spare:
-            self._spare = None
-            self._use(spare)
+        if unused := self._unused:
+            self._unused = None
+            self._use(unused)
         elif self._drawing is None:
             try:
-                point = None if self._telling or not self._left() else self._explorer.draw_now()
+                point = None if self._telling or not self._left() else self._draw_now()
             except ConfigError as error:
                 self.fail(error)
                 return
@@ -240,6 +277,12 @@ class RunningSearch:
                 self._drawing = self._turns.spawn(self._draw())
             else:
                 self._use(point)
+
+    def _draw_now(self) -> Point | NoPoint | None:
+        spare = self.spares.next(self.undrawn)
+        if spare and spare.point is not None and spare.parameters is not None:
+            return self._explorer.adopt(spare.parameters, spare.point)
+        return self._explorer.draw_now()
 
     def recall(self, booking: int) -> None:
         for order in [order for order in self._orders if order.booking == booking]:
@@ -253,7 +296,8 @@ class RunningSearch:
             while self._orders:
                 if self._telling:
                     await asyncio.wait([self._telling])
-                self._use(await self._explorer.draw())
+                if self._release_surplus():
+                    self._use(self._draw_now() or await self._explorer.draw())
                 self.review()
         except ConfigError as error:
             self.fail(error)
@@ -262,16 +306,14 @@ class RunningSearch:
 
     def _use(self, point: Point | NoPoint) -> None:
         if isinstance(point, NoPoint):
-            self._pause = point
+            self._pause = None if self.spares.points() else point
             self.review()
             return
-        if not self._orders and not self._left():
-            self._spare = point  # the limit fell while this was drawn, and may rise again
+        if not self._release_surplus():
+            self._unused = point  # the limit fell while this was drawn, and may rise again
             return
-        self.drawn += 1
-        trials = self._trials
-        trial = trials.create(self.group, point.parameters, point=point.index, memo=point.memo)
-        self._follow(trial)
+        spare, trials = self.spares.next(self.undrawn), self._trials
+        trial = self._create(point, spare if spare and spare.point in (None, point.index) else None)
         order = self._orders.popleft() if self._orders else None
         if order and self._can_start(order):
             trials.start(trial, order)
@@ -279,6 +321,17 @@ class RunningSearch:
         if order:
             self._turns.tell(Released(order.booking))
         trials.queue(trial, urgent=True)
+
+    def _create(self, point: Point, spare: ReserveRow | None) -> Trial:
+        number = spare.number if spare else None
+        if spare:
+            self._book.use(spare)
+        trial = self._trials.create(
+            self.group, point.parameters, number, point=point.index, memo=point.memo
+        )
+        self.drawn, self._highest = self.drawn + 1, max(self._highest, trial.row.number)
+        self._follow(trial)
+        return trial
 
     def _can_start(self, order: Start | SendAhead) -> bool:
         """The machine may have gone while the point was drawn."""
@@ -290,6 +343,29 @@ class RunningSearch:
         self._open[trial.row.number] = trial
         if self._hears_reports:
             trial.on_report = self._tell
+
+    # Reserves
+
+    def adopt(self, spare: ReserveRow, guess: Mapping[str, Any] | None) -> Trial:
+        """A machine has begun that spare. If it was a guess, the machine says which."""
+        parameters = spare.parameters if guess is None else guess
+        assert parameters is not None
+        return self._create(self._explorer.adopt(parameters, spare.point), spare)
+
+    def correct(self, trial: Trial, guess: Mapping[str, Any]) -> None:
+        """Its machine began the guess for this number before it heard of the point that we drew."""
+        assert trial.row.point is not None
+        self._explorer.finish(trial.row.point, "cancelled", None)
+        trial.row.point, trial.row.parameters = self._explorer.adopt(guess, None).index, guess
+        self._trials.save(trial)
+
+    def keep_guessing(self, restock: Callable[[list[ReserveRow]], None]) -> None:
+        if any(self._explorer.knowledge) and not (self._guessing or self._finishing):
+            self._guessing = self._turns.spawn(self.spares.keep_guessing(restock))
+
+    async def prune_rule(self) -> PruneRule | None:
+        rule = await self._explorer.prune_rule()
+        return rule and {**rule, "group": self.group.number}
 
     # Results
 
@@ -321,9 +397,9 @@ class RunningSearch:
                 self._learn(trial.row)
             elif report.value is not None and trial.row.point is not None:
                 try:
-                    if await self._explorer.should_prune(
-                        trial.row.point, report.step, report.value
-                    ):
+                    point, attempt = trial.row.point, trial.attempt
+                    is_weak = await self._explorer.should_prune(point, report.step, report.value)
+                    if is_weak and not (attempt and attempt.heard_late > 1):  # or it is history
                         self._trials.stop(trial, "pruned", f"pruned at step {report.step}")
                 except ConfigError as error:
                     self.fail(error)
@@ -360,7 +436,7 @@ class RunningSearch:
             why = why or had_given_up
         else:
             why = had_given_up
-        if why and (had_given_up or self._left()):
+        if why and (had_given_up or self.undrawn):
             self.gave_up = why
 
     # Ending
@@ -395,8 +471,9 @@ class RunningSearch:
         self._finishing = True
         if self._deadline:
             self._deadline.cancel()
-        if self._drawing:
-            self._drawing.cancel()
+        for task in filter(None, [self._drawing, self._guessing]):
+            task.cancel()
+        self.spares.tidy(self._highest)
         self._save()
         await self._explorer.aclose()
 

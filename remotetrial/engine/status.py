@@ -18,6 +18,7 @@ from .events import Events
 from .machines.connection import Connection
 from .machines.fleet import Fleet
 from .machines.host import Host
+from .reserves.book import Book, Depot
 from .search import RunningSearch
 from .trials.queue import Trials
 from .trials.states import Attempt, Trial
@@ -36,6 +37,7 @@ class StatusBoard:
         events: Events,
         fleet: Fleet,
         trials: Trials,
+        book: Book,
         searches: Mapping[int, RunningSearch],
     ) -> None:
         self._meta = meta
@@ -43,6 +45,7 @@ class StatusBoard:
         self._events = events
         self._fleet = fleet
         self._trials = trials
+        self._book = book
         self._searches = searches
         self._stored: Published | None = None
         self._waiting = ""
@@ -73,6 +76,8 @@ class StatusBoard:
         return "" if attempt.has_begun else f"it is next in line on {attempt.parts[0].machine}"
 
     def _obstacle(self, trial: Trial) -> str:
+        if (depot := self._book.holder(trial.row.number)) and depot.may_be_alone:
+            return _in_reserve([depot])
         if trial.queued:
             return self._obstacle_to(trial.row.number)
         if trial.attempt is None:
@@ -94,10 +99,16 @@ class StatusBoard:
             if trial.row.state == "waiting" or trial.queued:
                 obstacle = self._obstacle(trial)
                 yield trial.row.number, obstacle, obstacle or self.why(trial)
-        asking = (search for search in self._searches.values() if search.is_asking)
-        for number, search in enumerate(asking, self._trials.next_number):
-            obstacle = self._obstacle_to(search.demand)
-            yield number, obstacle, obstacle or ABOUT_TO_START
+        numbers = itertools.count(self._trials.next_number)
+        for search in self._searches.values():
+            spare = search.spares.next(search.undrawn)
+            if search.is_asking:
+                obstacle = self._obstacle_to(search.demand)
+                yield spare.number if spare else next(numbers), obstacle, obstacle or ABOUT_TO_START
+            elif search.spares.held():
+                depots, group = self._book.depots.values(), search.group.number
+                reason = _in_reserve([d for d in depots if d.may_be_alone and d.spares[group]])
+                yield next(iter(search.spares.rows)), reason, reason
 
     def publish(self, *, is_last: bool = False) -> None:
         waits = [] if is_last else list(itertools.islice(self._waits(), _MOST_LISTED))
@@ -106,7 +117,7 @@ class StatusBoard:
         live: Published = {
             "waiting": [{"trial": number, "reason": reason} for number, _, reason in waits],
             "undrawn": sum((each.total or each.drawn) - each.drawn for each in searches),
-            "next_number": self._trials.next_number,
+            "next_number": self._trials.count,
             "machines": list(map(_line, self._fleet)),
         }
         for machine in live["machines"] if is_last else ():
@@ -154,6 +165,11 @@ class StatusBoard:
                 self._said.add(gist)
                 self._said_at = now
                 self._events.emit(Event(kind="waiting", message=f"Trials wait: {reason}"))
+
+
+def _in_reserve(depots: list[Depot]) -> str:
+    names = ", ".join(depot.name for depot in depots)
+    return f"it is in the reserve of {names}, which is out of reach and may have started it"
 
 
 def _line(host: Connection) -> MachineLine:

@@ -108,6 +108,7 @@ class Revision:
         if not self._overrides:
             return
         meta.machine_keys = dump_machine_keys(self.config)
+        meta.unattended = self.config.run.unattended
         if self.changes("name"):
             meta.name = search.name
         has_search = self._specs[self._main].search is not None

@@ -12,7 +12,7 @@ import attrs
 from ..code.objects import Objects
 from ..code.snapshot import Scanner
 from ..config import dump_config, dump_machine_keys, read_machines, restore_config
-from ..config.settings import Config
+from ..config.settings import Config, RunSettings
 from ..engine import Engine, GroupSpec
 from ..errors import ConfigError
 from ..model.machine import Machine
@@ -87,6 +87,7 @@ class _Opening:
             self.engine.notice(note)
         await self.engine.ask_for_secrets(config.trial)
         self.record.meta.machine_keys = dump_machine_keys(config)
+        self.record.meta.unattended = config.run.unattended
         machines = self._machines(config)
         await self.engine.open(machines)  # they connect while the code is read
         self.engine.search(await self._with_code(GroupSpec.of(config), machines))
@@ -98,6 +99,7 @@ class _Opening:
         specs = {number: GroupSpec.from_json(stored) for number, stored in reader.groups().items()}
         main = reader.main_group() or max(specs)
         config = specs[main].to_config(read_machines(reader.meta.machines or None))
+        config = attrs.evolve(config, run=RunSettings(unattended=reader.meta.unattended))
         revision = Revision(self.record, specs, main, config, overrides, engine.notice)
         machines = self._machines(revision.config)
         revised = revision.specs(retry_failed)

@@ -12,8 +12,8 @@ from typing import Any
 from ..errors import RunError
 from .folder import RunFolder
 from .meta import Meta
-from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
-from .schema import ATTEMPTS, CREATE, REPORTS, TRIALS, encode, migrate, read_format
+from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
+from .schema import ATTEMPTS, CREATE, REPORTS, RESERVES, TRIALS, encode, migrate, read_format
 
 _SET_META = "REPLACE INTO meta VALUES (?, ?)"
 
@@ -29,6 +29,7 @@ class Journal:
         self._trials: set[TrialRow] = set()
         self._attempts: set[AttemptRow] = set()
         self._reports: list[ReportRow] = []
+        self._reserved: set[ReserveRow] = set()
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         with writing(folder):
             self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
@@ -70,6 +71,13 @@ class Journal:
         sql = "DELETE FROM attempts WHERE trial = ? AND number = ?"
         self._statements.append((sql, (row.trial, row.number)))
 
+    def save_reserved(self, row: ReserveRow) -> None:
+        self._reserved.add(row)
+
+    def drop_reserved(self, row: ReserveRow) -> None:
+        self._reserved.discard(row)
+        self._statements.append(("DELETE FROM reserves WHERE number = ?", (row.number,)))
+
     def add_report(self, row: ReportRow) -> None:
         self._reports.append(row)
 
@@ -87,7 +95,14 @@ class Journal:
 
     def commit(self) -> None:
         meta = self.meta.written
-        changes = self._statements, self._trials, self._attempts, self._reports, meta
+        changes = (
+            self._statements,
+            self._trials,
+            self._attempts,
+            self._reports,
+            self._reserved,
+            meta,
+        )
         if not any(changes):
             return
         db = self._db
@@ -99,6 +114,7 @@ class Journal:
             db.executemany(TRIALS.replace, map(TRIALS.dump, self._trials))
             db.executemany(ATTEMPTS.replace, map(ATTEMPTS.dump, self._attempts))
             db.executemany(REPORTS.replace, map(REPORTS.dump, self._reports))
+            db.executemany(RESERVES.replace, map(RESERVES.dump, self._reserved))
         self._stored_meta.update(meta)
         for pending in changes:
             pending.clear()

@@ -26,13 +26,21 @@ class Published(TypedDict):
 
     waiting: list[Waiting]
     undrawn: int  # trials whose parameters are not chosen yet
-    next_number: NotRequired[int]  # some runs of format 1 lack it
+    next_number: NotRequired[int]  # how many trials there were; some runs of format 1 lack it
     machines: list[MachineLine]
 
 
 class SearchState(TypedDict):
     elapsed: float
     stopped: bool
+    at: NotRequired[float]  # when `elapsed` was noted
+
+
+class StoredDepot(TypedDict):
+    """What a machine may believe that it is allowed with no dispatcher."""
+
+    shares: list[tuple[int | None, int]]  # of a group's `concurrency`, or with None of the run's
+    until: float
 
 
 class _Key(Generic[T]):
@@ -67,6 +75,8 @@ class Meta:
     config = _Key[Keys | None](None)  # as the run began; a pool has none
     simulated = _Key(False)
     concurrency = _Key[int | None](None)  # a pool's limit for all its groups together
+    unattended = _Key[float | None](None)
+    reserves = _Key[dict[str, StoredDepot]]({})  # by machine
     machines = _Key[list[Keys]]([])
     machine_keys = _Key[Keys]({})  # `machines` as they were listed, beside their defaults
     known_machines = _Key[dict[str, Keys]]({})  # by name, each one that the run has ever had
@@ -91,8 +101,9 @@ class Meta:
         return {key: value for key, value in self.machine_keys.items() if key != "machines"}
 
     def search(self, group: int) -> SearchState:
-        stored = json.loads(self.text(f"search.{group}") or "{}")
-        return {"elapsed": stored.get("elapsed", 0.0), "stopped": stored.get("stopped", False)}
+        stored: SearchState = json.loads(self.text(f"search.{group}") or "{}")
+        fresh: SearchState = {"elapsed": 0.0, "stopped": False}
+        return fresh | stored
 
     def set_search(self, group: int, state: SearchState) -> None:
         self.written[f"search.{group}"] = json.dumps(state)

@@ -19,8 +19,8 @@ from ..model.results import Report, Result, State
 from .copying import copy_journal
 from .folder import RunFolder
 from .meta import Meta
-from .rows import AttemptRow, ReportRow, StoredGroup, TrialRow
-from .schema import ATTEMPTS, REPORTS, TRIALS, read_format
+from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
+from .schema import ATTEMPTS, REPORTS, RESERVES, TRIALS, read_format
 
 _PAGE = 1000
 _COPY_LASTS = 2.0  # seconds, for the copy of a journal that another host writes
@@ -74,7 +74,7 @@ class Reader:
         except BaseException:
             db.close()
             raise
-        self._has_warnings = stored_format > 1
+        self._format = stored_format
         self._trials, self._attempts, self._reports = (
             table.select(stored_format) for table in (TRIALS, ATTEMPTS, REPORTS)
         )
@@ -133,9 +133,23 @@ class Reader:
         """How many trials are still to come, but have no parameters and so no record yet."""
         if self.meta.state in ("finished", "failed"):
             return 0
-        live, now = self.meta.live, self.next_number()
+        live, now = self.meta.live, self.count()
         drawn_since = now - live.get("next_number", now)  # `live` may be a second old
         return max(0, live["undrawn"] - drawn_since)
+
+    def count(self) -> int:
+        """Machines that work unattended leave gaps in the numbers, so it may be below the next."""
+        return int(self._query("SELECT count(*) FROM trials")[0][0])
+
+    def reserves(self) -> list[ReserveRow]:
+        sql = f"{RESERVES.select(self._format)} ORDER BY number"
+        return list(map(RESERVES.load, self._query(sql))) if self._format > 1 else []
+
+    def reserve_ends(self) -> dict[str, float]:
+        """By machine that holds a reserve, the time after which it starts none of it."""
+        depots = self.meta.reserves
+        sql = "SELECT DISTINCT machine FROM reserves WHERE machine IS NOT NULL"
+        return {name: depots[name]["until"] for (name,) in self._query(sql)} if depots else {}
 
     def next_number(self) -> int:
         return int(self._query("SELECT coalesce(max(number) + 1, 0) FROM trials")[0][0])
@@ -156,7 +170,9 @@ class Reader:
         if not rows:
             count = self.next_number()
             known = f"Its trials are 0 to {count - 1}." if count else "It has none yet."
-            if self.undrawn():
+            if 0 <= number < count:
+                known = "It has not been seen to start, though later ones have."
+            elif self.undrawn():
                 known += " The others get their numbers and parameters as they start."
             raise ConfigError(f"Run {self.meta.id} has no trial {number}. {known}")
         return TRIALS.load(rows[0])
@@ -169,7 +185,7 @@ class Reader:
     def doubted(self) -> list[TrialRow]:
         """The trials that have warnings."""
         sql = f"{self._trials} WHERE warnings IS NOT NULL"
-        return list(map(TRIALS.load, self._query(sql))) if self._has_warnings else []
+        return list(map(TRIALS.load, self._query(sql))) if self._format > 1 else []
 
     def reports(self, trial: int, attempt: int) -> list[ReportRow]:
         sql = f"{self._reports} WHERE trial = ? AND attempt = ? ORDER BY position"

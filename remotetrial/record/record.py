@@ -23,7 +23,7 @@ def create_run(path: str | os.PathLike[str] | None, meta: Meta) -> RunFolder:
     if path is not None and (old := RunFolder(Path(path).expanduser())).journal.is_file():
         with Reader(old) as reader:
             old_id = reader.meta.id
-            is_empty = not (reader.next_number() or reader.meta.slurm_jobs)
+            is_empty = not (reader.next_number() or reader.meta.slurm_jobs or reader.reserve_ends())
         if is_empty:
             with old.locked():
                 old.discard(old_id)

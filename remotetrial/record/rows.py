@@ -122,6 +122,24 @@ class AttemptRow:
 
 
 @attrs.define(eq=False)
+class ReserveRow:
+    """An attempt that a machine may start by itself. Nothing else counts it until it has."""
+
+    number: int  # of its trial
+    group: int = attrs.field(metadata={"column": "job"})
+    attempt: int = 1
+    machine: str | None = None
+    is_spare: bool = False  # its trial does not exist yet, so the next two fields describe it
+    point: int | None = None  # None where the parameters are only a guess
+    parameters: Mapping[str, Any] | None = attrs.field(default=None, metadata=JSON)
+    changed_keys: dict[str, Any] | None = attrs.field(default=None, metadata=JSON)  # as above
+
+    @property
+    def key(self) -> str:
+        return f"{self.number}.{self.attempt}"
+
+
+@attrs.define(eq=False)
 class ReportRow:
     trial: int
     attempt: int

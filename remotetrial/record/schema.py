@@ -15,12 +15,19 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from ..errors import RunError
-from .rows import AttemptRow, ReportRow, TrialRow
+from .rows import AttemptRow, ReportRow, ReserveRow, TrialRow
 
 FORMAT = 2
 
 # The columns that each format added, as a table and a name. In older rows they are null.
 _ADDED = {2: [("trials", "warnings"), ("attempts", "changed_keys"), ("reports", "source")]}
+
+_RESERVES = """
+CREATE TABLE reserves (
+    number INTEGER PRIMARY KEY, job INTEGER NOT NULL, attempt INTEGER NOT NULL, machine TEXT,
+    is_spare INTEGER NOT NULL, point INTEGER, parameters TEXT, changed_keys TEXT
+);
+"""  # since format 2
 
 CREATE = f"""
 BEGIN;
@@ -42,12 +49,13 @@ CREATE TABLE reports (
     metrics TEXT, final INTEGER NOT NULL, source TEXT,
     PRIMARY KEY (trial, attempt, position)
 ) WITHOUT ROWID;
+{_RESERVES}
 PRAGMA user_version = {FORMAT};
 """
 
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
-Row = TypeVar("Row", TrialRow, AttemptRow, ReportRow)
+Row = TypeVar("Row", TrialRow, AttemptRow, ReportRow, ReserveRow)
 
 
 class Table(Generic[Row]):
@@ -86,6 +94,7 @@ class Table(Generic[Row]):
 TRIALS = Table("trials", TrialRow)
 ATTEMPTS = Table("attempts", AttemptRow)
 REPORTS = Table("reports", ReportRow)
+RESERVES = Table("reserves", ReserveRow)
 
 
 def _added_since(stored_format: int) -> list[tuple[str, str]]:
@@ -97,6 +106,7 @@ def migrate(connection: sqlite3.Connection, stored_format: int) -> None:
     if stored_format < FORMAT:
         added = _added_since(stored_format)
         steps = "".join(f"ALTER TABLE {table} ADD COLUMN {name} TEXT; " for table, name in added)
+        steps += _RESERVES if stored_format < 2 else ""
         connection.executescript(f"BEGIN; {steps}PRAGMA user_version = {FORMAT}; COMMIT;")
 
 

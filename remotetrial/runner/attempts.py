@@ -7,9 +7,11 @@ the two sides only compare what they have (`sync`), and no message needs to be r
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import signal
 import time
+from collections.abc import Callable, Iterator, Sequence
 
 from . import disk, files, session
 from .children import Failure, describe
@@ -62,6 +64,13 @@ class Attempt:
         self.grant: Grant | None = None
         self.port: Port | None = None
         self.wanted = True  # the dispatcher on this link knows of it
+        self.is_abandoned = False  # no dispatcher will ask for it
+        self.order: Start | None = None  # while it runs
+        self.pruned_at: int | None = None
+
+    @property
+    def group(self) -> int:
+        return int(self.state.get("lane", "0").rstrip("!"))
 
 
 class Attempts:
@@ -93,6 +102,7 @@ class Attempts:
         self._room_seen = -1.0
         self.running: dict[str, Attempt] = {}
         self.shipper = Shipper(send)
+        self.on_news: Callable[[Attempt], None] | None = None  # one has reported, or ended
 
     # Starting
 
@@ -113,9 +123,17 @@ class Attempts:
         else:
             self._send({"op": "returned", "key": key})
 
-    def _try(self, order: Start) -> bool:
+    def start_by_itself(self, order: Start) -> bool:
+        """For the reserve. False if it cannot start now."""
+        marks: State = {"by_itself": True}
+        if order.get("is_guess"):
+            marks["params"] = order["work"]["params"]
+        return self._try(order, marks)
+
+    def _try(self, order: Start, marks: State | None = None) -> bool:
         try:
             attempt = self._book(order, node=0)
+            attempt.state, attempt.wanted = marks or {}, not marks
             master = ("127.0.0.1", attempt.port.number) if attempt.port else None
             self._launch(attempt, order, 0, master)
         except Exception as error:  # unanswered, the dispatcher would wait for ever
@@ -205,7 +223,9 @@ class Attempts:
         assert keeper and slot
         group, devices = order["work"]["group"], grant.nvidia_devices if grant else []
         plan = self._environments.plans[group]
+        attempt.order = order
         attempt.state = {
+            **attempt.state,
             "keeper": keeper.pid,
             "boot": self._boot,
             "at": time.time(),
@@ -257,14 +277,16 @@ class Attempts:
         elif any(lane.pop(key, None) for lane in self._lanes.values()):
             self._send({"op": "returned", "key": key})
 
-    def detach(self) -> None:
-        """Nothing starts without a dispatcher, which may have given these trials to others."""
+    def detach(self) -> list[Start]:
+        """Gives up the orders that were sent ahead. Only a reserve may start them now."""
+        sent_ahead = [order for lane in self._lanes.values() for order in lane.values()]
         self._lanes.clear()
         for key in list(self._held):
             self.recall(key)
         for attempt in self._all.values():
             attempt.wanted = False
         self.shipper = Shipper(self._send)
+        return sent_ahead
 
     # Running and ending
 
@@ -273,6 +295,14 @@ class Attempts:
         attempt = self.running.get(key)
         if attempt and attempt.keeper:
             attempt.keeper.stop(why)
+        if why == "abandoned" and key in self._all:
+            self._all[key].is_abandoned, self._all[key].wanted = True, False
+            self.forget([key], [])
+
+    def prune(self, attempt: Attempt, step: int) -> None:
+        if attempt.pruned_at is None:
+            attempt.pruned_at = step
+            self.stop(attempt.key, "pruned")
 
     def answer(self, key: str, data: bytes) -> None:
         """The reply to a question that a function asked in its reports."""
@@ -298,6 +328,8 @@ class Attempts:
             attempt.shipment.sizes = message["sizes"]
             if attempt.wanted:
                 self.shipper.offer(attempt.shipment)
+            elif self.on_news:
+                self.on_news(attempt)
 
     def _recover(self, attempt: Attempt) -> None:
         """Its keeper is gone. Unless that stored an outcome, ends whatever it left behind."""
@@ -332,6 +364,8 @@ class Attempts:
             grant.release()
             outcome["peak_mib"], outcome["shared"] = grant.peak_mib, grant.shared
             outcome["strayed_to"] = sorted(grant.strayed_to)
+        if attempt.pruned_at is not None:
+            outcome["pruned_at"] = attempt.pruned_at
         attempt.state["outcome"] = outcome
         attempt.shipment.sizes = outcome["sizes"]
         attempt.shipment.final = True
@@ -342,6 +376,19 @@ class Attempts:
             with contextlib.suppress(Failure):
                 disk.make_run(self._layout)
         self._report(attempt, self._hand_on(attempt.state))
+        if attempt.is_abandoned:
+            self.forget([attempt.key], [])
+        elif not attempt.wanted:
+            self._store_outcome(attempt)
+            if self.on_news:
+                self.on_news(attempt)
+        attempt.order = None
+
+    def _store_outcome(self, attempt: Attempt) -> None:
+        """With what only the runner knows of it, which may end before the dispatcher is back."""
+        if attempt.order:
+            with contextlib.suppress(OSError):
+                append_state(attempt.files, {"outcome": attempt.state["outcome"]})
 
     def _hand_on(self, state: State) -> str | None:
         """Gives an ended attempt's slot to the next one in its lane."""
@@ -370,7 +417,9 @@ class Attempts:
 
     # Agreeing with the dispatcher
 
-    def sync(self, known: dict[str, Sizes], reply: Done[dict[str, Begun]]) -> None:
+    def sync(
+        self, known: dict[str, Sizes], reserved: Sequence[str], reply: Done[dict[str, Begun]]
+    ) -> None:
         """Tells which of the `known` attempts began here, and sends them from their offsets.
 
         Any other attempt was given up by the dispatcher. It is ended before the reply, so that
@@ -380,7 +429,9 @@ class Attempts:
             key = name[: -len(".state")]
             if name.endswith(".state") and key not in self._all:
                 self._adopt(key)
-        strangers = [key for key in self._all if key not in known]
+        known = {**{key: {} for key in reserved if self._began_by_itself(key)}, **known}
+        retries = {retry: self._all[retry] for key in known for retry in self._retries(key)}
+        strangers = [key for key in self._all if key not in known and key not in retries]
         for key in strangers:
             self.stop(key, "abandoned")
         deadline = time.monotonic() + _STRANGERS_PATIENCE
@@ -392,18 +443,30 @@ class Attempts:
             if any(key in self.running for key in strangers) and time.monotonic() < deadline:
                 self._loop.call_later(0.02, settle)
                 return
-            self.forget(strangers, [])
             found = [self._all[key] for key in known if key in self._all]
-            reply({each.key: each.state for each in found})
+            reply({each.key: _begun(each.state) for each in (*found, *retries.values())})
             for attempt in found:
-                attempt.wanted = True
-                attempt.shipment.offsets = known[attempt.key]
-                if attempt.key in self.running:
-                    shipper.offer(attempt.shipment)
-                else:
-                    self._report(attempt)
+                self.follow(attempt.key, known[attempt.key])
 
         settle()
+
+    def follow(self, key: str, offsets: Sizes) -> None:
+        """Sends an attempt's streams from those offsets, and its end."""
+        if attempt := self._all.get(key):
+            attempt.wanted, attempt.is_abandoned = True, False
+            attempt.shipment.offsets = offsets
+            if key in self.running:
+                self.shipper.offer(attempt.shipment)
+            else:
+                self._report(attempt)
+
+    def _began_by_itself(self, key: str) -> bool:
+        return key in self._all and self._all[key].state.get("by_itself", False)
+
+    def _retries(self, key: str) -> Iterator[str]:
+        trial, _, number = key.partition(".")
+        later = (f"{trial}.{each}" for each in itertools.count(int(number) + 1))
+        return itertools.takewhile(self._began_by_itself, later)
 
     def _adopt(self, key: str) -> None:
         attempt = Attempt(key, self._layout)
@@ -451,3 +514,10 @@ class Attempts:
             return os.listdir(self._layout.attempts)
         except OSError:
             return []
+
+
+def _begun(state: State) -> Begun:
+    """Its `Outcome` follows in a message of its own."""
+    begun = state.copy()
+    begun.pop("outcome", None)
+    return begun

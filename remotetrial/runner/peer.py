@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import os
 import socket
+import time
 from collections.abc import Callable, Sequence
 
 from . import wire
@@ -48,6 +49,7 @@ class Peer:
         self._decoder = wire.Decoder()
         self._unsent = bytearray()
         self.closed = False
+        self.heard = time.monotonic()  # when its latest bytes came
         for fd in fds:
             os.set_blocking(fd, False)
         loop.on_readable(self._in, self._readable)
@@ -87,6 +89,7 @@ class Peer:
             self.close()
             self._on_close()
             return
+        self.heard = time.monotonic()
         for message, blob in frames:
             if not self.closed:
                 self._on_message(message, blob)

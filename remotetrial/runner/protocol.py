@@ -115,6 +115,7 @@ class Outcome(TypedDict):
     rank: NotRequired[int]  # the first to fail; -1 is `setup`
     failed_at: NotRequired[float]
     stopped: NotRequired[StopCause]
+    pruned_at: NotRequired[int]  # the step, if its machine pruned it
     error: NotRequired[str]  # why it could not start
     lost: NotRequired[bool]  # its processes vanished with their keeper, or their machine
     why: NotRequired[str]  # it was lost
@@ -154,10 +155,12 @@ class Start(TypedDict):
 
     op: Literal["start"]
     key: str  # the trial's number, a dot, and the attempt's
-    lane: str
+    lane: str  # its group's number, and "!" if it needs its GPUs to itself
     signal: str  # marks its processes, and names its signal folder
     work: Work
     slot: Slot | None
+    retries: int  # further attempts that a machine with no dispatcher may start if this one fails
+    is_guess: NotRequired[bool]  # its parameters may be replaced, so `Begun` says which ran
 
 
 class Go(TypedDict):
@@ -169,9 +172,12 @@ class Go(TypedDict):
 
 
 class ForAttempt(TypedDict):
-    """`recall` takes back one that has not begun. `answer` has a function's answer as its blob."""
+    """`recall` takes back one that has not begun. `answer` has a function's answer as its blob.
 
-    op: Literal["recall", "answer"]
+    `follow` asks for the streams of a retry that the machine began by itself.
+    """
+
+    op: Literal["recall", "answer", "follow"]
     key: str
 
 
@@ -225,6 +231,25 @@ class Claim(TypedDict):
     since: float | None
 
 
+class PruneRule(TypedDict):
+    """How to prune a group's trials without the dispatcher. Most fields are Optuna's options."""
+
+    op: Literal["rule"]
+    group: int
+    kind: Literal["percentile", "threshold", "medianstop"]
+    sign: int  # a value times this is a loss
+    spares_step_0: bool
+    warmup: int
+    interval: int
+    startup: int
+    least: int
+    percentile: float
+    lower: float | None
+    upper: float | None
+    finished: int  # trials that gave a value
+    known: list[tuple[int, int, list[float]]]  # a step, how many losses it has, and some, sorted
+
+
 class Bare(TypedDict):
     """`probe` asks for a `Reading`. `nvml` has pynvml's source as its blob."""
 
@@ -232,7 +257,18 @@ class Bare(TypedDict):
 
 
 Order: TypeAlias = (
-    Start | Go | ForAttempt | Stop | Forget | Credit | Put | Undefine | Watch | Claim | Bare
+    Start
+    | Go
+    | ForAttempt
+    | Stop
+    | Forget
+    | Credit
+    | Put
+    | Undefine
+    | Watch
+    | Claim
+    | Bare
+    | PruneRule
 )
 
 # From the dispatcher. The link gives each an `id`, and each gets one `Reply`.
@@ -242,10 +278,11 @@ class Query(TypedDict):
     """A request with no fields.
 
     `ping` gives None, `room` the free bytes in `work_dir`, `survey` a `Survey`, and `logout`
-    whether the machine would end the runner after its user has logged out.
+    whether the machine would end the runner after its user has logged out. `stocktake` gives a
+    `Stocktaking`.
     """
 
-    op: Literal["ping", "room", "survey", "logout"]
+    op: Literal["ping", "room", "survey", "logout", "stocktake"]
 
 
 Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs"], int]]  # by run
@@ -291,10 +328,15 @@ class SetupLog(TypedDict):
 
 
 class Sync(TypedDict):
-    """Lists the open attempts, and how much of each has arrived. It gives `Begun` by key."""
+    """Lists the open attempts, and how much of each has arrived. It gives `Begun` by key.
+
+    The answer includes those `reserved` that have begun, and the machine's own retries of them all.
+    The reserve keeps only the `reserved`.
+    """
 
     op: Literal["sync"]
     attempts: dict[str, Sizes]
+    reserved: NotRequired[list[str]]
 
 
 class Begun(TypedDict, total=False):
@@ -302,6 +344,58 @@ class Begun(TypedDict, total=False):
     gpus: Sequence[str]
     indices: Sequence[int | str]
     cap: int | None
+    by_itself: bool  # the machine began it with no dispatcher
+    params: str  # as JSON, if they were a guess
+
+
+class Needs(TypedDict):
+    """What each of a group's trials needs on this machine, and the limits on starting them."""
+
+    group: int
+    gpus: int
+    memory: int  # MiB on each GPU, or 0
+    cpus: int  # or 0
+    by_cores: bool  # the machine takes one such trial for each core
+    share: int | None  # of the group's `concurrency`; 0 if its trials need the dispatcher
+    until: float | None  # when its `duration` is over, by this machine's clock
+    needs_value: bool  # a trial that gives none counts as failing
+
+
+class Terms(TypedDict):
+    """What the machine may do without the dispatcher. Groups that it leaves out lose their orders.
+
+    It gives None. Most fields are the machine's keys of the same name.
+    """
+
+    op: Literal["terms"]
+    seconds: float  # `unattended`
+    share: int | None  # of the run's `concurrency`
+    slots: int | None
+    cores: int
+    trials_per_gpu: int | None
+    use_active_gpu: bool
+    leave_free: int
+    barred: list[str]  # UUIDs
+    groups: list[Needs]
+
+
+class Stock(TypedDict):
+    """Adds to the reserve, or replaces a trial's order there. It gives None."""
+
+    op: Literal["stock"]
+    orders: list[Start]
+
+
+class Withdraw(TypedDict):
+    """Takes trials out of the reserve, as does a `Start` for one of them. It gives None."""
+
+    op: Literal["withdraw"]
+    trials: list[int]
+
+
+class Stocktaking(TypedDict):
+    trials: list[int]  # in the reserve
+    failures: int  # in a row, if so many have stopped it since the last look; or else 0
 
 
 class Hold(TypedDict):
@@ -411,6 +505,9 @@ Request: TypeAlias = (
     | Define
     | ReadSetup
     | Sync
+    | Terms
+    | Stock
+    | Withdraw
     | Hold
     | Reach
     | ListFiles

@@ -29,10 +29,12 @@ if TYPE_CHECKING:
     from typing import Any, Never
 
     from .children import Done
-    from .protocol import Attach, FromRunner, Order, Ran, Reply, Request, RunProgram
+    from .protocol import Attach, FromRunner, Order, Ran, Reading, Reply, Request, RunProgram
+    from .reserve.reserve import Reserve
 
 
 _SILENCE = 90.0  # a dispatcher pings far more often; sshd may never notice that it is gone
+_IDLE_SILENCE = 5.0  # the same, while a trial of the reserve could have a slot
 _FIRST_ATTACH = 90.0
 _GATHER = 0.02
 
@@ -52,7 +54,7 @@ class Runner:
         self._link: Peer | None = None
         self._relay: socket.socket | None = None
         self._epoch: list[int] = []
-        self._heard = time.monotonic()
+        self._reserve: Reserve | None = None
         self._idle_limit = _FIRST_ATTACH
         self._idle_since = time.monotonic()
         self._closing = False
@@ -67,7 +69,7 @@ class Runner:
             cwd=home,
             reads_profile=call["is_remote"] and not self._in_slurm_job,
             grants_all=self._in_slurm_job and call["has_gres"],
-            on_reading=self._send,
+            on_reading=self._read,
             need_nvml=lambda: self._send({"op": "need_nvml"}),
         )
         self._keepers = keepers = Keepers(loop)
@@ -115,18 +117,50 @@ class Runner:
         self._closing = True
         self._loop.on_readable(self._listener.socket.fileno(), None)
         self._attempts.detach()
+        if self._reserve:
+            self._reserve.rejoin()
+            self._reserve.shelf.close()
+            self._reserve = None
         self._environments.close()
 
+    def _reserved(self) -> Reserve:
+        """It loads here, so that a runner with no use for it stays small."""
+        if self._reserve is None:
+            from .reserve.reserve import Reserve
+
+            attempts, plans = self._attempts, self._environments.plans
+            self._reserve = Reserve(self._layout.attempts, attempts, self._collector, plans)
+            attempts.on_news = self._reserve.hear
+        return self._reserve
+
+    def _read(self, reading: Reading) -> None:
+        self._send(reading)
+        if not self._link:
+            self._loop.call_later(0, self._go_on)
+
+    def _go_on(self) -> None:
+        if self._reserve:
+            self._reserve.fill()
+        self._set_pace()
+
+    def _is_link_dead(self) -> bool:
+        silence = time.monotonic() - self._link.heard if self._link else 0
+        if self._reserve and silence > _IDLE_SILENCE and self._reserve.could_start():
+            return True
+        return silence > _SILENCE
+
     def _tick(self) -> None:
+        self._loop.call_later(1.0, self._tick)
         now = time.monotonic()
-        if self._link and now - self._heard > _SILENCE:
+        if self._is_link_dead():
             self._detach()
-        if self._link or self._attempts.running:
+        # A Slurm job has its GPUs to itself, so it would wait for nothing, and be charged for that.
+        is_waiting = self._reserve and self._reserve.has_work and not self._in_slurm_job
+        if self._link or self._attempts.running or is_waiting:
             self._idle_since = now
         elif now - self._idle_since >= self._idle_limit and not self._closing:
             self._close()
-        self._set_pace()
-        self._loop.call_later(1.0, self._tick)
+        self._go_on()
         try:
             if not self._closing:
                 self._listener.keep(self._loop, self._accept)
@@ -137,7 +171,8 @@ class Runner:
                 os.utime(self._layout.attempts)
 
     def _set_pace(self) -> None:
-        pace = "waiting" if self._waiting else "running" if self._attempts.running else "idle"
+        is_waiting = self._waiting or (self._reserve and self._reserve.waits_for_others)
+        pace = "waiting" if is_waiting else "running" if self._attempts.running else "idle"
         if self._probing and pace != self._pace:
             self._pace = pace
             self._collector.pace(pace)
@@ -162,7 +197,9 @@ class Runner:
             relay.close()
             return
         self._detach()
-        self._epoch, self._relay, self._heard = epoch, relay, time.monotonic()
+        if self._reserve:
+            self._reserve.rejoin()
+        self._epoch, self._relay = epoch, relay
         self._idle_limit = self._call["linger"]
         self._link = Peer(self._loop, (fds[0], fds[1]), self._handle, self._detach)
         self._loop.on_readable(relay.fileno(), self._detach)  # it never writes, so it has ended
@@ -183,20 +220,23 @@ class Runner:
 
     def _detach(self) -> None:
         if self._link and self._relay:
+            heard = self._link.heard
             self._link.close()
             self._loop.on_readable(self._relay.fileno(), None)
             self._relay.close()
             self._link = self._relay = None
             self._waiting = False
             self._collector.claim([], None)
-            self._attempts.detach()
+            sent_ahead = self._attempts.detach()
+            if self._reserve:
+                self._reserve.leave(heard, sent_ahead)
+                self._loop.call_later(0, self._go_on)
 
     def _send(self, message: FromRunner, blob: bytes = b"") -> None:
         if self._link:
             self._link.send(message, blob)
 
     def _handle(self, message: Any, blob: bytes) -> None:
-        self._heard = time.monotonic()
         link = self._link
         if self._closing or link is None:
             return
@@ -224,7 +264,13 @@ class Runner:
     def _obey(self, order: Order, blob: bytes) -> None:
         attempts = self._attempts
         if order["op"] == "start":
+            if self._reserve:
+                self._reserve.shelf.drop([int(order["key"].partition(".")[0])])
             attempts.start(order)
+        elif order["op"] == "follow":
+            attempts.follow(order["key"], {})
+        elif order["op"] == "rule":
+            self._reserved().set_rule(order)
         elif order["op"] == "go":
             attempts.go(order["key"], order["master"])
         elif order["op"] == "recall":
@@ -266,7 +312,21 @@ class Runner:
         if request["op"] == "ping":
             done(None)
         elif request["op"] == "sync":
-            self._attempts.sync(request["attempts"], done)
+            reserved = request.get("reserved", [])
+            if self._reserve:
+                self._reserve.keep(reserved)
+            self._attempts.sync(request["attempts"], reserved, done)
+        elif request["op"] == "terms":
+            self._reserved().set_terms(request)
+            done(None)
+        elif request["op"] == "stock":
+            self._reserved().shelf.add(request["orders"])
+            done(None)
+        elif request["op"] == "withdraw":
+            self._reserved().shelf.drop(request["trials"])
+            done(None)
+        elif request["op"] == "stocktake":
+            done(self._reserved().take_stock())
         elif request["op"] == "missing":
             disk.make_run(layout)
             if any(map(self._store.has, request["digests"])):

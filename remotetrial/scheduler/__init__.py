@@ -30,6 +30,7 @@ from .messages import (
     Unprepared,
     Wanted,
     Watch,
+    Withheld,
 )
 from .scheduler import Scheduler
 
@@ -61,4 +62,5 @@ __all__ = [
     "Unprepared",
     "Wanted",
     "Watch",
+    "Withheld",
 ]

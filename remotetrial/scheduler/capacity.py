@@ -13,12 +13,12 @@ from .obstacles import Shape, limited_by_cores, own_cap, too_small, unavailable
 def capacity(fleet: RankedMachines, request: Request) -> int:
     limit = fleet.limits.get(None)
     shape = Shape(request, limited=limit is not None)
-    each = [_on(host, shape, limit) for host in fleet.hosts.values()]
+    each = [capacity_on(host, shape, limit) for host in fleet.hosts.values()]
     total = _sets(each, request.nodes)
     return total if limit is None else min(total, limit)
 
 
-def _on(host: MachineBooks, shape: Shape, limit: int | None) -> int:
+def capacity_on(host: MachineBooks, shape: Shape, limit: int | None) -> int:
     request, cores = shape.request, host.cores or 1
     # An environment that is still being prepared will be there soon, so only a failed one counts.
     failed = host.environments.get(request.environment) is not None

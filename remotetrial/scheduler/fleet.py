@@ -62,6 +62,7 @@ class RankedMachines:
         self.elastic: dict[str, Elastic] = {}
         self.limits: dict[int | None, int] = {}  # by group; None: the whole run
         self.running: Counter[int | None] = Counter()
+        self.withheld: Counter[int | None] = Counter()
         self.since: float | None = None  # when this run began to wait for other runs
         self.touched: set[str] = set()  # changed since trials were last sent ahead
         self._claimed: set[str] = set()  # machines whose verdicts depend on `since`
@@ -116,7 +117,7 @@ class RankedMachines:
 
     def headroom(self, scope: int | None) -> float:
         """How many more trials the `concurrency` of one group, or of the run, allows."""
-        return self.limits.get(scope, float("inf")) - self.running[scope]
+        return self.limits.get(scope, float("inf")) - self.running[scope] - self.withheld[scope]
 
     def room(self, group: int) -> float:
         return min(self.headroom(None), self.headroom(group))

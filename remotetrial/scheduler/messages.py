@@ -134,6 +134,14 @@ class Limited:
     concurrency: int | None
 
 
+@attrs.frozen
+class Withheld:
+    """How much of that limit is for trials that machines may be running without our knowing."""
+
+    group: int | None
+    count: int
+
+
 @attrs.frozen(kw_only=True)
 class Wanted:
     """Sets how many more trials a demand should start. A `count` of 0 withdraws it."""
@@ -190,6 +198,7 @@ Event: TypeAlias = (
     | Unprepared
     | SetAside
     | Limited
+    | Withheld
     | Wanted
     | Paced
     | Promoted

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import assert_never
 
 from . import explain
 from .ahead import Ahead
 from .books import Booking, MachineBooks
-from .capacity import capacity
+from .capacity import capacity, capacity_on
 from .demands import Demand, Demands
 from .fit import check
 from .fleet import RankedMachines
@@ -36,8 +36,9 @@ from .messages import (
     Start,
     Unprepared,
     Wanted,
+    Withheld,
 )
-from .obstacles import Shape, Wait
+from .obstacles import Shape, Wait, limited_by_cores
 from .placement import Keep, View, could_starve
 from .signals import Signals, wanted_gpus
 
@@ -78,6 +79,8 @@ class Scheduler:
                     self._book(number, Booking(*kind, (place,)))
             case Limited(group, concurrency):
                 self._limit(group, concurrency)
+            case Withheld(group, count):
+                self._fleet.withheld[group] = count
             case Elastic(source):
                 self._fleet.elastic[source] = event
             case MachineSet(name, settings):
@@ -139,6 +142,29 @@ class Scheduler:
         The run's `concurrency` bounds the answer. This looks at every machine.
         """
         return capacity(self._fleet, request)
+
+    def capacity_on(self, machine: str, group: int, request: Request) -> int:
+        """The same for one machine, and bounded by the group's `concurrency` too."""
+        fleet = self._fleet
+        limit = min(filter(None, map(fleet.limits.get, (None, group))), default=None)
+        return capacity_on(fleet.hosts[machine], fleet.shape(group, request), limit)
+
+    def needs_on(self, machine: str, group: int, request: Request) -> tuple[int, bool]:
+        """How many GPUs such a trial takes there, and whether the cores bound their number."""
+        host = self._fleet.hosts[machine]
+        return host.gpus_needed(request), limited_by_cores(host, self._fleet.shape(group, request))
+
+    @property
+    def limits(self) -> Mapping[int | None, int]:
+        """Each `concurrency`, by group. Here and below, None is the whole run."""
+        return self._fleet.limits
+
+    def running(self, group: int | None) -> int:
+        return self._fleet.running[group]
+
+    def running_on(self, machine: str, group: int | None) -> int:
+        host = self._fleet.hosts.get(machine)
+        return sum(group in (None, each.group) for each in host.running) if host else 0
 
     def unserved(self) -> dict[int, int]:
         """By group, how many more trials would start if the machines had room."""

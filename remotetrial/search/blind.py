@@ -32,6 +32,11 @@ class Unseen:
         self._walked = 0
         self._used_up = False
 
+    def copy(self) -> Unseen:
+        other = Unseen(self._layout)
+        other._seen = self._seen.copy()
+        return other
+
     def claim(self, parameters: Mapping[str, Any]) -> bool:
         """Marks a point as tried, and says whether it was new."""
         if not self._may_repeat:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ..config.settings import SearchSettings
 from ..errors import ConfigError
 from ..model.results import State
 from ..model.space import Points
+from ..runner.protocol import PruneRule
 from .axes import Curve, Rounded
 from .blind import GridSearch, ListSearch, RandomSearch, ShuffledSearch
 from .budgeted import Bohb, hyperband
+from .guessing import Guesses
 from .guided import GuidedSearch
 from .layout import Layout
 from .mirror import Mirror
@@ -52,20 +55,26 @@ class Explorer:
             and not isinstance(self._pruner, OptunaPruner)
             and self._mirror is None
         )
+        self._is_blind = isinstance(settings.space, Points) or not settings.learns
+        self._guided = self._source if isinstance(self._source, GuidedSearch) else None
         self._next = 0
+        self._ran_out_at: int | None = None
         self._closed = False
 
     @property
     def size(self) -> int | None:
         """The number of points, if the search is known to run out."""
-        return self._source.size
+        return self._source.size if self._ran_out_at is None else self._ran_out_at
 
-    def restore(self, past: Iterable[Past]) -> None:
-        """Takes up a run from its journal. Call it once, before drawing, in index order."""
-        if history := list(past):
-            self._next = history[-1].point.index + 1
-            for part in self._parts:
-                part.restore(history)
+    def restore(self, past: Iterable[Past], ahead: Sequence[Point] = ()) -> None:
+        """Takes up a run from its journal, with the points of `draw_ahead`. Call it once, first."""
+        history = sorted(past, key=lambda each: each.point.index)
+        indices = [each.point.index for each in history[-1:]] + [each.index for each in ahead]
+        self._next = max(indices, default=-1) + 1
+        for part in self._parts if history else ():
+            part.restore(history)
+        if ahead:
+            self._source.restore([Past(point, "waiting") for point in ahead])
 
     async def check(self, *, head_start: bool = True) -> None:
         """Loads what the search needs, and raises `ConfigError` if it cannot work."""
@@ -84,11 +93,8 @@ class Explorer:
         """The next point if it is at hand. None means: await `draw`."""
         if self._closed:
             return NoPoint.EXHAUSTED
-        point = self._source.take(self._next)
-        if isinstance(point, Point):
-            self._next += 1
-            for part in self._parts:
-                part.begin(point)
+        if isinstance(point := self._take(), Point):
+            self._begin(point)
         return point
 
     async def draw(self) -> Point | NoPoint:
@@ -96,6 +102,47 @@ class Explorer:
         while (point := self.draw_now()) is None:
             await self._source.prepare(self._next)
         return point
+
+    def _take(self) -> Point | NoPoint | None:
+        point = self._source.take(self._next)
+        if isinstance(point, Point):
+            self._next += 1
+        elif point is NoPoint.EXHAUSTED and self._is_blind:
+            self._ran_out_at = self._next
+        return point
+
+    def _begin(self, point: Point) -> None:
+        for part in () if self._closed else self._parts:
+            part.begin(point)
+
+    # For reserves
+
+    def draw_ahead(self) -> Point | None:
+        """The next point of a search that learns nothing. It counts only from `adopt` on."""
+        point = self._take() if self._is_blind and not self._closed else None
+        return point if isinstance(point, Point) else None
+
+    def guesses(self) -> Guesses | None:
+        """For a search that learns, and does not wait for rounds."""
+        return self._guided.guesses() if self._guided else None
+
+    @property
+    def knowledge(self) -> tuple[int, int]:
+        return self._guided.knowledge if self._guided else (0, 0)
+
+    def adopt(self, parameters: Mapping[str, Any], index: int | None) -> Point:
+        """Hands out a point of `draw_ahead` or, with no `index`, a guess."""
+        point = Point(self._next if index is None else index, parameters)
+        if index is None and self._guided:
+            self._next += 1
+            self._guided.adopt(point)
+        self._begin(point)
+        return point
+
+    async def prune_rule(self) -> PruneRule | None:
+        return await self._pruner.rule() if self._pruner and not self._closed else None
+
+    # Results
 
     async def should_prune(self, index: int, step: int, value: float) -> bool:
         """Records an intermediate report, and says whether to stop its trial."""

@@ -14,6 +14,7 @@ from ..config.algorithms import Algorithm
 from ..model.ranking import Goal
 from ..model.results import State
 from .blind import Unseen, generator
+from .guessing import Guesses
 from .layout import Layout
 from .options import OptionReader
 from .parts import NoPoint, Past, Point, Source, has_ended, usable
@@ -106,6 +107,9 @@ class GuidedSearch(Source):
         self._ordered: deque[Future[_Draw]] = deque()
         self._latest: dict[int, tuple[int, float]] = {}
         self._pace = _Pace(seeded=sampler.seed is not None)
+        self._worker = worker
+        self._learns = sampler.name != "qmc"
+        self._results = self._begun = self._batches = 0
 
     def restore(self, past: Sequence[Past]) -> None:
         self._learner.post(lambda learner: learner.reseed(len(past)))
@@ -142,6 +146,30 @@ class GuidedSearch(Source):
 
     def begin(self, point: Point) -> None:
         self._pace.begin(point.index)
+        self._begun += 1
+
+    def adopt(self, point: Point) -> None:
+        """Takes the next index for a point that a machine has begun from a guess."""
+        if self._ordered:
+            self._ordered.popleft()
+        self._recall(Past(point, "running"))
+
+    @property
+    def knowledge(self) -> tuple[int, int]:
+        """Grows when guesses could be better: with results, and with points that are used up."""
+        is_informed = self._learns and self._results_needed <= 0
+        return self._results * is_informed, self._begun * bool(self._unseen and self._layout.count)
+
+    def guesses(self) -> Guesses:
+        self._batches += 1
+        rng = generator(self._seed, -self._batches - 1000 * self._results)
+        salt, unseen = rng.getrandbits(32), (self._unseen or Unseen(self._layout)).copy()
+
+        def fork() -> Future[Learner]:
+            return self._learner.call(lambda learner: learner.fork(salt))
+
+        informed = fork if self.knowledge[0] else None
+        return Guesses(self._worker, self._layout, unseen, rng, informed, ends=self._ends)
 
     def report(self, index: int, step: int, value: float) -> None:
         self._latest[index] = (step, value)
@@ -151,6 +179,7 @@ class GuidedSearch(Source):
         self._pace.finish(index)
         if state == "pruned" or usable(state, value) is not None:
             self._results_needed -= 1
+            self._results += 1
         self._learner.post(lambda learner: learner.tell(index, state, value, latest))
 
     def _start_up(self, index: int) -> Mapping[str, Any] | None:

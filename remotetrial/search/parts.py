@@ -13,6 +13,7 @@ import attrs
 
 from ..model.ranking import Goal
 from ..model.results import State
+from ..runner.protocol import PruneRule
 
 
 class Listener:
@@ -48,6 +49,10 @@ class Pruner(Listener, abc.ABC):
     @abc.abstractmethod
     async def is_weak(self, index: int) -> bool:
         """Whether to stop this trial, given the reports so far."""
+
+    @abc.abstractmethod
+    async def rule(self) -> PruneRule | None:
+        """All that a machine needs to prune by itself, apart from `group`. None if it cannot."""
 
 
 def has_ended(state: State) -> bool:

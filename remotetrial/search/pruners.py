@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..config.algorithms import Algorithm
+from ..config.algorithms import PORTABLE_PRUNERS, Algorithm
 from ..model.ranking import Goal
 from ..model.results import State
+from ..runner.protocol import PruneRule
 from .axes import is_number
 from .options import OptionReader
 from .parts import Past, Point, Pruner, has_ended, loss, usable
+from .rules import prune_rule
 from .worker import Guest, Worker, settled
 
 if TYPE_CHECKING:
@@ -69,6 +71,12 @@ class MedianStop(Pruner):
         means = self._sorted_means.get(count)
         return count >= self._start and means is not None and progress.best > means[len(means) // 2]
 
+    async def rule(self) -> PruneRule:
+        options, means = {"n_warmup_steps": self._start}, self._sorted_means
+        return prune_rule(
+            "medianstop", options, self._goal, means, 0, spares_step_0=self._spares_step_0
+        )
+
     def finish(self, index: int, state: State, value: float | None) -> None:
         progress = self._running.pop(index, None)
         if progress and state == "succeeded":
@@ -93,6 +101,7 @@ class OptunaPruner(Pruner):
 
         self._remembered = _remembered(pruner.options)
         self._judge = Guest(worker, make)
+        self._is_portable = pruner.name in PORTABLE_PRUNERS
 
     def restore(self, past: Sequence[Past]) -> None:
         running = [each for each in past if not has_ended(each.state)]
@@ -118,6 +127,12 @@ class OptunaPruner(Pruner):
         verdict = self._judge.call(lambda judge: judge.is_weak(index))
         await settled(verdict)
         return not verdict.cancelled() and verdict.result()
+
+    async def rule(self) -> PruneRule | None:
+        if not self._is_portable:
+            return None
+        await settled(rule := self._judge.call(lambda judge: judge.rule()))
+        return None if rule.cancelled() or rule.exception() else rule.result()
 
     def finish(self, index: int, state: State, value: float | None) -> None:
         self._judge.post(lambda judge: judge.finish(index, state, value))

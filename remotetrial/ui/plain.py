@@ -6,8 +6,9 @@ import time
 
 from ..engine import Engine
 from ..model.results import Event, Result
+from ..model.wording import count_text
 from .console import Console
-from .text import count_text, parameters_text, value_text
+from .text import parameters_text, value_text
 
 _BURST = 200  # lines of successes; after these, one a second
 

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..model.results import Result
+from ..model.wording import count_text, duration_text
 from ..record import Reader
 from ..record.rows import TrialRow, gist, likeness
-from .text import best_lines, count_text, counts_text, duration_text, parameters_text
+from .text import best_lines, counts_text, parameters_text
 
 _MOST_CAUSES = 3
 _LOG_LINES = 10

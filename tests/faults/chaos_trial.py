@@ -38,6 +38,10 @@ def take_a_seat(name, seats):
     os.close(door)
 
 
+def may_end():
+    return os.path.getsize(f"{BOARD}/passed") < os.path.getsize(f"{BOARD}/allowed")
+
+
 note("start")
 take_a_seat(os.environ["HOME"].replace("/", "-") + os.environ["CUDA_VISIBLE_DEVICES"], per_gpu)
 take_a_seat("run", in_all)
@@ -50,8 +54,10 @@ for step in range(3):
     with open(os.environ["REMOTETRIAL_METRICS"], "a") as metrics:
         metrics.write(json.dumps({"value": x * 10 + step}) + "\n")
     time.sleep(0.01 * (x % 7))
-    while step == 1 and os.path.getsize(f"{BOARD}/allowed") <= NUMBER and time.time() < deadline:
+    while step == 1 and not may_end() and time.time() < deadline:
         time.sleep(0.03)  # so that the trials outlast the faults
 with open(os.environ["REMOTETRIAL_OUTPUT_DIR"] + "/model", "w") as model:
     model.write(f"{x} {ATTEMPT}")
 note("end")
+with open(f"{BOARD}/passed", "a") as passed:
+    passed.write(".")

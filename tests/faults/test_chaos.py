@@ -19,10 +19,12 @@ import pytest
 from remotetrial.record import Reader, RunFolder
 from tests.faults.lab import SmallDisk, ends, is_apart, kill, ran_apart, remove
 from tests.support.waiting import until
+from tests.unattended.night import asleep
 
 KINDS = ["cut", "silence", "dispatcher", "runner", "machine", "tmp", "work_dir", "stop", "disk"]
 PER_GPU, IN_ALL = 2, 10  # of 12 slots, so that both caps bind
 LONG_SILENCE = 30
+LONGEST_ABSENCE, ABSENT_TRIALS = 20, 16
 
 
 class Chaos:
@@ -32,6 +34,7 @@ class Chaos:
         self.dispatchers = [project.start()]
         self.harms = []  # what may end trials: its kind, the machine, and from when to when
         self.done = collections.Counter()
+        self.started_alone = 0
         self._mending = {}
 
     def strike(self, kind, allowed, *, long):
@@ -50,7 +53,8 @@ class Chaos:
         self.done[kind] += 1
 
     def allow(self, count):
-        os.truncate(self.project.board / "allowed", count)
+        allowed = self.project.board / "allowed"
+        os.truncate(allowed, max(count, allowed.stat().st_size))
 
     def later(self, box, delay, *steps):
         self._mending[box] = threading.Timer(delay, lambda: [step() for step in steps])
@@ -78,6 +82,24 @@ class Chaos:
         self.project.call("stop", self.project.run_dir)
         self.dispatchers[-1].wait(120)
         self.resume()
+
+    def sleep(self, box, dice, lasts):
+        self.close()
+        with asleep(self.dispatchers[-1], self.boxes):
+            self.stay_away()
+
+    def leave(self, box, dice, lasts):
+        kill(self.dispatchers[-1])
+        self.stay_away()
+        self.resume()
+
+    def stay_away(self):
+        """Until more trials have ended than were running, unless other faults took the reserves."""
+        clock, deadline = self.project.clock, time.monotonic() + LONGEST_ABSENCE
+        before, wanted = len(clock("start")), len(clock("end")) + ABSENT_TRIALS
+        self.allow(wanted)
+        until(lambda: len(clock("end")) >= wanted or time.monotonic() > deadline)
+        self.started_alone += len(clock("start")) - before
 
     def resume(self):
         preload = "[colorsys]" if len(self.dispatchers) % 2 else "[]"
@@ -115,23 +137,32 @@ class Chaos:
             self.mended(box)
 
 
+@pytest.mark.parametrize("unattended", [None, "1h"], ids=["attended", "unattended"])
 @pytest.mark.parametrize(
     ("trials", "faults", "long_silences"),
     [
         pytest.param(80, 9, 0, id="short"),
-        pytest.param(1000, 200, 2, id="long", marks=[pytest.mark.chaos, pytest.mark.timeout(1200)]),
+        pytest.param(1000, 200, 2, id="long", marks=[pytest.mark.chaos, pytest.mark.timeout(1500)]),
     ],
 )
-def test_each_trial_has_one_result(request, project, box, tmp_path, trials, faults, long_silences):
+def test_each_trial_has_one_result(
+    request, project, box, tmp_path, trials, faults, long_silences, unattended
+):
     if ran_apart(request):
         return
     seed, began = int(os.environ.get("REMOTETRIAL_TEST_SEED", 1)), time.monotonic()
-    boxes = []
+    kinds, boxes = KINDS if is_apart() else KINDS[:-1], []
+    if unattended:
+        kinds, faults = ["sleep", "leave", *kinds], max(faults, len(kinds) + 2)
+    kinds = (kinds * faults)[:faults]
+    absent_trials = ABSENT_TRIALS * (kinds.count("sleep") + kinds.count("leave"))
+    trials, paced = trials + absent_trials, trials
     for delay in (0, 0.005, 0.025):
         disk = SmallDisk(tmp_path / f"disk-{delay}")
         work_dir = str((disk.mount() if is_apart() else disk.path) / "work")
         boxes.append(box(gpus=2, delay=delay, trials_per_gpu=PER_GPU, work_dir=work_dir))
     (project.board / "allowed").touch()
+    (project.board / "passed").touch()
     project.write("trial.py", Path(__file__).with_name("chaos_trial.py").read_text())
     project.config(
         f"python trial.py {{{{x}}}} {PER_GPU} {IN_ALL}",
@@ -141,18 +172,19 @@ def test_each_trial_has_one_result(request, project, box, tmp_path, trials, faul
         concurrency=IN_ALL,
         artifacts=["model"],
         setup="mkdir once",
+        unattended=unattended,
     )
     project.environ["REMOTETRIAL_DEBUG"] = "1"
     with contextlib.closing(Chaos(project, boxes, seed)) as chaos:
-        kinds = (KINDS if is_apart() else KINDS[:-1]) * faults
-        kinds = chaos.random.sample(kinds[:faults], faults)
+        chaos.random.shuffle(kinds)
         silences = [at for at, kind in enumerate(kinds) if kind == "silence"]
         long = chaos.random.sample(silences, long_silences)
         for at, kind in enumerate(kinds):
-            allowed = (trials - IN_ALL) * (at + 1) // faults
-            until(lambda at=at: len(project.clock("end")) >= (trials - 4 * IN_ALL) * at // faults)
-            chaos.strike(kind, allowed, long=at in long)
-        chaos.allow(trials)
+            extra = ABSENT_TRIALS * (chaos.done["sleep"] + chaos.done["leave"])
+            due = extra + (paced - 4 * IN_ALL) * at // faults
+            until(lambda due=due: len(project.clock("end")) >= due)
+            chaos.strike(kind, extra + (paced - 2 * IN_ALL) * (at + 1) // faults, long=at in long)
+        chaos.allow(10 * trials)
     ends(chaos.dispatchers[-1])
     said = "".join(each.said() for each in chaos.dispatchers)
     assert not re.findall(r".*(?:Traceback|met a fault).*", said)
@@ -180,9 +212,12 @@ def test_each_trial_has_one_result(request, project, box, tmp_path, trials, faul
     forked = sum(notes[-1]["forked"] for notes in starts.values())
     ahead = len(set(re.findall(r"event=start .*attempt=(\d+)\..* ahead$", said, re.MULTILINE)))
     assert ahead and 0 < forked < trials
+    assert set(starts) == set(range(trials))
+    assert chaos.started_alone >= absent_trials / 2
     print(
         f"seed {seed}: {trials} trials in {time.monotonic() - began:.0f} s under {dict(chaos.done)}"
-        f"; {len(again)} runs repeated, {ahead} sent ahead, {forked} preloaded"
+        f"; {len(again)} runs repeated, {ahead} sent ahead, {forked} preloaded, "
+        f"{chaos.started_alone} started alone"
     )
 
 

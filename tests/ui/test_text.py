@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from remotetrial.model.wording import duration_text
 from remotetrial.ui import text
 from tests.ui.samples import HOSTILE, is_inert
 
@@ -35,4 +36,4 @@ def test_sizes(count, shown):
     ("seconds", "shown"), [(1.26, "1.3 s"), (42, "42 s"), (600, "10 min"), (3599, "1 h 0 min")]
 )
 def test_durations(seconds, shown):
-    assert text.duration_text(seconds) == shown
+    assert duration_text(seconds) == shown

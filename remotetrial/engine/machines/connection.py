@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ _FIRST_PATIENCE = 10.0
 _STEADY = 2.0  # a link that lasted this long is tried again at once
 _MOST_MISUNDERSTOOD = 3  # links in a row that a bad message ended
 _GOODBYE = 15.0
+_LAST_TRY = 5.0  # for how long a run that is stopping waits for a machine that was cut off
 # A machine that has just booted may refuse logins for a while. So few tries lock no account.
 _SECOND_CHANCES = (60.0, 1000.0)
 
@@ -50,6 +52,8 @@ class Connection:
         self._events = events
         self._silence = SILENCE
         self._is_closing = False
+        self._hurry = asyncio.Event()  # ends the pause between two tries
+        self._last_try_until: float | None = None
         self._task = turns.spawn(self._stay_connected())
 
     @property
@@ -73,6 +77,16 @@ class Connection:
     def is_leaving(self) -> bool:
         return self.exclusions.has(Cause.LEAVING)
 
+    @property
+    def may_answer_soon(self) -> bool:
+        is_trying = self.state is Contact.CUT_OFF and time.monotonic() < (self._last_try_until or 0)
+        return self.is_up or self.is_connecting or is_trying
+
+    def try_once_more(self) -> None:
+        """For a run that is stopping: the network may be back, as when a laptop has just woken."""
+        self._last_try_until = time.monotonic() + _LAST_TRY
+        self._hurry.set()
+
     def expect(self) -> None:
         self.state = self.state.after(Change.EXPECTED)
 
@@ -94,9 +108,11 @@ class Connection:
         failures, misunderstood, began = 0, 0, time.monotonic()
         chances: list[float] = []
         while True:
+            self._hurry.clear()
             try:
                 link = await self._connect()
             except UnreachableError as error:
+                self._last_try_until = self._last_try_until if self._hurry.is_set() else None
                 failures += 1
                 tired = failures >= _FIRST_TRIES or time.monotonic() - began > _FIRST_PATIENCE
                 self._down(Change.TIRED if tired else Change.DROPPED, str(error))
@@ -110,6 +126,8 @@ class Connection:
                     self._turns.log.debug("bad_message", exc_info=link.misunderstanding)
                 if self._is_closing:
                     return
+                if self._last_try_until:
+                    self.try_once_more()
                 failures = 0 if time.monotonic() - since > _STEADY else failures + 1
                 misunderstood = misunderstood + 1 if link.misunderstanding else 0
                 is_sane = misunderstood < _MOST_MISUNDERSTOOD
@@ -121,7 +139,8 @@ class Connection:
                 await asyncio.sleep(chances.pop(0))
             if failures:
                 pause = min(_LONGEST_PAUSE, 0.1 * 2 ** min(failures - 1, 10))
-                await asyncio.sleep(pause * random.uniform(0.7, 1))
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._hurry.wait(), pause * random.uniform(0.7, 1))
 
     async def _serve(self, link: Link) -> str:
         self.link = link

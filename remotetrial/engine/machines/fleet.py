@@ -51,11 +51,12 @@ def named(machines: Iterable[Machine], known: Mapping[str, Any]) -> dict[str, Ma
 
 
 class Fleet:
-    """Keeps `hosts`, which others read. A Slurm job's nodes are hosts, and its login is not."""
+    """Keeps `hosts` and `groups`, which others read. A Slurm login node is no host."""
 
     def __init__(
         self,
         hosts: dict[str, Host],
+        groups: dict[int, Group],
         meta: Meta,
         turns: Turns,
         events: Events,
@@ -64,7 +65,7 @@ class Fleet:
         attempts: AttemptBooks,
     ) -> None:
         self.hosts = hosts
-        self.groups: dict[int, Group] = {}  # those with unfinished trials
+        self.groups = groups  # those with unfinished trials
         self.lost_after = 600.0
         self.is_busy = attempts.is_busy
         self._meta = meta

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
+import itertools
+import json
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ...errors import RemoteError
 from ...record import Journal
-from ...record.rows import AttemptRow, StoredPlace
+from ...record.rows import AttemptRow, ReserveRow, StoredPlace
 from ...remote.link import Link
 from ...runner import protocol
 from ...runner.protocol import AttemptNews, Begun, Outcome, Slot, StopCause, Work
@@ -17,6 +19,8 @@ from ...runner.wire import WINDOW
 from ...scheduler import Began, Place, Promoted, Released, SendAhead, Start
 from ..machines.connection import Connection
 from ..machines.host import Host
+from ..reserves.book import Book
+from ..reserves.terms import Treaty
 from ..turns import Turns
 from .launch import launch
 from .states import Attempt, Part, Phase, Refusal, Step, Trial
@@ -28,7 +32,7 @@ class Attempts:
     """Moves each attempt through `states.STEPS`, by what its machines say.
 
     `on_step` hears of an attempt's first BEGIN, and of RETURN, FIND and END. After END the attempt
-    stays open until `close`.
+    stays open until `close`. `claim` gives the trial that a machine has begun from its reserve.
     """
 
     def __init__(
@@ -37,6 +41,9 @@ class Attempts:
         turns: Turns,
         hosts: Mapping[str, Host],
         streams: Streams,
+        book: Book,
+        treaty: Treaty,
+        claim: Callable[[ReserveRow, Begun], Trial | None],
         fetch: Callable[[Link, Part], Awaitable[bool]],
         on_step: Callable[[Attempt, Step], None],
     ) -> None:
@@ -45,6 +52,9 @@ class Attempts:
         self._turns = turns
         self._hosts = hosts
         self._streams = streams
+        self._book = book
+        self._treaty = treaty
+        self._claim = claim
         self._fetch = fetch
         self._on_step = on_step
         self._parts: defaultdict[str, dict[str, Part]] = defaultdict(dict)  # by machine and key
@@ -56,6 +66,10 @@ class Attempts:
         return (part.attempt for part in tuple(self._parts[host.name].values()))
 
     def is_busy(self, host: Connection) -> bool:
+        depot = self._book.depots.get(host.name)
+        # A reserve that we can withdraw at any time holds no machine, and no Slurm job.
+        if depot and depot.rows and (depot.may_be_alone or host.is_leaving or self._turns.paused):
+            return True
         return bool(self._parts[host.name]) or (host.name in self._strays and not host.is_leaving)
 
     def keep_strays(self) -> None:
@@ -81,14 +95,7 @@ class Attempts:
         attempt = self._open(trial, row, Phase.UNSENT)
         attempt.booking = order.booking
         self._journal.save_attempt(row)
-        start: protocol.Start = {
-            "op": "start",
-            "key": attempt.key,
-            "lane": f"{trial.group.number}{'!' * trial.row.alone}",
-            "signal": os.urandom(12).hex(),
-            "work": work,
-            "slot": None,
-        }
+        start = trial.group.order(attempt.key, work, trial.row)
         starts, hosts = [start], [self._hosts[place.machine] for place in places]
         if isinstance(order, SendAhead):
             self._ahead[order.booking] = attempt
@@ -99,17 +106,24 @@ class Attempts:
                 for p, host in zip(places, hosts, strict=True)
             ]
         uploader = hosts[0].uploader
-        if len(hosts) == 1 and uploader and uploader.push(trial.call.get("objects", ())):
+        objects = trial.call.get("objects", ())
+        is_simple = len(hosts) == 1 and uploader is not None and uploader.push(objects)
+        cleared = self._treaty.clear(attempt, is_sent_now=is_simple)
+        if is_simple and cleared is None:
             hosts[0].send(starts[0])
             attempt.take(Step.SEND)
         else:
-            self._turns.spawn(self._launch(attempt, hosts, starts))
+            self._turns.spawn(self._launch(attempt, hosts, starts, cleared))
         self._turns.log.debug("start", attempt=attempt.key, machine=hosts[0].name, ahead=ahead)
 
     async def _launch(
-        self, attempt: Attempt, hosts: list[Host], starts: list[protocol.Start]
+        self,
+        attempt: Attempt,
+        hosts: list[Host],
+        starts: list[protocol.Start],
+        cleared: Awaitable[bool] | None,
     ) -> None:
-        if (refusal := await launch(attempt, hosts, starts)) is None:
+        if (refusal := await launch(attempt, hosts, starts, cleared)) is None:
             attempt.take(Step.SEND)
         elif attempt in self.open:
             self._take_back(attempt, refusal)
@@ -144,6 +158,37 @@ class Attempts:
         self._streams.restore(attempt)
         if not row.places[0].get("ahead"):  # it may have begun without our hearing of it
             self._book_again(attempt)
+
+    def _take_up(
+        self, trial: Trial, number: int, host: str, keys: dict[str, Any] | None
+    ) -> Attempt:
+        """Opens an attempt that a machine has begun by itself."""
+        row = AttemptRow(trial.row.number, number, [self._record(Place(host))], changed_keys=keys)
+        attempt = self._open(trial, row, Phase.SENT)
+        attempt.stopping = trial.row.stop
+        return attempt
+
+    def follow_retry(self, before: Attempt) -> bool:
+        """Goes on to the attempt that the machine began after that closed one, if it did."""
+        host = self._hosts.get(before.parts[0].machine)
+        if not (host and before.retries):
+            return False
+        attempt = self._take_up(
+            before.trial, before.row.number + 1, host.name, before.row.changed_keys
+        )
+        (found, *attempt.retries), before.retries = before.retries, []
+        host.send({"op": "follow", "key": attempt.key})
+        self._agree(host, attempt, found)
+        return True
+
+    def drop_retries(self, attempt: Attempt) -> None:
+        """Its trial has a result, whatever they give."""
+        if host := self._hosts.get(attempt.parts[0].machine):
+            self._abandon(host, attempt.row.trial, attempt.row.number + 1, len(attempt.retries))
+
+    def _abandon(self, host: Host, trial: int, first: int, count: int) -> None:
+        for number in range(first, first + count):
+            host.send({"op": "stop", "key": f"{trial}.{number}", "why": "abandoned"})
 
     def _begin(self, attempt: Attempt, at: float) -> None:
         attempt.take(Step.BEGIN)
@@ -220,6 +265,7 @@ class Attempts:
     def connected(self, host: Host, link: Link) -> None:
         known = [attempt for attempt in self.on(host) if attempt.phase is not Phase.UNSENT]
         self._owed[host.name] = 0
+        reserved = self._book.relinked(host.name)
         for attempt in known:
             if attempt.phase is Phase.OVERDUE:
                 attempt.take(Step.FIND)
@@ -231,12 +277,23 @@ class Attempts:
                 raise found
             for attempt in known:
                 if attempt in self.open and attempt.key in self._parts[host.name]:
+                    attempt.retries = _retries(found, attempt.row.trial, attempt.row.number)
                     self._agree(host, attempt, found.get(attempt.key))
+            for row in (row for row in reserved if row.key in found):
+                retries, keys = _retries(found, row.number, row.attempt), row.changed_keys
+                if trial := self._claim(row, found[row.key]):
+                    attempt = self._take_up(trial, row.attempt, host.name, keys)
+                    attempt.retries = retries
+                    self._agree(host, attempt, found[row.key])
+                else:
+                    self._abandon(host, row.number, row.attempt, 1 + len(retries))
             self._set_strays(self._strays - {host.name})
             host.agreed()
+            self._treaty.on_change()
 
         offsets = {attempt.key: self._streams.offsets(attempt) for attempt in known}
-        link.ask({"op": "sync", "attempts": offsets}, dict[str, Begun], compare)
+        keys = [row.key for row in reserved]
+        link.ask({"op": "sync", "attempts": offsets, "reserved": keys}, dict[str, Begun], compare)
 
     def _agree(self, host: Host, attempt: Attempt, found: Begun | None) -> None:
         if found is None:
@@ -246,9 +303,13 @@ class Attempts:
                 self._take_back(attempt, Refusal())
             return
         if not attempt.has_begun:
-            if attempt.row.places[0].get("ahead"):  # and it took over a slot
+            attempt.by_itself = found.get("by_itself", False)
+            attempt.guess = json.loads(found["params"]) if "params" in found else None
+            machine_chose_slot = attempt.by_itself or attempt.row.places[0].get("ahead")
+            if machine_chose_slot:
                 place = Place(host.name, tuple(found.get("gpus", ())), found.get("cap"))
                 attempt.row.places = [self._record(place, found.get("indices", ()))]
+        if attempt.retries or not attempt.has_begun:
             self._book_again(attempt)
         self._begin(attempt, found.get("at", time.time()) + host.clock)
         if attempt.stopping:
@@ -307,8 +368,9 @@ class Attempts:
             return
         part.outcome = outcome
         if all(each.outcome for each in attempt.parts):
-            attempt.row.ended = outcome["ended"]
-            self._release(attempt)
+            attempt.row.ended, attempt.heard_late = outcome["ended"], time.time() - outcome["ended"]
+            if not attempt.retries:
+                self._release(attempt)
         elif outcome["code"] != 0 or "stopped" in outcome:
             self.stop(attempt, "another rank")
 
@@ -342,6 +404,11 @@ class Attempts:
             attempt.take(Step.END)
             attempt.row.started = attempt.outcomes[0].get("started", attempt.row.started)
             self._on_step(attempt, Step.END)
+
+
+def _retries(found: Mapping[str, Begun], trial: int, attempt: int) -> list[Begun]:
+    keys = (f"{trial}.{number}" for number in itertools.count(attempt + 1))
+    return [found[key] for key in itertools.takewhile(found.__contains__, keys)]
 
 
 def _in_our_time(outcome: Outcome, clock: float) -> Outcome:

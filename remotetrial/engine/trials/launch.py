@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from ...code.objects import DamagedError
 from ...errors import MachineError, UnreachableError
@@ -13,10 +13,12 @@ from ..machines.host import Host
 from .states import Attempt, Phase, Refusal
 
 
-async def launch(attempt: Attempt, hosts: Sequence[Host], orders: list[Start]) -> Refusal | None:
+async def launch(
+    attempt: Attempt, hosts: Sequence[Host], orders: list[Start], cleared: Awaitable[bool] | None
+) -> Refusal | None:
     """Sends large arguments first, and starts on all machines or on none. None if it did start."""
     links = [host.link for host in hosts if host.link]
-    if len(links) < len(hosts):
+    if (cleared and not await cleared) or len(links) < len(hosts):
         return Refusal()
     refusal: Refusal | None = Refusal()
     host = hosts[0]

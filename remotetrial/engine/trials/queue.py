@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from ...errors import ConfigError
@@ -15,6 +16,7 @@ from ..events import Events
 from ..groups import Group
 from ..machines.fleet import Fleet
 from ..machines.host import Host
+from ..reserves.book import Book
 from ..turns import Turns
 from .attempts import Attempts
 from .states import Attempt, Phase, Question, Trial
@@ -32,10 +34,14 @@ class Trials:
         events: Events,
         fleet: Fleet,
         attempts: Attempts,
+        book: Book,
         on_result: Callable[[Trial], None],
     ) -> None:
         self.unfinished: dict[int, Trial] = {}
-        self.next_number = record.reader.next_number()
+        self.count = record.reader.count()
+        self._highest = record.reader.next_number() - 1
+        self._book = book
+        self._parked: dict[Trial, None] = {}  # in the reserve of a machine that is out of reach
         self._journal, self._reader = record.journal, record.reader
         self._turns = turns
         self._events = events
@@ -43,14 +49,26 @@ class Trials:
         self._attempts = attempts
         self._on_result = on_result
         self._waiting_for_home: dict[Trial, float] = {}  # since when
+        self.reuse_numbers()
 
     def save(self, trial: Trial) -> None:
         self._journal.save_trial(trial.row)
         self._turns.wake()
 
-    def create(self, group: Group, parameters: Mapping[str, Any], **fields: Any) -> Trial:
-        row = TrialRow(self.next_number, group.number, parameters, **fields)
+    def take_number(self) -> int:
         self.next_number += 1
+        return self.next_number - 1
+
+    def reuse_numbers(self) -> None:
+        """Those of spares that were forgotten."""
+        self.next_number = max(self._highest, *self._book.rows, -1) + 1
+
+    def create(
+        self, group: Group, parameters: Mapping[str, Any], number: int | None = None, **fields: Any
+    ) -> Trial:
+        number = self.take_number() if number is None else number
+        row = TrialRow(number, group.number, parameters, **fields)
+        self.count, self._highest = self.count + 1, max(self._highest, number)
         self._journal.save_trial(row)
         return self.adopt(group, row)
 
@@ -61,7 +79,9 @@ class Trials:
 
     def queue(self, trial: Trial, *, urgent: bool, avoid: frozenset[str] = frozenset()) -> None:
         """A retry prefers the machine that has its output folder."""
-        if not self._turns.paused:
+        if trial.row.stop and not trial.attempt:
+            self._cancel(trial)
+        elif not self._turns.paused:
             trial.queued = True
             row = trial.row
             prefer = None if row.machine in avoid or trial.attempt else row.machine
@@ -95,7 +115,35 @@ class Trials:
                 if trial.queued:
                     self.queue(trial, urgent=True)
 
+    def _is_out_of_reach(self, trial: Trial) -> bool:
+        depot = self._book.holder(trial.row.number)
+        return depot is not None and depot.may_be_alone
+
+    def unpark(self) -> None:
+        """Goes on with the trials whose machine has said that it did not begin them."""
+        for trial in [each for each in self._parked if not self._is_out_of_reach(each)]:
+            del self._parked[trial]
+            if trial.row.stop:
+                self._cancel(trial)
+            else:
+                self.queue(trial, urgent=False)
+
+    def put_last(self, numbers: Iterable[int]) -> None:
+        for trial in filter(None, map(self.unfinished.get, list(numbers))):
+            if not (trial.attempt or trial.row.stop):
+                self.unqueue(trial)
+                self.queue(trial, urgent=False)
+
+    def ages_on(self, host: Host) -> defaultdict[int, list[float]]:
+        """By group, for how long each trial there has run."""
+        ages, now = defaultdict[int, list[float]](list), time.time()
+        for attempt in self._attempts.on(host):
+            if attempt.row.ended is None and not attempt.row.places[0].get("ahead"):
+                ages[attempt.trial.group.number].append(now - (attempt.row.started or now))
+        return ages
+
     def unqueue(self, trial: Trial) -> None:
+        self._parked.pop(trial, None)
         if trial.queued:
             trial.queued = False
             self._want(trial, count=0)
@@ -106,6 +154,10 @@ class Trials:
 
     def start(self, trial: Trial, order: Start | SendAhead) -> None:
         trial.queued = False
+        if self._is_out_of_reach(trial):
+            self._turns.tell(Released(order.booking))
+            self._parked[trial] = None
+            return
         if self._abandon(trial) and trial.row.losses >= MOST_LOSSES:
             self._turns.tell(Released(order.booking))
             self.finish(trial, "failed", f"it was lost with its machine {MOST_LOSSES} times")
@@ -136,13 +188,21 @@ class Trials:
             return
         trial.row.stop, trial.row.reason = state, reason
         self.save(trial)
-        if (attempt := trial.attempt) is None:
-            self.finish(trial, state, reason or "it was cancelled before it started")
-            return
         self.unqueue(trial)
+        if (attempt := trial.attempt) is None:
+            self._cancel(trial)
+            return
         self._attempts.stop(attempt, state)
         if attempt.phase is Phase.OVERDUE:
             self._give_up(attempt, attempt.parts[0].machine)
+
+    def _cancel(self, trial: Trial) -> None:
+        """For one that was stopped, and has no attempt that we know of."""
+        if self._is_out_of_reach(trial):  # it may have a result there
+            self._parked[trial] = None
+        else:
+            reason = trial.row.reason or "it was cancelled before it started"
+            self.finish(trial, trial.row.stop or "cancelled", reason)
 
     def answer(self, question: Question, data: bytes, parameters: Mapping[str, Any] | None) -> None:
         trial = self.unfinished.get(question.trial)
@@ -175,7 +235,8 @@ class Trials:
         if self._fleet.hosts:
             self._attempts.keep_strays()
         for trial in self.unfinished.values():
-            self.unqueue(trial)
+            if trial.queued:
+                self.unqueue(trial)
 
     # What became of attempts
 
@@ -204,9 +265,7 @@ class Trials:
         if refusal.trouble:
             self._turns.spawn(self._fleet.hosts[refusal.machine].rest(refusal.trouble))
         if trial.row.stop:
-            self.finish(
-                trial, "cancelled", trial.row.reason or "it was cancelled before it started"
-            )
+            self._cancel(trial)
         elif refusal.error:
             self.finish(trial, "failed", refusal.error)
         else:
@@ -229,6 +288,8 @@ class Trials:
         if trial.attempt:
             self._attempts.note_stray(trial.attempt.parts[0].machine)
             self._attempts.close(trial.attempt, "lost")
+        if (depot := self._book.holder(row.number)) and depot.link:
+            self._book.withdraw(depot, [self._book.rows[row.number]])
         row.state, row.reason, row.ended = state, reason, row.ended or time.time()
         self.save(trial)
         self._turns.log.debug("result", trial=row.number, state=state)

@@ -19,12 +19,13 @@ from ...errors import MachineError
 from ...record import Journal, Record, RunFolder
 from ...record.rows import AttemptRow, ReportRow
 from ...remote.link import Link
+from ...runner.metrics.choosing import FILE_SOURCES
 from ...runner.metrics.reports import numbers_in
 from ...runner.protocol import Entry, MetricsRead, ReadMetrics
 from ...runner.wire import HEAD, TAIL
 from ..groups import GroupSpec
 from ..secrets import Secrets
-from .tally import FILE_SOURCES, Tally
+from .tally import Tally
 
 READING_KEYS = ("metric", "metric_pattern", "metric_file", "summary")
 

@@ -19,6 +19,7 @@ from ...transport import Connector
 from ..advice import Advice
 from ..events import Events
 from ..groups import GroupSpec
+from ..reserves.book import Book
 from ..secrets import Secrets
 from .rereading import Reread, needs_files, reread
 from .tally import RUN, fill_in, why_no_value
@@ -33,6 +34,7 @@ class Revaluer:
     secrets: Secrets
     connector: Connector
     advice: Advice
+    book: Book
 
     async def run(
         self,
@@ -85,6 +87,10 @@ class Revaluer:
             if each.outcome is None and each.trial in rows:
                 each.changed_keys = {**keys[rows[each.trial].group], **(each.changed_keys or {})}
                 journal.save_attempt(each)
+        for reserved in self.book.rows.values():  # a machine may have begun it in the old way
+            if reserved.machine and reserved.group in keys:
+                reserved.changed_keys = {**keys[reserved.group], **(reserved.changed_keys or {})}
+                self.book.save(reserved)
         for group in keys:
             journal.save_group(group, specs[group].to_json())
         if found:

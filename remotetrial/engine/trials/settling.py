@@ -42,7 +42,9 @@ class Settler:
         verdict, is_held = judge(attempt), False
         if verdict.kind == "succeeded":
             self._health.succeeded(attempt)
-        elif verdict.kind == "failed" and not (verdict.out_of_memory or self._turns.paused):
+        elif verdict.kind == "failed" and not (
+            verdict.out_of_memory or self._turns.paused or attempt.retries
+        ):
             timed_out = attempt.outcomes[0].get("stopped") == "timeout"
             is_held = not timed_out and self._health.holds(attempt, self._explain(attempt, verdict))
         self.carry_out_rulings()
@@ -83,6 +85,8 @@ class Settler:
             else:
                 row.failures += 1
                 again = row.failures <= trial.group.spec.trial.retries
+        elif kind == "pruned" and "pruned_at" in attempt.outcomes[0]:
+            row.stop, row.reason = "pruned", reason
         row.attempts = attempt.row.number
         if again:
             for place, outcome in zip(attempt.row.places, attempt.outcomes, strict=True):
@@ -91,8 +95,10 @@ class Settler:
         self._close(attempt, kind, is_last=not again)
         if again:
             self._trials.again(trial, attempt, reason)
-            self._trials.queue(trial, urgent=True)
+            if not self._attempts.follow_retry(attempt):
+                self._trials.queue(trial, urgent=True)
             return
+        self._attempts.drop_retries(attempt)
         self._read_value(attempt)
         row.started, row.ended = attempt.row.started, attempt.row.ended
         row.exit_code, row.rank = verdict.code, verdict.rank

@@ -11,7 +11,7 @@ import attrs
 
 from ...model.results import Result
 from ...record.rows import AttemptRow, ReportRow, TrialRow
-from ...runner.protocol import Outcome, StopCause
+from ...runner.protocol import Begun, Outcome, StopCause
 from ...scheduler import Place, Request
 from ..groups import Call, Group
 from .rereading import Reread
@@ -132,6 +132,10 @@ class Attempt:
     reports_offset: int = 0
     answer: bytes | None = None
     note: str | None = None
+    by_itself: bool = False  # its machine began it with no dispatcher
+    guess: dict[str, Any] | None = None  # the parameters that it ran with then, if a guess
+    retries: list[Begun] = attrs.field(factory=list)  # that its machine has begun by itself
+    heard_late: float = 0.0  # the seconds from its end until we heard of that
     reread: Reread | None = None  # once it has ended, if its row has `changed_keys`
 
     def take(self, step: Step) -> None:
@@ -158,6 +162,10 @@ class Attempt:
 
     @property
     def places(self) -> tuple[Place, ...]:
+        """Where its trial runs now."""
+        if self.retries:
+            last = self.retries[-1]
+            return (Place(self.parts[0].machine, tuple(last.get("gpus", ())), last.get("cap")),)
         return tuple(
             Place(each["machine"], tuple(each["uuids"]), each["cap"]) for each in self.row.places
         )

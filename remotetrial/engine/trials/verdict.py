@@ -37,7 +37,9 @@ def judge(attempt: Attempt) -> Verdict:
     outcome = _first_failure(outcomes)
     machine = attempt.parts[outcomes.index(outcome)].machine
     code, stopped = outcome["code"], outcome.get("stopped")
-    if trial.stop == "pruned":
+    if stopped == "pruned" and "pruned_at" in outcome:
+        return Verdict("pruned", f"pruned at step {outcome['pruned_at']}", code)
+    if trial.stop == "pruned" or stopped == "pruned":
         return Verdict("pruned", "the pruner stopped it", code)
     if trial.stop:
         return Verdict("cancelled", "it was cancelled", code)

@@ -18,6 +18,8 @@ from .visibility import indices_mislead, within_preset
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ..protocol import Reading
 
 __all__ = ["Collector", "Grant", "Refused"]
@@ -255,17 +257,21 @@ class Collector:
                     if all(index_of.get(lease.gpu) != device.index for lease in grant.leases):
                         grant.strayed_to.add(device.index)
 
+    def gpus(self) -> list[dict[str, Any]]:
+        """As a `Reading` lists them. There are none while the probe fails."""
+        leases = self._leases
+        return [
+            each.describe(leases.on(each.gpu), leases.run, leases.claims.get(each.gpu))
+            for each in self._owners.usages.values()
+            if self._error is None
+        ]
+
     def _publish(self) -> None:
         if not self._has_worked and self._error is None:
             return
-        leases = self._leases
-        gpus = [
-            each.describe(leases.on(each.gpu), leases.run, leases.claims.get(each.gpu))
-            for each in self._owners.usages.values()
-        ]
         reading: Reading = {
             "op": "gpus",
-            "gpus": gpus if self._error is None else None,
+            "gpus": self.gpus() if self._error is None else None,
             "error": self._error,
             "hopeless": not self._has_worked and self._failures >= _HOPELESS_AFTER,
         }

@@ -28,6 +28,7 @@ from ..parts import loss, usable
 from .catalog import blamed_on, sampler_class
 from .window import Window, blank_trial, optuna_state
 
+_OPEN_GUESSES = 16  # the latest, which a further guess keeps away from
 LATEST, BEST = 200, 50  # the results that a model is built from
 
 # These build their model anew for each draw. The others carry state from trial to trial, so
@@ -53,6 +54,7 @@ class Learner:
         if goal is None and sampler.name != "qmc":
             raise no_goal("search", sampler.name)
         self._forgets = sampler.name in _MEMORYLESS
+        self._first_guess = self._guessed = 0
         # A sampler that never saw `n_startup_trials` results at once would stay random for good.
         self._most_latest = max(LATEST, sampler.options.get("n_startup_trials", 0))
         self._distributions = {
@@ -98,6 +100,24 @@ class Learner:
         with blamed_on("search", self._algorithm):
             trial = self._study.ask()
             return self._layout.build(lambda path, _: self._pick(trial, path))
+
+    def fork(self, salt: int) -> Learner:
+        """A TPE that knows our results, whatever our own sampler is: it is quick and stateless."""
+        ours = self._algorithm
+        other = Learner(
+            self._layout, ours if ours.name == "tpe" else Algorithm("tpe"), self._goal, salt
+        )
+        trials = list(self._window.trials.items())
+        other._window.trials = dict(trials if self._forgets else trials[-LATEST - BEST :])
+        other._guessed = other._first_guess = max(self._window.trials, default=0) + 1
+        return other
+
+    def guess(self) -> dict[str, Any]:
+        """For a fork, which never hears the result."""
+        if (oldest := self._guessed - _OPEN_GUESSES - 1) >= self._first_guess:
+            self.forget(oldest)
+        self._guessed += 1
+        return self.suggest(self._guessed - 1)
 
     def _pick(self, trial: optuna.Trial, path: str) -> Any:
         match self._distributions.get(path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 
 import optuna
@@ -11,7 +11,9 @@ from optuna.pruners import HyperbandPruner, PatientPruner, SuccessiveHalvingPrun
 from ...config.algorithms import Algorithm
 from ...model.ranking import Goal
 from ...model.results import State
-from ..parts import usable
+from ...runner.protocol import PruneRule
+from ..parts import loss, usable
+from ..rules import prune_rule
 from .catalog import blamed_on, make_pruner
 from .window import Window, blank_trial, optuna_state
 
@@ -79,6 +81,21 @@ class PrunerStudy:
             return False
         with blamed_on("pruner", self._algorithm):
             return bool(self._study.pruner.prune(self._study, trial))
+
+    def rule(self) -> PruneRule:
+        losses = defaultdict[int, list[float]](list)
+        is_fixed = self._algorithm.name == "threshold"
+        for index in () if is_fixed else self._valued:
+            for step, value in self._window.trials[index].intermediate_values.items():
+                losses[step].append(loss(value, self._goal))
+        return prune_rule(
+            "threshold" if is_fixed else "percentile",
+            self._algorithm.options,
+            self._goal,
+            {step: sorted(each) for step, each in losses.items()},
+            len(self._valued),
+            spares_step_0=self._spares_step_0,
+        )
 
     def finish(self, index: int, state: State, value: float | None) -> None:
         if not self._running(index):

@@ -9,6 +9,7 @@ from argparse import Namespace
 
 from ...errors import ConfigError, RunError
 from ...model.results import Event
+from ...model.wording import going_on
 from ...record import Reader, RunFolder, inbox
 from ..finding import find_run
 from ..text import complain, say
@@ -43,7 +44,8 @@ def stop(arguments: Namespace) -> int:
         if names := _left_on(reader):
             raise RunError(
                 f"Run {run} has stopped, but trials may still be running on "
-                f"{', '.join(sorted(names))}. Call `stop` again when they can be reached."
+                f"{', '.join(sorted(names))}.{going_on(reader.reserve_ends())} "
+                "Call `stop` again when they can be reached."
             )
     say(f"Run {run} has stopped. Carry on with: remotetrial resume {run}")
     return 0
@@ -54,7 +56,7 @@ def _left_on(reader: Reader) -> set[str]:
     places = (place for attempt in reader.attempts(open_only=True) for place in attempt.places)
     jobs = reader.meta.slurm_jobs
     names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
-    return names.union(reader.meta.strays)
+    return names.union(reader.meta.strays, reader.reserve_ends())
 
 
 def _wait_for_end(folder: RunFolder) -> None:

@@ -17,7 +17,8 @@ from ...config import read_config
 from ...config.settings import Config
 from ...engine import Group, GroupSpec, Secrets
 from ...errors import MachineError
-from ..text import complain, count_text, say
+from ...model.wording import count_text
+from ..text import complain, say
 from ..tools.checkup import Checkup, Finding
 from ..tools.visiting import Visits
 

@@ -12,10 +12,11 @@ import attrs
 from ...errors import ConfigError, MachineError, RunError
 from ...experiment.machines import machines_of
 from ...model.machine import DEFAULT_WORK_DIR, Machine
+from ...model.wording import count_text
 from ...record import Reader, RunFolder
 from ...remote.visit import is_abandoned, visit
 from ...runner.protocol import Collect, Survey
-from ..text import complain, count_text, say, size_text
+from ..text import complain, say, size_text
 from ..tools.visiting import Visits
 
 _SLOW_DISK = 3600.0  # measuring or removing millions of files

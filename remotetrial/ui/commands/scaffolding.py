@@ -21,6 +21,7 @@ space:
   lr: {loguniform: [1e-5, 1e-1]}
   batch: [32, 64, 128]
 trials: 20
+unattended: 12h              # machines go on for this long when you shut the laptop
 
 # What the script prints, with {{name}} for the number, and which way is better.
 metric_pattern: 'accuracy={{accuracy}}'

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections import defaultdict
 
 from ...errors import RunError
+from ...model.wording import going_on
 from ...record import Reader, RunFolder
 from ..finding import find_run
 from ..json_output import status_json
@@ -20,6 +21,7 @@ def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
         found, held = status_json(reader), reader.meta.slurm_jobs
         best, away = reader.best(), reader.folder.lock.holder_elsewhere()
+        ends = reader.reserve_ends()
         results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
     if arguments.json:
         print(json.dumps(found, indent=2))
@@ -36,6 +38,8 @@ def status(arguments: Namespace) -> None:
         say(f"Carry on with: remotetrial resume {found['id']}")
     if found["state"] != "running" and found["counts"]["running"]:
         say("The trials that were left running may have ended since. `resume` collects them.")
+    if found["state"] != "running" and (text := going_on(ends)):
+        say(text.strip())
     for line in results:
         say(line)
     if found["state"] != "running":

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from ...model.status import TrialStatus
-from ..text import counts_text, duration_text, parameters_text, value_text
+from ...model.wording import duration_text
+from ..text import counts_text, parameters_text, value_text
 from .lines import Ruler
 from .machines import machine_lines
 from .observer import Scene

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ...model.status import MachineStatus
-from ..text import count_text
+from ...model.wording import count_text
 from .lines import Ruler
 
 _STYLES = {"ours": "green", "others": "yellow", "free": "dim", "barred": "red"}

@@ -7,6 +7,7 @@ import pytest
 from tests.support.relay import Relay
 from tests.support.releases import leave_live_trials, take_over
 from tests.support.waiting import until
+from tests.unattended.night import leave
 
 CHECKPOINTING = """
 import os, signal, sys, time
@@ -204,3 +205,16 @@ def test_a_job_of_the_first_release_finishes_its_trials_and_makes_way(project, s
     leave_live_trials(project, machine, gpus=1, concurrency=1)
     take_over(project, running=1)
     assert len({row["machine"] for row in project.export()}) == 2
+
+
+def test_a_running_job_goes_on_unattended_and_then_ends(project, slurm, login):
+    machines = [login.machine(slurm={"gpus_per_job": 2})]
+    keys = {"gpus": 1, "space": {"x": list(range(7))}, "unattended": "1h"}
+    project.config("python3 clocked.py gate", machines=machines, **keys)
+    leave(project, 2, 5)
+    until(lambda: len(project.clock("end")) == 7)
+    until(lambda: not slurm.queue())
+    project.call("resume", project.run_dir)
+    assert outcomes(project) == [("succeeded", 1)] * 7
+    assert len(project.clock("start")) == 7
+    assert not slurm.queue()

@@ -1,0 +1,41 @@
+"""What cannot go on without the dispatcher, in words for the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...config.algorithms import BUDGET_SAMPLERS, PORTABLE_PRUNERS
+from ..groups import GroupSpec
+
+
+def needs_dispatcher(spec: GroupSpec) -> str | None:
+    """Why none of a group's trials can start from a reserve."""
+    if spec.trial.nodes > 1:
+        return "Trials of several machines need the dispatcher to start them"
+    if spec.study:
+        return "The trials of Optuna's `optimize` ask this program for their parameters"
+    return None
+
+
+def caveats(spec: GroupSpec) -> Iterator[str]:
+    if why := needs_dispatcher(spec):
+        yield f"{why}, so `unattended` does not cover them."
+        return
+    if (search := spec.search) is None:
+        return
+    name = search.sampler.name
+    if name in BUDGET_SAMPLERS:
+        yield (
+            f"The {name} search waits for each round's results, so `unattended` starts none of "
+            "its new points."
+        )
+    elif search.learns and name != "qmc":
+        yield (
+            f"Unattended, the {name} search does not learn: machines run points that were drawn "
+            "from the results until you left. Left before its first results, it is random search."
+        )
+    if search.pruner and search.pruner.name not in PORTABLE_PRUNERS:
+        yield (
+            f"Unattended, the {search.pruner.name} pruner stops no trial. These do: "
+            f"{', '.join(PORTABLE_PRUNERS)}."
+        )

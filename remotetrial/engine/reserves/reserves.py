@@ -1,0 +1,98 @@
+"""The engine's one handle on its reserves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...record import Meta
+from ..events import Events
+from ..machines.fleet import Fleet
+from ..machines.host import Host
+from ..search import RunningSearch
+from ..trials.attempts import Attempts
+from ..trials.pacing import Pacing
+from ..trials.queue import Trials
+from ..turns import Turns
+from .book import Book, Depot
+from .homecoming import Homecoming
+from .supply import Supply
+from .terms import Treaty
+
+
+class Reserves:
+    def __init__(
+        self,
+        meta: Meta,
+        book: Book,
+        treaty: Treaty,
+        turns: Turns,
+        events: Events,
+        fleet: Fleet,
+        attempts: Attempts,
+        trials: Trials,
+        pacing: Pacing,
+        searches: Mapping[int, RunningSearch],
+    ) -> None:
+        self.homecoming = Homecoming(book, turns, events, trials, fleet.hosts, searches)
+        self._supply = Supply(book, treaty, turns, events, trials, pacing, fleet.groups, searches)
+        self._meta = meta
+        self._book = book
+        self._treaty = treaty
+        self._fleet = fleet
+        self._attempts = attempts
+        self._trials = trials
+        self._searches = searches
+        self._alone: list[Depot] = []
+        self._is_emptying = False
+
+    def restore(self) -> None:
+        """Call it once the open attempts are restored."""
+        book = self._book
+        for name, depot in list(book.depots.items()):
+            if depot.rows:
+                self._fleet.expect(name)
+            elif not (depot.host and self._attempts.is_busy(depot.host)):
+                del book.depots[name]
+        self.set_seconds(self._meta.unattended)
+
+    def set_seconds(self, seconds: float | None) -> None:
+        self._meta.unattended = seconds
+        if not self._is_emptying:
+            self._book.seconds = seconds
+            self._supply.wake()
+
+    def empty(self) -> None:
+        """For a run that is stopping."""
+        self._is_emptying = True
+        self._supply.empty()
+
+    def each_turn(self) -> None:
+        """Acts on machines that have gone out of reach, or come back."""
+        if (alone := [d for d in self._book.depots.values() if d.may_be_alone]) == self._alone:
+            return
+        self._alone = alone
+        self._treaty.shares.withhold()
+        self._trials.unpark()
+        for search in self._searches.values():
+            search.review()
+        if self._is_emptying:
+            self._supply.empty()
+        self._supply.wake()
+
+    def each_second(self) -> None:
+        self._treaty.keep_in_touch()
+        self._supply.wake()
+        self.homecoming.tell()
+
+    def machine_lost(self, host: Host) -> None:
+        """Its reserve may go to others now, though last of all."""
+        depot = self._book.depots.get(host.name)
+        if depot and not (depot.is_lost or host.link):
+            depot.is_lost = True
+            if depot.rows:
+                self._attempts.note_stray(host.name)
+            self._trials.put_last(reversed(depot.rows))
+
+    def ends(self) -> dict[str, float]:
+        """By machine, until when it may start trials alone."""
+        return {name: depot.until for name, depot in self._book.depots.items() if depot.rows}

@@ -1,0 +1,1 @@
+"""The trials that this machine starts by itself while it has no dispatcher."""
