@@ -150,7 +150,7 @@ class RunSettings:
     """What holds for a whole run, however many searches it has."""
 
     unattended: float | None = setting(
-        values.duration, "How long machines go on starting trials after they lose the dispatcher."
+        values.absence, "How long machines go on starting trials after they lose the dispatcher."
     )
 
 

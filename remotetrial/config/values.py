@@ -209,6 +209,15 @@ def duration(node: Node) -> float:
     return float(seconds)
 
 
+@kind(duration.schema)
+def absence(node: Node) -> float:
+    if str(node.value).lower() in ("true", "yes", "on", "false", "no", "off"):
+        raise node.must_be("a time, such as `12h`", "`null` turns it off.")
+    if (seconds := duration(node)) > 366 * 86400:
+        raise node.must_be("at most a year, such as `30 days`")
+    return seconds
+
+
 @kind({"type": "string", "examples": ["10GB", "512MB"]})
 def size(node: Node) -> int:
     """In MiB. GB means GiB, as it does on a GPU's box."""

@@ -369,9 +369,9 @@ class Engine:
             self._board.publish()
             for _ in range(4):
                 await asyncio.sleep(_POLL)
-                inbox.serve(self._record.folder, self._obey)
+                await inbox.serve(self._record.folder, self._obey)
 
-    def _obey(self, request: InboxRequest) -> None:
+    async def _obey(self, request: InboxRequest) -> None:
         """A request from another terminal."""
         if request["op"] == "stop":
             self.halt()
@@ -379,6 +379,7 @@ class Engine:
             changes, meta = read_changes(request["changes"]), self._record.meta
             parts = self._turns, self._fleet, self._reserves, self._groups, self._searches
             apply_changes(changes, meta, *parts)
+            await self._reserves.settle()  # its user may shut the laptop at once
         elif (number := request["trial"]) in self._trials.unfinished:
             self.stop_trial(number, "cancelled")
         else:
@@ -455,6 +456,7 @@ class Engine:
                 f"{going_on(self._reserves.ends())} `remotetrial stop {self.id}` ends them, and "
                 f"`remotetrial resume {self.id}` takes them back."
             )
+        self._reserves.forget_departed()
 
     def _record_end(self) -> None:
         meta, searches = self._record.meta, list(self._searches.values())

@@ -32,6 +32,7 @@ from .trials.states import Phase, Trial
 from .turns import Turns
 
 SAME_FAILURES = 10  # with no success, or with no value, this many end the search
+_STOPPED = "its search was stopped"
 _ENDLESS = 10**12
 _LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
 
@@ -144,6 +145,10 @@ class RunningSearch:
             return self.drawn
         limits = [n for n in (self.settings.trials, self._explorer.size) if n is not None]
         return max(self.drawn, min(limits)) if limits else None
+
+    @property
+    def has_points_left(self) -> bool:
+        return self.total != self.drawn
 
     @property
     def is_asking(self) -> bool:
@@ -350,7 +355,10 @@ class RunningSearch:
         """A machine has begun that spare. If it was a guess, the machine says which."""
         parameters = spare.parameters if guess is None else guess
         assert parameters is not None
-        return self._create(self._explorer.adopt(parameters, spare.point), spare)
+        trial = self._create(self._explorer.adopt(parameters, spare.point), spare)
+        if self._stopped:
+            trial.row.stop, trial.row.reason = "cancelled", _STOPPED
+        return trial
 
     def correct(self, trial: Trial, guess: Mapping[str, Any]) -> None:
         """Its machine began the guess for this number before it heard of the point that we drew."""
@@ -445,7 +453,7 @@ class RunningSearch:
         self._stopped = True
         self._save()
         for trial in tuple(self._open.values()):
-            self._trials.stop(trial, "cancelled", "its search was stopped")
+            self._trials.stop(trial, "cancelled", _STOPPED)
         self.review()
 
     def fail(self, error: Error) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
@@ -56,7 +56,7 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
         answer.unlink(missing_ok=True)
 
 
-def serve(folder: RunFolder, handle: Callable[[InboxRequest], None]) -> None:
+async def serve(folder: RunFolder, handle: Callable[[InboxRequest], Awaitable[None]]) -> None:
     """Hands each waiting request to `handle`, whose error becomes the refusal."""
     for path in sorted(folder.inbox.glob("*.request")):
         refusal = None
@@ -64,7 +64,7 @@ def serve(folder: RunFolder, handle: Callable[[InboxRequest], None]) -> None:
             request = json.loads(path.read_bytes())
             path.unlink()
             try:
-                handle(request)
+                await handle(request)
             except Error as error:
                 refusal = str(error)
             _publish(path.with_suffix(".answer"), refusal)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..errors import RunError
 from .folder import RunFolder
+from .lock import BEAT
 from .meta import Meta
 from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
 from .schema import ATTEMPTS, CREATE, REPORTS, RESERVES, TRIALS, encode, migrate, read_format
@@ -31,6 +33,7 @@ class Journal:
         self._reports: list[ReportRow] = []
         self._reserved: set[ReserveRow] = set()
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
+        self._checked = time.time()  # when the lock was last seen to be ours
         with writing(folder):
             self._db = sqlite3.connect(folder.journal, isolation_level=None, timeout=30)
             try:
@@ -105,6 +108,9 @@ class Journal:
         )
         if not any(changes):
             return
+        if time.time() - self._checked > BEAT:  # this process may have been suspended since
+            self._folder.lock.check()
+            self._checked = time.time()
         db = self._db
         with writing(self._folder), db:
             db.execute("BEGIN")
@@ -131,6 +137,15 @@ class Journal:
                     os.close(fd)
 
     def close(self) -> None:
+        if self._folder.lock.successor():
+            # The last connection to close deletes the log, which another host is writing now.
+            # A read-only one does not.
+            uri = f"{self._folder.journal.absolute().as_uri()}?mode=ro"
+            with contextlib.closing(sqlite3.connect(uri, uri=True)) as last:
+                with contextlib.suppress(sqlite3.Error):
+                    last.execute("PRAGMA user_version")
+                self._db.close()
+            return
         # Without a write-ahead log the journal is one file, which opens on a read-only disk.
         with contextlib.suppress(sqlite3.Error):
             self._db.execute("PRAGMA busy_timeout = 0")

@@ -78,9 +78,14 @@ class RunLock:
 
     def check(self) -> None:
         """Raises if another host has taken this process for dead, and resumed the run."""
-        holder = self.holder()
-        if holder and self._ours and holder["opened"] != self._ours["opened"]:
+        if holder := self.successor():
             raise RunError(f"The run in {self._path.parent} was resumed on {holder['host']}.")
+
+    def successor(self) -> Holder | None:
+        holder = self.holder()
+        return (
+            holder if holder and self._ours and holder["opened"] != self._ours["opened"] else None
+        )
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:

@@ -39,9 +39,11 @@ class Record:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         with contextlib.ExitStack() as stack:
+            was_elsewhere = folder.lock.holder_elsewhere() is not None
             stack.enter_context(folder.locked())
             _refuse_a_copy(folder)
-            self.journal = stack.enter_context(contextlib.closing(Journal(folder)))
+            journal = _open_journal(folder, tries=6 if was_elsewhere else 1)
+            self.journal = stack.enter_context(contextlib.closing(journal))
             self.reader = stack.enter_context(Reader(folder))
             self.meta = self.journal.meta
             self.id = self.meta.id
@@ -67,6 +69,15 @@ class Record:
         """Raises if the folder is no longer ours."""
         self.folder.check_in_place()
         self.folder.lock.check()
+
+
+def _open_journal(folder: RunFolder, tries: int) -> Journal:
+    """For a moment a network disk may still list the log that another host has just removed."""
+    for _ in range(tries - 1):
+        with contextlib.suppress(RunError):
+            return Journal(folder)
+        time.sleep(0.5)
+    return Journal(folder)
 
 
 def _refuse_a_copy(folder: RunFolder) -> None:

@@ -375,6 +375,7 @@ class Terms(TypedDict):
     trials_per_gpu: int | None
     use_active_gpu: bool
     leave_free: int
+    gpu_indices: Sequence[int] | None
     barred: list[str]  # UUIDs
     groups: list[Needs]
 

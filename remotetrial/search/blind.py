@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import Any
 
@@ -28,22 +28,31 @@ class Unseen:
         # A continuous parameter in every point makes each one new, with nothing to remember.
         self._may_repeat = all(node.axis.count is not None for node in layout.root.values())
         self._seen: set[int] = set()
+        self._avoided: set[int] = set()
         self._grid = Grid(layout, refine=True)
         self._walked = 0
         self._used_up = False
 
     def copy(self) -> Unseen:
         other = Unseen(self._layout)
-        other._seen = self._seen.copy()
+        other._seen = self._seen | self._avoided
         return other
 
-    def claim(self, parameters: Mapping[str, Any]) -> bool:
-        """Marks a point as tried, and says whether it was new."""
+    def avoid(self, points: Iterable[Mapping[str, Any]]) -> None:
+        """Until the next call, these count as tried."""
+        if self._may_repeat:
+            self._avoided = {hash(as_text(each)) for each in points}
+            self._walked, self._used_up = 0, False
+
+    def claim(self, parameters: Mapping[str, Any], *, is_fact: bool = False) -> bool:
+        """Marks a point as tried, and says whether it was new. One that `is_fact` has begun."""
         if not self._may_repeat:
             return True
-        before = len(self._seen)
-        self._seen.add(hash(as_text(parameters)))
-        return len(self._seen) > before
+        mark = hash(as_text(parameters))
+        if mark in self._seen or (mark in self._avoided and not is_fact):
+            return False
+        self._seen.add(mark)
+        return True
 
     def draw(self, rng: Random) -> dict[str, Any] | None:
         """Claims a random point. None when the space is used up."""

@@ -139,6 +139,11 @@ class Explorer:
         self._begin(point)
         return point
 
+    def avoid(self, guesses: Iterable[Mapping[str, Any]]) -> None:
+        """Until the next call, these count as tried."""
+        if self._guided:
+            self._guided.avoid(guesses)
+
     async def prune_rule(self) -> PruneRule | None:
         return await self._pruner.rule() if self._pruner and not self._closed else None
 

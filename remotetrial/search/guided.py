@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from time import monotonic, perf_counter
 from typing import TYPE_CHECKING, Any
@@ -119,7 +119,7 @@ class GuidedSearch(Source):
     def _recall(self, past: Past) -> None:
         index, parameters = past.point.index, past.point.parameters
         if self._unseen:
-            self._unseen.claim(parameters)
+            self._unseen.claim(parameters, is_fact=True)
         self._learner.post(lambda learner: learner.adopt(index, parameters))
         if past.reports:
             self.report(index, *past.reports[-1])
@@ -153,6 +153,10 @@ class GuidedSearch(Source):
         if self._ordered:
             self._ordered.popleft()
         self._recall(Past(point, "running"))
+
+    def avoid(self, guesses: Iterable[Mapping[str, Any]]) -> None:
+        if self._unseen:
+            self._unseen.avoid(guesses)
 
     @property
     def knowledge(self) -> tuple[int, int]:

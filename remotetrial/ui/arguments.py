@@ -93,7 +93,7 @@ def parser() -> argparse.ArgumentParser:
 
     each = command("set", "control:change", "change a live run", "k3x9f2ab concurrency=4")
     each.add_argument("run", metavar="RUN", help=_RUN)
-    changeable = "concurrency, trials, duration or machines"
+    changeable = "concurrency, trials, duration, unattended or machines"
     each.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=changeable)
 
     each = command("status", "status:status", "show how a run stands", "--json")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ..errors import ConfigError, Error
 from .arguments import parse
-from .text import complain
+from .text import UNREACHED, complain
 
 INTERRUPTED = 130
 
@@ -37,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(f"remotetrial: {error}")
         return 2 if isinstance(error, ConfigError) else 1
     except KeyboardInterrupt:
+        if arguments.handler == "run:resume":
+            complain(UNREACHED)
         return INTERRUPTED
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
     from ..model.results import Result
 
+UNREACHED = (
+    "It had not reached the machines yet. What runs there goes on, until `remotetrial stop`."
+)
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -41,6 +41,7 @@ concurrency: 3
 storage: sqlite:///study.db
 name: '2026'
 lost_after: 1m
+unattended: 12h
 machines:
   - host: login
     user: me

@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import time
 
 import pytest
 
-from remotetrial.record.lock import STALE
+from remotetrial.record.lock import BEAT, STALE
 from tests.faults.lab import ends, grid, kill, mounted_again, ran_apart, results, started, states
 from tests.support.waiting import until
 
@@ -113,3 +114,39 @@ def test_a_dispatcher_on_another_host_is_dead_once_its_lock_goes_untouched(proje
     project.open_gate()
     project.call("resume", project.run_dir)
     assert states(project) == ["succeeded"] * 2
+
+
+def test_a_dispatcher_that_was_taken_for_dead_leaves_its_successors_journal_alone(
+    request, project, box, tmp_path
+):
+    if ran_apart(request, required=True):
+        return
+    (real := tmp_path / "real").mkdir()
+    here, there = tmp_path / "here", tmp_path / "there"
+    with mounted_again(real, here), mounted_again(real, there):
+        project.config(GATED, machines=[box().machine], space=grid(8))
+        project.environ["HOME"], project.run_dir = str(here), here / "run"
+        old = project.start()
+        until(lambda: states(project) == ["running"])
+        old.send_signal(signal.SIGSTOP)
+        stopped = time.time()
+        try:
+            until(lambda: time.time() > stopped + BEAT)
+            os.utime(real / "run/lock", (time.time() - STALE - 9,) * 2)
+            project.environ["HOME"], project.run_dir = str(there), there / "run"
+            until(lambda: project.status()["state"] == "interrupted")
+            new = project.start("resume", project.run_dir)
+            for number in range(4):
+                project.open_gate(number)
+            started(project, 5)
+        finally:
+            old.send_signal(signal.SIGCONT)
+        assert "was resumed on" in ends(old, 1)
+        for number in range(4, 7):
+            project.open_gate(number)
+        started(project, 8)
+        kill(new)
+        project.open_gate()
+        project.call("resume", project.run_dir)
+        assert states(project) == ["succeeded"] * 8
+        assert len(project.clock("start")) == 8

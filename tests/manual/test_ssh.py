@@ -22,7 +22,7 @@ def test_no_name_leads_beyond_loopback(reader, name):
     assert ("proxycommand false" in settings) == (name not in NAMES)
 
 
-@runs("docs/faults.md", "ssh server")
+@runs("docs/unattended.md", "ssh server")
 def test_dispatching_from_a_server(reader, lab, block):
     need_ssh()
     home = home_of(lab.machines["server"])

@@ -1,3 +1,4 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,10 +8,17 @@ from remotetrial.record import inbox
 from tests.support.waiting import until
 
 
+def serve(folder, handle):
+    async def later(request):
+        handle(request)
+
+    asyncio.run(inbox.serve(folder, later))
+
+
 def exchange(folder, request, handle):
     with ThreadPoolExecutor() as threads, folder.locked():
         asked = threads.submit(inbox.ask, folder, request)
-        until(lambda: inbox.serve(folder, handle) or asked.done())
+        until(lambda: serve(folder, handle) or asked.done())
     assert list(folder.inbox.iterdir()) == []
     asked.result()
 
@@ -42,5 +50,5 @@ def test_requests_to_an_earlier_dispatcher_are_dropped(folder):
     (folder.inbox / "1-1.request").write_text("{}")
     inbox.clear(folder)
     handled = []
-    inbox.serve(folder, handled.append)
+    serve(folder, handled.append)
     assert handled == []

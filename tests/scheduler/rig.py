@@ -69,6 +69,7 @@ class Rig(Scheduler):
         return self.send(GpusRead(name, gpus(name, described)))
 
     def want(self, demand, count=1, *, group=0, urgent=False, prefer=None, avoid=(), **request):
+        only = request.pop("only", None)
         return self.send(
             Wanted(
                 demand=demand,
@@ -77,6 +78,7 @@ class Rig(Scheduler):
                 count=count,
                 urgent=urgent,
                 prefer=prefer,
+                only=only,
                 avoid=frozenset(avoid),
             )
         )

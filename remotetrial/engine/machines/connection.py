@@ -140,7 +140,9 @@ class Connection:
             if failures:
                 pause = min(_LONGEST_PAUSE, 0.1 * 2 ** min(failures - 1, 10))
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._hurry.wait(), pause * random.uniform(0.7, 1))
+                    # Not `wait_for`, which in Python 3.11 can swallow the cancel of `aclose`.
+                    async with asyncio.timeout(pause * random.uniform(0.7, 1)):
+                        await self._hurry.wait()
 
     async def _serve(self, link: Link) -> str:
         self.link = link

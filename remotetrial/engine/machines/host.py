@@ -71,10 +71,13 @@ class Host(Connection):
         return bool(self.link and self.link.hello.get("protocol") != PROTOCOL)
 
     @property
+    def awaits_reading(self) -> bool:
+        return self._probing and self.reading is None
+
+    @property
     def is_getting_ready(self) -> bool:
-        awaits_reading = self._probing and self.reading is None
         is_preparing = None in self.ready.values() and not self.exclusions.has(Cause.TROUBLE)
-        return self.is_connecting or is_preparing or awaits_reading
+        return self.is_connecting or is_preparing or self.awaits_reading
 
     def _tell(self, event: SchedulerEvent) -> None:
         self._turns.tell(event)

@@ -28,7 +28,7 @@ class Depot:
     counts: Counter[int] = attrs.field(factory=Counter)  # by group
     spares: Counter[int] = attrs.field(factory=Counter)  # by group
     leaving: dict[int, asyncio.Task[bool]] = attrs.field(factory=dict)  # being withdrawn
-    shares: dict[int | None, int] = attrs.field(factory=dict)  # the most that it may believe
+    shares: dict[int | None, int] = attrs.field(factory=dict)  # the highest that it was told
     until: float = 0.0  # after this time it starts nothing, unless it hears from us again
     terms: Terms | None = None  # the latest that were sent on this link
     counted_on: Link | None = None  # the link on which its stock was last taken
@@ -46,9 +46,14 @@ class Depot:
         return host.link if host and host.is_up and host.link and not host.link.broken else None
 
     @property
+    def is_unread(self) -> bool:
+        """It keeps an earlier link's terms, since new ones need a reading of its GPUs."""
+        return bool(self.terms is None and self.host and self.host.awaits_reading)
+
+    @property
     def may_be_alone(self) -> bool:
         """It may be starting trials, so nobody else may have them."""
-        return not self.is_lost and (self.is_slow or self.link is None)
+        return not self.is_lost and (self.is_slow or self.link is None or self.is_unread)
 
 
 class Book:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
 
+from ...model.wording import duration_text
 from ...record import Meta
 from ..events import Events
 from ..machines.fleet import Fleet
@@ -44,6 +46,10 @@ class Reserves:
         self._searches = searches
         self._alone: list[Depot] = []
         self._is_emptying = False
+        self._turns = turns
+        self._events = events
+        self._assuring: asyncio.Task[None] | None = None
+        self.settle = self._supply.settle
 
     def restore(self) -> None:
         """Call it once the open attempts are restored."""
@@ -74,15 +80,43 @@ class Reserves:
         self._treaty.shares.withhold()
         self._trials.unpark()
         for search in self._searches.values():
+            search.spares.avoid_held()
             search.review()
         if self._is_emptying:
             self._supply.empty()
         self._supply.wake()
 
     def each_second(self) -> None:
+        book = self._book
+        if gone := [name for name, each in book.depots.items() if not (each.host or each.rows)]:
+            for name in gone:  # their shares of `concurrency` go back
+                del book.depots[name]
+            book.save_depots()
+            self._treaty.shares.withhold()
         self._treaty.keep_in_touch()
         self._supply.wake()
         self.homecoming.tell()
+        if book.seconds and book.rows and not self._assuring and self.are_hosts_ready:
+            self._assuring = self._turns.spawn(self._assure(book.seconds))
+
+    @property
+    def are_hosts_ready(self) -> bool:
+        return not any(host.is_getting_ready for host in self._fleet.hosts.values())
+
+    async def _assure(self, seconds: float) -> None:
+        await self.settle()
+        if self.ends() and not self._turns.paused:
+            self._events.notice(
+                f"You may leave now: the machines would go on for {duration_text(seconds)}."
+            )
+
+    def forget_departed(self) -> None:
+        """Nobody will visit an unlisted machine again for the spares of a search that is over."""
+        for depot in self._book.depots.values():
+            if depot.host and depot.host.is_leaving and not depot.link:
+                for row in list(depot.rows.values()):
+                    if row.is_spare and not self._searches[row.group].has_points_left:
+                        self._book.remove(row)
 
     def machine_lost(self, host: Host) -> None:
         """Its reserve may go to others now, though last of all."""

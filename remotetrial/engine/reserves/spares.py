@@ -43,6 +43,15 @@ class Spares:
         depots = self._book.depots.values() if self.rows else ()
         return sum(depot.spares[self._group] for depot in depots if depot.may_be_alone)
 
+    def _is_held(self, row: ReserveRow) -> bool:
+        depot = self._book.holder(row.number)
+        return depot is not None and depot.may_be_alone
+
+    def avoid_held(self) -> None:
+        """Keeps our own draws off the guesses that a machine may be running."""
+        held = (row for row in self.rows.values() if row.point is None and self._is_held(row))
+        self._explorer.avoid(row.parameters or {} for row in held)
+
     def awaited(self) -> bool:
         """Whether some machine has yet to say that it did not run one."""
         depots = self._book.depots.values() if self.rows else ()
@@ -111,11 +120,14 @@ class Spares:
     async def _renew(
         self, guesses: Guesses, rows: list[ReserveRow], until: float
     ) -> list[ReserveRow]:
+        def is_open(row: ReserveRow) -> bool:
+            return row.number in self.rows and not self._is_held(row)
+
         renewed = []
         while rows and time.monotonic() < until:
             row = rows.pop()
-            guess = await guesses.draw() if row.number in self.rows else None
-            if guess is not None and row.number in self.rows:  # it may have started meanwhile
+            guess = await guesses.draw() if is_open(row) else None
+            if guess is not None and is_open(row):  # it may have started meanwhile
                 row.parameters = guess
                 self._book.save(row)
                 renewed.append(row)

@@ -14,7 +14,7 @@ from typing import Any
 
 from ...errors import ConfigError, Error, MachineError
 from ...record.rows import ReserveRow
-from ...runner.protocol import PruneRule, Start, Stock, Stocktaking
+from ...runner.protocol import Start, Stock, Stocktaking
 from ...runner.wire import CHUNK
 from ..events import Events
 from ..groups import Call, Group
@@ -25,12 +25,13 @@ from ..turns import Turns
 from .book import Book, Depot
 from .dealing import Line, soonest, surplus
 from .obstacles import caveats
+from .rules import Rules
 from .terms import Treaty
 
 MOST_PER_MACHINE, MOST_IN_ALL = 20_000, 100_000
 _MARGIN = 2.0  # a reserve lasts this many times as long as it should need to
 _FIRST_ROUND, _LARGEST_ROUND = 32, 1024  # trials that are dealt at once
-_RULE_AGE = 2.0  # a pruner's thresholds are sent at most this often
+_SETTLING_ROUNDS, _SETTLING = 12, 3.0
 
 
 class Supply:
@@ -58,8 +59,7 @@ class Supply:
         self._awake = asyncio.Event()
         self._tasks: dict[object, asyncio.Task[None]] = {}  # the rounds, and each machine's errand
         self._stale = set(book.rows)  # an earlier dispatcher may have had another command
-        self._rules: dict[int, tuple[float, int, PruneRule | None]] = {}  # when, and after what
-        self._ruled: dict[tuple[Depot, int], object] = {}  # the rule that each has, and its link
+        self._rules = Rules(book)
         self._round_size = _FIRST_ROUND
         treaty.on_change = self.wake
 
@@ -80,6 +80,24 @@ class Supply:
         for depot in self._book.depots.values():
             if depot.link:
                 self._book.withdraw(depot, depot.rows.values())
+
+    async def settle(self) -> bool:
+        """Waits a moment for the machines in reach to confirm their terms and reserves.
+
+        False if they have not, or if trials start so fast that there is always something new.
+        """
+        deadline, depots = time.monotonic() + _SETTLING, self._book.depots.values()
+        for _ in range(_SETTLING_ROUNDS):
+            if self._turns.paused or not (self._book.seconds or depots):
+                return True
+            has_more, left = self._round(), deadline - time.monotonic()
+            tasks: set[asyncio.Task[Any]] = {self._tasks[d] for d in depots if d in self._tasks}
+            tasks.update(self._treaty.unconfirmed, *(depot.leaving.values() for depot in depots))
+            if not (tasks or has_more):
+                return True
+            if left <= 0 or (tasks and (await asyncio.wait(tasks, timeout=left))[1]):
+                break
+        return False
 
     async def _work(self) -> None:
         while not self._turns.paused:
@@ -114,7 +132,7 @@ class Supply:
         for number, search in self._searches.items():
             if number in self._groups:
                 search.keep_guessing(self.restock)
-                self._errand(search, self._send_rule(search))
+                self._errand(search, self._rules.send(search))
         return has_more or any(map(self._may_resend, self._stale))
 
     def _is_occupied(self, machine: str) -> bool:
@@ -334,15 +352,3 @@ class Supply:
             return True
         is_counted = depot.host and depot.link and depot.link is depot.counted_on
         return bool(is_counted and depot.host and depot.host.ready.get(depot.rows[number].group))
-
-    async def _send_rule(self, search: RunningSearch) -> None:
-        number, ended = search.group.number, search.counts.total()
-        at, after, rule = self._rules.get(number, (0.0, -1, None))
-        if after != ended and time.monotonic() - at > _RULE_AGE * (ended > 50):
-            rule = await search.prune_rule()
-            self._rules[number] = time.monotonic(), ended, rule
-        for depot in self._book.depots.values() if rule else ():
-            mark = self._rules[number][0], depot.link
-            if rule and depot.link and depot.terms and self._ruled.get((depot, number)) != mark:
-                self._ruled[depot, number] = mark
-                depot.link.send(rule)

@@ -45,6 +45,7 @@ class Treaty:
                 book.depot(name)
         self.shares.withhold()
         depots = [each for each in book.depots.values() if each.link and not each.is_slow]
+        depots = [each for each in depots if not (each.is_unread and book.seconds)]
         slots = {depot: self._slots(depot) for depot in depots}
         self.slots = {}
         for depot, shares in self.shares.allot(slots).items():
@@ -54,6 +55,10 @@ class Treaty:
             }
             if (terms := self._terms(depot, shares)) != depot.terms:
                 self._send(depot, terms, shares)
+
+    @property
+    def unconfirmed(self) -> list[asyncio.Task[bool]]:
+        return list(self._unconfirmed.values())
 
     def keep_in_touch(self) -> None:
         """Call it each second. A machine that hears nothing for a few goes on alone."""
@@ -95,11 +100,8 @@ class Treaty:
             "trials_per_gpu": machine.trials_per_gpu,
             "use_active_gpu": bool(machine.use_active_gpu),
             "leave_free": machine.leave_free,
-            "barred": [
-                uuid
-                for uuid, gpu in host.gpus.items()
-                if host.exclusions.reason(uuid) or not gpu.is_allowed_on(machine)
-            ],
+            "gpu_indices": machine.gpu_indices,
+            "barred": [uuid for uuid in host.gpus if host.exclusions.reason(uuid)],
             "groups": [self._needs(host, each, shares) for each in self._groups.values() if is_on],
         }
 

@@ -279,7 +279,10 @@ class Attempts:
                 if attempt in self.open and attempt.key in self._parts[host.name]:
                     attempt.retries = _retries(found, attempt.row.trial, attempt.row.number)
                     self._agree(host, attempt, found.get(attempt.key))
+            unsent = {each.key: each for each in self.open if each.phase is Phase.UNSENT}
             for row in (row for row in reserved if row.key in found):
+                if row.key in unsent:  # it was waiting to leave that reserve
+                    self._take_back(unsent[row.key], Refusal())
                 retries, keys = _retries(found, row.number, row.attempt), row.changed_keys
                 if trial := self._claim(row, found[row.key]):
                     attempt = self._take_up(trial, row.attempt, host.name, keys)

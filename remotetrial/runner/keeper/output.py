@@ -60,6 +60,7 @@ class Output:
     def log_and_search(self, chunks: dict[str, bytes], first: str | None) -> None:
         """For the two streams in which `metric_pattern` is sought. See `PrintedReader.feed`."""
         assert self.printed is not None
+        chunks = {stream: data for stream, data in chunks.items() if data}
         if len(chunks) == 1:  # a report behind a traceback must not be taken for one before it
             [(stream, data)] = chunks.items()
             if 0 < (cut := after_traceback_line(data)) < len(data):

@@ -81,6 +81,7 @@ class Room:
             gpu["fault"]
             or gpu["uuid"] in self._barred
             or gpu["uuid"] in terms["barred"]
+            or (terms["gpu_indices"] is not None and gpu["index"] not in terms["gpu_indices"])
             or (gpu["busy"] and (gpu["exclusive"] or not terms["use_active_gpu"]))
             or (total and total < needs["memory"])
         )

@@ -152,18 +152,19 @@ class Reserve:
         self._curves.pop(attempt.key, None)
         outcome, order = attempt.state["outcome"], attempt.order
         stopped = outcome.get("stopped")
-        has_failed = stopped == "timeout" or (not stopped and outcome["code"] != 0)
-        needs = self._needs.get(attempt.group)
+        plan, needs = self._plans.get(attempt.group), self._needs.get(attempt.group)
+        is_late = stopped == "timeout" and not (plan and plan["compat"])  # NNI calls that pruned
+        has_failed = is_late or (not stopped and outcome["code"] != 0)
         lacks_value = "files" in outcome and needs is not None and needs["needs_value"]
-        for name in (attempt.group, *attempt.state.get("gpus", ())):
-            self._failures[name] = self._failures[name] + 1 if has_failed or lacks_value else 0
         # The dispatcher has other plans for one that was lost or ran out of shared memory.
         is_special = outcome.get("lost") or (outcome.get("gpu_oom") and outcome.get("shared"))
         if has_failed and order and order["retries"] and not is_special:
             trial, _, number = order["key"].partition(".")
-            if not (stopped and self._plans[attempt.group]["compat"]):  # that counts as pruned
-                key, left = f"{trial}.{int(number) + 1}", order["retries"] - 1
-                self._urgent[int(trial)] = {**order, "key": key, "retries": left, "is_guess": False}
+            key, left = f"{trial}.{int(number) + 1}", order["retries"] - 1
+            self._urgent[int(trial)] = {**order, "key": key, "retries": left, "is_guess": False}
+        else:
+            for name in (attempt.group, *attempt.state.get("gpus", ())):
+                self._failures[name] = self._failures[name] + 1 if has_failed or lacks_value else 0
         self.fill()
 
     def _prune(self, attempt: Attempt) -> None:

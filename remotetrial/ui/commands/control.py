@@ -100,6 +100,11 @@ def change(arguments: Namespace) -> None:
         )
     inbox.ask(folder, {"op": "set", "changes": list(map(_from_here, changes))})
     say("Changed.")
+    with Reader(folder) as reader:
+        reached = {each["name"] for each in reader.meta.live["machines"] if each["state"] == "up"}
+        ends = {name: end for name, end in reader.reserve_ends().items() if name not in reached}
+    if text := going_on(ends):
+        complain(f"A machine that is out of reach keeps the old limits.{text}")
 
 
 def _from_here(change: str) -> str:

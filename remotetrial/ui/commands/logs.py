@@ -24,8 +24,14 @@ def trial_number(reader: Reader, text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise ConfigError(f"{text!r} is no trial. Give a trial's number, or `best`.")
     if 0 <= int(text) - reader.next_number() < reader.undrawn():
-        raise ConfigError(f"Trial {int(text)} has not started. `remotetrial status` says why.")
+        raise ConfigError(_not_started(reader, int(text)))
     return reader.trial(int(text)).number
+
+
+def _not_started(reader: Reader, number: int) -> str:
+    if reader.reserve_ends() and not reader.folder.is_live():
+        return f"Trial {number} has not been heard of. If it has run, `resume` collects it."
+    return f"Trial {number} has not started. `remotetrial status` says why."
 
 
 def _check_rank(reader: Reader, number: int, rank: int) -> None:
@@ -43,7 +49,7 @@ def logs(arguments: Namespace) -> None:
         _check_rank(reader, number, arguments.rank)
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
-            complain(f"Trial {number} has not started.")
+            complain(_not_started(reader, number))
 
         def is_open() -> bool:
             return reader.trial(number).state in ("waiting", "running")

@@ -27,7 +27,7 @@ from ..finding import find_run, latest_unfinished
 from ..live import Live, suits_terminal
 from ..plain import Plain
 from ..summary import exit_status, failures, summary
-from ..text import complain, say
+from ..text import UNREACHED, complain, say
 from .logs import Follower
 
 _SETTLING = 3.0  # how long `--detach` stays for a refusal, when no trial starts
@@ -86,6 +86,8 @@ class _Foreground:
         except asyncio.CancelledError:
             if self._signal is None:
                 raise
+            if config is None:
+                complain(UNREACHED)
         except MachineError as error:
             raise self._in_short(error) from None
         with Reader(self._folder) as reader:

@@ -36,7 +36,10 @@ class OneMachine(RuleBasedStateMachine):
         turns.scheduler.adopt = lambda *_: self._book()
         streams = Mock(lacks_value=lambda *_: False)
         journal, hosts = Mock(meta=Meta()), {"a": self.host}
-        self.attempts = Attempts(journal, turns, hosts, streams, None, self._on_step)
+        book, treaty = Mock(depots={}, relinked=lambda _: []), Mock()
+        treaty.clear.return_value = None
+        parts = streams, book, treaty, None, None, self._on_step
+        self.attempts = Attempts(journal, turns, hosts, *parts)
 
     def _book(self):
         self.booked.add(number := next(self.numbers))

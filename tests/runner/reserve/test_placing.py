@@ -25,7 +25,7 @@ def a_gpu(rng):
 
 
 def by_the_machine(described, settings, request, needs_on):
-    terms = {"share": None, "cores": 8, "barred": [], **settings}
+    terms = {"share": None, "cores": 8, "barred": [], "gpu_indices": None, **settings}
     needs = {"memory": request.gpu_memory or 0, "cpus": request.cpus or 0, "share": None}
     needs["gpus"], needs["by_cores"] = needs_on
     read, running = [attrs.asdict(gpu) for gpu in gpus("a", described)], []
