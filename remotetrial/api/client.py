@@ -47,6 +47,7 @@ class Client:
         concurrency: int | None = None,
         dir: Path | None = None,
         unattended: float | str | None = None,
+        on_end: str | None = None,
         **keys: Unpack[EnvironmentKeys],
     ) -> None:
         self._notes: list[str] = []
@@ -54,7 +55,8 @@ class Client:
         self._environment = read_environment(keys, self._notes.append)
         self._meta = Meta()
         self._meta.concurrency = read_search(None, {"concurrency": concurrency})[1].concurrency
-        self._meta.unattended = read_run({"unattended": unattended}).unattended
+        run = read_run({"unattended": unattended, "on_end": on_end})
+        self._meta.unattended, self._meta.on_end = run.unattended, run.on_end
         self._dir = dir
         self._checked()
 

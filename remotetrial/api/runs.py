@@ -12,6 +12,7 @@ from ..errors import ConfigError
 from ..experiment import running
 from ..experiment.edits import passed_over
 from ..record import Reader, RunFolder
+from ..record.finding import find_run
 from .background import Background
 from .display import in_notebook, say
 from .searches import LiveSearch, Search
@@ -45,10 +46,10 @@ def resume(
 ) -> Search:
     """Carries a run on to its end, and returns its latest search.
 
-    `run` is an id or a folder; by default, the latest run. Trials that are still running are
-    taken back. `retry_failed` runs the failed ones again, on today's code.
+    `run` is an id, a name or a folder; by default, the latest run. Trials that are still running
+    are taken back. `retry_failed` runs the failed ones again, on today's code.
     """
-    folder = RunFolder.find(run)
+    folder = find_run(run)
     if (session := Session.of(folder)) is None:
         overrides = _listed(overrides)
         with Reader(folder) as reader:
@@ -72,7 +73,7 @@ def load(run: str | os.PathLike[str] | None = None) -> Search:
 
     For a run with no search, `trials` holds all that was submitted.
     """
-    folder = RunFolder.find(run)
+    folder = find_run(run)
     with Reader(folder) as reader:
         group = reader.main_group()
     session = Session.of(folder)

@@ -78,6 +78,20 @@ class Objects:
             "restores it if the source is unchanged. `resume --retry-failed` takes today's code."
         )
 
+    def take_from(self, other: Objects, digests: Iterable[str]) -> None:
+        for digest in set(digests):
+            if not (self._folder / digest).exists():
+                if not other._is_sound(digest):
+                    raise DamagedError(f"A file of the code in {other._folder} is damaged or gone.")
+                with (other._folder / digest).open("rb") as file:
+                    self.add_stream(file)
+
+    def size(self, digest: str) -> int:
+        """0 if it is not stored."""
+        with contextlib.suppress(OSError):
+            return (self._folder / digest).stat().st_size
+        return 0
+
     def is_small(self, digest: str, size: int) -> bool:
         """Whether it is there, and under `size` bytes."""
         with contextlib.suppress(OSError):
@@ -98,6 +112,10 @@ class Objects:
         except DamagedError:
             return False
         return True
+
+    def manifest(self, version: str) -> str | None:
+        """The one whose digest starts so."""
+        return next((path.name for path in self._folder.glob(f"{version}*")), None)
 
     def members(self, manifest: str) -> list[str]:
         """The manifest itself, and each file that it names."""

@@ -34,6 +34,11 @@ class Snapshot:
 
     manifest: str
     kept_back: Mapping[str, str] = attrs.field(factory=dict, eq=False)
+    taken: float = attrs.field(default=0.0, eq=False)
+
+    @property
+    def version(self) -> str:
+        return self.manifest[:12]
 
 
 class Scanner:
@@ -45,7 +50,10 @@ class Scanner:
         ignore_files: Sequence[str],
         objects: Objects,
         notify: Callable[[str], None],
+        *,
+        skips_dot_files: bool = False,
     ) -> None:
+        self._skips_dot_files = skips_dot_files  # at the top
         self._root = root
         self._ignore_files = ignore_files
         self._objects = objects
@@ -77,7 +85,7 @@ class Scanner:
                 ) from None
             if notice := data_notice(self._root, kept_back, self._ignore_files):
                 self._notify(notice)
-            snapshot = Snapshot(self._objects.add(manifest_of(entries)), kept_back)
+            snapshot = Snapshot(self._objects.add(manifest_of(entries)), kept_back, time.time())
             self._watch(snapshot, found, ignore, began)
             return snapshot
 
@@ -106,6 +114,8 @@ class Scanner:
         if base:
             yield base[:-1], os.stat(self._root / base)
         ignore.enter(base, names)
+        if self._skips_dot_files and not base:
+            names = {name for name in names if not name.startswith(".")}
         for name in sorted(names.difference(_NEVER)):
             path = base + name
             try:

@@ -1,6 +1,7 @@
 """Turns what users write, in our keys or in NNI's, into checked settings, and back."""
 
 from .dump import dump_config, dump_machine_keys, dump_machines
+from .jobs import defaults_file, read_job
 from .keywords import (
     read_changes,
     read_environment,
@@ -15,6 +16,7 @@ from .warnings import idle_settings, space_warnings
 from .yaml_output import to_yaml
 
 __all__ = [
+    "defaults_file",
     "dump_config",
     "dump_machine_keys",
     "dump_machines",
@@ -22,6 +24,7 @@ __all__ = [
     "read_changes",
     "read_config",
     "read_environment",
+    "read_job",
     "read_machines",
     "read_run",
     "read_search",

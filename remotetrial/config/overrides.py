@@ -12,7 +12,7 @@ from .nodes import MAX_DEPTH, Node, Problem, Report, Source, fold, quoted, too_d
 from .settings import CONFIG
 
 # Commands and patterns are full of signs that mean something else to YAML.
-_TAKEN_AS_TYPED = ("command", "metric_pattern", "metric_file", "name")
+_TAKEN_AS_TYPED = ("command", "metric_pattern", "metric_file", "name", "on_end")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|(?:'[^']*+')++)"""
 _QUOTED_OR_NULL = re.compile(rf"{_QUOTED}|null|")
 _PATTERN_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
@@ -32,6 +32,11 @@ class Override:
                 old = machines.as_mappings(old)
             elif name == "space":
                 old = spaces.inline(old)
+        is_one_point = (
+            name == "space" and old and isinstance(old.value, list) and len(old.value) == 1
+        )
+        if old and is_one_point and path and path[0] != "0":  # as `rerun` has it
+            path = "0", ".".join(path)
         if name == "space" and path and not (old and isinstance(old.value, list)):
             path = _parameter_path(path, old)
         return self._put(old, self.head, path, exact=name in ("space", "env"))

@@ -55,7 +55,7 @@ def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
         if root.value is None:
             raise Problem(root, "the file is empty. Start with `command: python train.py`.")
         refuse_sweep(root)
-        config = _experiment(root, overrides)
+        config = read_experiment(root, overrides)
     return attrs.evolve(config, source=file.absolute())
 
 
@@ -63,10 +63,10 @@ def restore_config(mapping: Mapping[str, Any], overrides: Sequence[str] = ()) ->
     """Reads what `dump_config` gave. No file or folder that it names needs to exist still."""
     with Report() as report:
         source = Source(report, "the run's config", stored=True)
-        return _experiment(from_python(mapping, source), overrides)
+        return read_experiment(from_python(mapping, source), overrides)
 
 
-def _experiment(root: Node, overrides: Sequence[str]) -> Config:
+def read_experiment(root: Node, overrides: Sequence[str]) -> Config:
     translation = _our_keys(root, overrides)
     root, root_keys = Node(None, root.source), root.entries()
     nodes = translation.nodes

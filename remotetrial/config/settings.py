@@ -152,6 +152,9 @@ class RunSettings:
     unattended: float | None = setting(
         values.absence, "How long machines go on starting trials after they lose the dispatcher."
     )
+    on_end: str | None = setting(
+        values.shell_lines, "A shell line that gets the JSON of `status` when the run ends."
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -167,6 +170,7 @@ class Config:
     listed_machines: tuple[Machine, ...] = attrs.field(default=(), eq=False)
     machine_defaults: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
     compat: Literal["nni"] | None = None
+    is_job: bool = attrs.field(default=False, eq=False)  # it is that of an `exec`
     source: Path | None = attrs.field(default=None, eq=False)
     notes: tuple[str, ...] = attrs.field(default=(), eq=False)  # each is shown once
 

@@ -5,6 +5,8 @@ Other packages use only the names below. `Engine` takes commands, and gives even
 
 from .engine import Engine
 from .groups import Call, Group, GroupSpec, template
+from .hook import Hook
+from .provenance import note_code
 from .provisioning import Provisioner
 from .secrets import Secrets
 from .slurm.dry_run import try_sbatch
@@ -17,9 +19,11 @@ __all__ = [
     "Engine",
     "Group",
     "GroupSpec",
+    "Hook",
     "Provisioner",
     "Question",
     "Secrets",
+    "note_code",
     "template",
     "try_sbatch",
 ]

@@ -105,7 +105,8 @@ class Advice:
         if host and outcome.get("code") == 0 and "stopped" not in outcome:
             self._watch_start_up(trial, host, outcome["ended"] - outcome.get("started", 0))
             self._watch_artifacts(attempt)
-        if (peak := outcome.get("peak_mib")) and host and place["cap"] == 1:
+        peak = None if trial.group.spec.job else outcome.get("peak_mib")
+        if peak and host and place["cap"] == 1:
             gpu = host.gpus.get(place["uuids"][0])
             if gpu and gpu.memory_total_mib:
                 highest, smallest = self._peaks.get(trial.group.number, (0, gpu.memory_total_mib))
@@ -130,7 +131,8 @@ class Advice:
         if len(lengths) == _SAMPLE or spec.function or spec.environment.preload:
             return
         lengths.append(lasted)
-        if len(lengths) < _SAMPLE or not (host.link and spec.environment.reuse):
+        is_ready = host.ready.get(trial.group.number) and spec.environment.reuse
+        if len(lengths) < _SAMPLE or not (host.link and is_ready):
             return
         usual = sum(lengths) / _SAMPLE
         if _LEAST_IMPORTS <= usual <= _LONG_TRIAL and (argv := _python_call(trial)):

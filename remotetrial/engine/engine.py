@@ -26,10 +26,12 @@ from .advice import Advice
 from .changes import apply_changes
 from .events import Events
 from .groups import Call, Group, GroupSpec, request_of
+from .hook import Hook
 from .machines import survey
 from .machines.fleet import Fleet
 from .machines.health import Health
 from .machines.host import Host
+from .provenance import Provenance
 from .provisioning import Provisioner
 from .reserves.book import Book
 from .reserves.reserves import Reserves
@@ -67,6 +69,9 @@ class Engine:
         self._searches: dict[int, RunningSearch] = {}
         self._closing: asyncio.Task[None] | None = None
         self._owns_state = self._is_stopping = False
+        self._has_news = record.meta.state != "finished"  # its end is worth a call of `on_end`
+        self._exit_status: int | None = None
+        self.on_submit: Callable[[str], None] | None = None  # takes a queue's new jobs
         journal, meta = record.journal, record.meta
         hosts = self._hosts = dict[str, Host]()
         turns = self._turns = Turns(journal, self._turn)
@@ -95,9 +100,13 @@ class Engine:
         self._reserves = Reserves(
             meta, book, treaty, turns, events, fleet, attempts, trials, pacing, self._searches
         )
-        self._board = StatusBoard(meta, turns, events, fleet, trials, book, self._searches)
+        self._board = StatusBoard(
+            meta, turns, events, fleet, trials, book, self._searches, attempts.open
+        )
+        self._provenance = Provenance(record, turns, hosts, self._hidden)
         self.revalue = Revaluer(record, events, secrets, connector, advice, book).run
         self.notice, self.spawn = events.notice, turns.spawn
+        self.set_lost_after = fleet.set_lost_after
         self.until, self.end_error = turns.until, turns.end_error
 
     # Opening
@@ -158,7 +167,12 @@ class Engine:
         self._secrets.resolve(spec.trial.env)
         group = self._groups[number] = Group(number, spec)
         self._record.journal.save_group(number, spec.to_json())
+        self._provenance.on_group(spec)
         return group
+
+    def _hidden(self) -> set[str]:
+        logins = (text for each in self._fleet for text in _login_secrets(each.machine))
+        return self._secrets.hidden.union(logins)
 
     def _begin_search(self, group: Group, restored: list[Trial]) -> None:
         parts = self._turns, self._events, self._trials, self._fleet, self._pacing, self._advice
@@ -233,7 +247,7 @@ class Engine:
             raise self.end_error()
 
     def status(self) -> Status:
-        return self._board.status(self._attempts.open)
+        return self._board.status()
 
     def search_status(self, group: int | None = None) -> SearchStatus | None:
         """By default of the latest search."""
@@ -254,6 +268,25 @@ class Engine:
         search = self._searches[group]
         is_waiting = search.is_asking and not self.is_closed
         return self._turns.scheduler.why(search.demand) if is_waiting else ""
+
+    async def placed(self, number: int) -> None:
+        """Waits until each machine in reach has a trial's files, and any reserve that it is for."""
+        hosts = self._hosts.values()
+
+        def is_known() -> bool:
+            trial = self._trials.unfinished.get(number)
+            if trial is None or trial.row.state == "running":
+                return True
+            is_late = (host.is_up and host.is_getting_ready for host in hosts)
+            return not (any(is_late) or trial.attempt)
+
+        await self.until(is_known)
+        await self._reserves.settle()
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether facts about a machine are still on their way to the journal."""
+        return self._provenance.is_busy
 
     def capacity(self, settings: TrialSettings) -> int:
         """How many such trials fit the machines that are known now, and those Slurm may give."""
@@ -335,6 +368,7 @@ class Engine:
                             attempt.stopping = attempt.stopping or "interrupted"
                     self._trials.began(attempt)
                     self._advice.on_begin(attempt)
+                    self._provenance.on_begin(attempt)
                 case Step.RETURN:
                     self._trials.returned(attempt)
                 case Step.FIND:
@@ -351,6 +385,7 @@ class Engine:
         return self._reserves.homecoming.claim(row, begun)
 
     def _on_result(self, trial: Trial) -> None:
+        self._has_news = True
         if search := self._searches.get(trial.group.number):
             search.ended(trial)
 
@@ -375,6 +410,8 @@ class Engine:
         """A request from another terminal."""
         if request["op"] == "stop":
             self.halt()
+        elif request["op"] == "submit" and self.on_submit:
+            self.on_submit(request["job"])
         elif request["op"] == "set":
             changes, meta = read_changes(request["changes"]), self._record.meta
             parts = self._turns, self._fleet, self._reserves, self._groups, self._searches
@@ -394,8 +431,9 @@ class Engine:
         self._secrets.needed = False
         self._trials.pause()
 
-    def halt(self, *, detach: bool = False) -> None:
+    def halt(self, *, detach: bool = False, exit_status: int | None = None) -> None:
         """Asks whoever holds the engine to close it. With `detach`, machines carry on."""
+        self._exit_status = exit_status or self._exit_status
         if detach:
             self._turns.hurried.set()
         self.pause()
@@ -423,14 +461,28 @@ class Engine:
             for search in self._searches.values():
                 await search.aclose()
             await self._cleanup.flush()
+            await self._provenance.finish()
         except Exception as error:
             self._turns.crash(error)
         finally:
+            is_over = self._owns_state and self._has_news and not self._turns.hurried.is_set()
+            hook = Hook(self._record) if is_over and self._record.meta.on_end else None
             with contextlib.closing(self._record), contextlib.closing(self._turns):
                 await self._fleet.aclose()
                 if self._owns_state:
                     self._record_end()
                 await asyncio.sleep(0)  # a last turn tells the listeners
+            if hook:
+                await self._call(hook)
+
+    async def _call(self, hook: Hook) -> None:
+        def tell(text: str) -> None:
+            self._events.deliver(Event(kind="notice", message=text))
+
+        either = [asyncio.create_task(w) for w in (hook.run(tell), self._turns.hurried.wait())]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        for task in either:
+            task.cancel()
 
     async def _stop_trials(self) -> None:
         hurried, is_busy = self._turns.hurried, self._attempts.is_busy
@@ -463,7 +515,13 @@ class Engine:
         whole = not self._trials.unfinished and all(each.done.is_set() for each in searches)
         whole = whole and bool(self._groups or not meta.config)
         meta.error = next((str(each.error) for each in searches[-1:] if each.error), None)
+        is_refused = any(isinstance(each.error, ConfigError) for each in searches[-1:])
+        meta.exit_status = self._exit_status or (2 if is_refused else None)
         failed = meta.error or any(each.gave_up for each in searches)
         meta.state = "failed" if failed else "finished" if whole else "stopped"
         self._board.publish(is_last=True)
         self._turns.commit()
+
+
+def _login_secrets(machine: Machine) -> list[str]:
+    return [text for text in (machine.password, machine.passphrase) if text]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import collections
+import time
 from collections.abc import Callable, Hashable
 
 from ..model.results import Event
 from ..record.rows import gist
 from .turns import Turns
+
+_KEPT, _LONGEST = 20, 2000
 
 
 class Events:
@@ -14,9 +18,12 @@ class Events:
         self.listeners: list[Callable[[Event], None]] = []
         self._turns = turns
         self._said: set[Hashable] = set()
+        self.recent = collections.deque[tuple[float, str]](maxlen=_KEPT)  # messages, for `watch`
 
     def emit(self, event: Event) -> None:
         """Delivers it once the journal has all that came before."""
+        if event.message and event.kind != "waiting":
+            self.recent.append((time.time(), event.message[:_LONGEST]))
         if self.listeners:
             self._turns.after_commit(lambda: self.deliver(event))
 

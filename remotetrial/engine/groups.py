@@ -42,6 +42,9 @@ class GroupSpec:
     search: SearchSettings | None = None
     call: Call | None = None  # of a search; a submitted trial has its own
     study: tuple[str, Goal] | None = None  # the name and goal of the Optuna study that submits
+    job: str | None = None  # the id of the run of `exec` whose one trial it has
+    objective: tuple[Goal | None, str | None] | None = None  # a queued job's goal and metric
+    start_from: str | None = None  # a folder on the machine, which each output folder begins as
 
     @classmethod
     def of(cls, config: Config) -> GroupSpec:
@@ -57,13 +60,16 @@ class GroupSpec:
 
     @property
     def metric(self) -> str | None:
-        return self.search.metric if self.search else None
+        return self.search.metric if self.search else self.objective and self.objective[1]
+
+    @property
+    def goal(self) -> Goal | None:
+        return self.search.goal if self.search else self.objective and self.objective[0]
 
     @property
     def needs_value(self) -> bool:
         """Whether its user expects each trial to give one."""
-        has_goal = self.search and self.search.goal
-        return bool(has_goal or self.trial.metric_pattern or self.trial.metric_file)
+        return bool(self.goal or self.trial.metric_pattern or self.trial.metric_file)
 
     def identity(self) -> Hashable:
         """The same for submitted trials that can share a group."""
@@ -100,13 +106,16 @@ class GroupSpec:
             "transient": self.transient,
             "call": self.call,
             "study": self.study,
+            "job": self.job,
+            "objective": self.objective,
+            "start_from": self.start_from,
         }
 
     @classmethod
     def from_json(cls, stored: StoredGroup) -> GroupSpec:
         # `call` has the command. Where there is none, format 1 stored a placeholder here.
         config = restore_config({k: v for k, v in stored["config"].items() if k != "command"})
-        study = stored.get("study")
+        study, objective = stored.get("study"), stored.get("objective")
         return cls(
             trial=config.trial,
             environment=config.environment,
@@ -119,6 +128,9 @@ class GroupSpec:
             search=config.search if stored["search"] else None,
             call=stored["call"],
             study=study and (study[0], study[1]),
+            job=stored.get("job"),
+            objective=objective and (objective[0], objective[1]),
+            start_from=stored.get("start_from"),
         )
 
 

@@ -68,7 +68,7 @@ def likeliest_name(names: Iterable[str], metric: str | None) -> str:
 
 def _printed(folder: RunFolder, trial: int, spec: GroupSpec) -> list[tuple[str, str | None]]:
     """The likeliest lines. Each has a pattern that reads it, if it may be what the user meant."""
-    metric, goal = spec.metric, spec.search and spec.search.goal
+    metric, goal = spec.metric, spec.goal
     asked = " ".join([metric or "", *(spec.trial.metric_pattern or ())]).lower()
     kinds = set(_METRIC_WORDS.findall(asked))
     ranked: dict[str, tuple[tuple[bool, bool, bool, bool, int], str]] = {}  # by pattern

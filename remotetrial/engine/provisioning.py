@@ -20,7 +20,8 @@ from ..runner.protocol import Define, Defined, EnvironmentSpec, ReadSetup, Setti
 from .groups import Group, template
 from .secrets import Secrets
 
-SLOW_SETUP = 20.0  # its output is shown after this long, and then at three times that, and so on
+SLOW_SETUP = 5.0  # its output is shown after this long, and then less and less often
+_LONGEST_PAUSE = 120.0
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -33,10 +34,13 @@ _THREAD_LIMITS = (
 class Provisioner:
     """Defines groups on machines. `doctor` uses it too, and so checks what a run would do."""
 
-    def __init__(self, run: str, objects: Objects, secrets: Secrets) -> None:
+    def __init__(
+        self, run: str, objects: Objects, secrets: Secrets, *, is_for_shell: bool = False
+    ) -> None:
         self.objects = objects
         self.secrets = secrets
         self._run = run
+        self._is_for_shell = is_for_shell  # what is edited there must reach no trial
 
     async def define(
         self,
@@ -76,7 +80,7 @@ class Provisioner:
         command = (spec.call or {}).get("command")
         is_python = spec.function or re.search(r"(^|/)python[0-9.]*$", spec.program or "")
         settings: Settings = {
-            "run": self._run,
+            "run": spec.job or self._run,
             "env": env,
             "secrets": hidden,
             "ranks": trial.ranks,
@@ -96,6 +100,8 @@ class Provisioner:
             "function": spec.function,
             "python": sys.executable if own_python else None,
             "compat": spec.compat,
+            "is_job": bool(spec.job),
+            "start_from": spec.start_from,
         }
         return {
             "op": "define",
@@ -124,6 +130,8 @@ class Provisioner:
             "preload": settings.preload,
             "local": is_local,
         }
+        if group.spec.job or self._is_for_shell:
+            spec.update({"reuse": False, "own_copy": bool(spec["code"])})
         # The id names a folder, so it is made before the secrets are filled in.
         spec["id"] = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:12]
         spec["env"], spec["secrets"] = self.secrets.resolve(env)
@@ -139,7 +147,7 @@ async def _follow_setup(link: Link, request: Define, on_slow: Callable[[str], No
                 said = "".join(f"\n  {line}" for line in log["lines"])
                 rest = f" Its output ends:{said}" if said else " It has printed nothing."
                 on_slow(f"`setup` is still running after {due:.0f} s.{rest}")
-            due *= 3
+            due += min(2 * due, _LONGEST_PAUSE)
         return answer.result()
     finally:
         answer.cancel()

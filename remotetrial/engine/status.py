@@ -12,7 +12,8 @@ from ..model.gpus import Gpu
 from ..model.results import Event
 from ..model.status import GpuStatus, MachineStatus, Status, TrialStatus
 from ..record import Meta
-from ..record.meta import MachineLine, Published
+from ..record.meta import MachineLine, Published, View
+from ..record.view import view_of
 from ..scheduler import ABOUT_TO_START
 from .events import Events
 from .machines.connection import Connection
@@ -39,7 +40,10 @@ class StatusBoard:
         trials: Trials,
         book: Book,
         searches: Mapping[int, RunningSearch],
+        attempts: Collection[Attempt],
     ) -> None:
+        self._attempts = attempts
+        self._view: View | None = None
         self._meta = meta
         self._turns = turns
         self._events = events
@@ -54,8 +58,9 @@ class StatusBoard:
         self._said: set[str] = set()
         self._said_at = -_REPEAT_AFTER
 
-    def status(self, attempts: Collection[Attempt]) -> Status:
+    def status(self) -> Status:
         """It never asks the scheduler, so it is cheap enough for each frame of a display."""
+        attempts = self._attempts
         running = [each for each in attempts if each.has_begun and each.row.ended is None]
         running.sort(key=lambda each: each.row.trial)
         return Status(
@@ -124,6 +129,8 @@ class StatusBoard:
             machine["state"] = machine["state"] if machine["reason"] else "closed"
         if live != self._stored:
             self._stored = self._meta.live = live
+        if (view := view_of(self.status(), list(self._events.recent))) != self._view:
+            self._view = self._meta.view = view
         self._note_free_gpus()
         if not is_last:
             self._announce()

@@ -63,7 +63,7 @@ def _edits(reader: Reader, written: dict[str, Any]) -> dict[str, Any]:
     first = now = {**(reader.meta.config or {}), **defaults}
     if (group := reader.main_group()) is not None:
         now = {**reader.groups()[group]["config"], **defaults, "machines": reader.meta.machines}
-        now["unattended"] = reader.meta.unattended
+        now |= {"unattended": reader.meta.unattended, "on_end": reader.meta.on_end}
     return {
         key: written.get(key)
         for key in {**first, **written}

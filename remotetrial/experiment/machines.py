@@ -12,7 +12,7 @@ import attrs
 from ..config import read_machines, restore_config
 from ..config.settings import Config
 from ..errors import ConfigError
-from ..model.machine import Machine
+from ..model.machine import DEFAULT_WORK_DIR, Machine
 from ..record import Reader, RunFolder
 
 _FEWEST = 2  # hosts, and GPUs on each
@@ -59,6 +59,26 @@ def machines_of(
             name: by_folder.get(_host_folder(keys.get("work_dir", "")), gone)
             for name, keys in known.items()
         }
+
+
+def machines_used(reader: Reader) -> dict[str, Machine | ConfigError]:
+    """Of a run that is no simulation, each under a name that is the same for the same disk.
+
+    They are those that were sent a trial, or were still connected at the run's end.
+    """
+    last = reader.meta.live["machines"]
+    names = {each["name"] for each in last if each["state"] not in ("failed", "unreachable")}
+    names |= {place["machine"] for each in reader.attempts() for place in each.places}
+    with machines_of(reader) as found:
+        return {_label(name, machine): machine for name, machine in found.items() if name in names}
+
+
+def _label(name: str, machine: Machine | ConfigError) -> str:
+    """Slurm jobs have names of their own, and their login node's disk."""
+    if isinstance(machine, ConfigError):
+        return name
+    is_usual = machine.work_dir == DEFAULT_WORK_DIR
+    return machine.name if is_usual else f"{machine.name} ({machine.work_dir})"
 
 
 def _host_folder(work_dir: str) -> str:

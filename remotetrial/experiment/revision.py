@@ -56,6 +56,8 @@ class Revision:
         idle = set() if spec.search else SEARCH.keys.keys() - {"concurrency", "name"}
         if spec.function or not spec.search:
             idle |= {"command", "compat"}
+        if spec.job and self.changes("nodes"):
+            raise ConfigError("A job runs on one machine. For `nodes`, write a config.")
         if key := min(idle.intersection(self._keys), default=None):
             has = "searches over a function" if spec.search else "has only submitted trials"
             raise ConfigError(f"`{key}` would have no effect, as this run {has}. Leave it out.")
@@ -108,7 +110,7 @@ class Revision:
         if not self._overrides:
             return
         meta.machine_keys = dump_machine_keys(self.config)
-        meta.unattended = self.config.run.unattended
+        meta.unattended, meta.on_end = self.config.run.unattended, self.config.run.on_end
         if self.changes("name"):
             meta.name = search.name
         has_search = self._specs[self._main].search is not None
@@ -122,6 +124,7 @@ class Revision:
 def _changed(spec: GroupSpec, config: Config, keep_code: bool) -> GroupSpec:
     new, snapshot = config.environment, spec.snapshot if keep_code else None
     if spec.search and not spec.function:
-        return attrs.evolve(GroupSpec.of(config), snapshot=snapshot)
+        fresh = GroupSpec.of(config)
+        return attrs.evolve(fresh, snapshot=snapshot, job=spec.job, start_from=spec.start_from)
     search = spec.search and config.search
     return attrs.evolve(spec, trial=config.trial, environment=new, snapshot=snapshot, search=search)

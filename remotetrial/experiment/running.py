@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
 
 import attrs
 
@@ -17,7 +18,7 @@ from ..engine import Engine, GroupSpec
 from ..errors import ConfigError
 from ..model.machine import Machine
 from ..model.results import Event
-from ..record import Meta, Record, RunFolder, create_run
+from ..record import Meta, Reader, Record, RunFolder, create_run
 from ..transport import Prompt
 from .machines import machines_of, simulated
 from .revision import Revision
@@ -28,7 +29,9 @@ def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: boo
     meta = Meta()
     meta.name, meta.config, meta.simulated = config.search.name, dump_config(config), simulate
     meta.source = str(config.source) if config.source else None
-    meta.machine_keys = dump_machine_keys(config)
+    meta.machine_keys, meta.is_job = dump_machine_keys(config), config.is_job
+    meta.started_in = str(config.source.parent) if config.source else None
+    meta.unattended, meta.on_end = config.run.unattended, config.run.on_end
     return create_run(path, meta)
 
 
@@ -37,6 +40,7 @@ async def running(
     folder: RunFolder,
     config: Config | None = None,
     *,
+    spec: GroupSpec | None = None,
     overrides: Sequence[str] = (),
     retry_failed: bool = False,
     paused: bool = False,
@@ -45,8 +49,11 @@ async def running(
 ) -> AsyncIterator[Engine]:
     """Starts the run that `create` made for `config`, or resumes one. Leaving stops it.
 
+    `spec` is for a new run whose group is not simply the config's.
     A `paused` run starts nothing: it only finds its trials again, so that leaving can end them.
     """
+    if not folder.is_live() and queue_of(folder):
+        raise ConfigError("This job waits in a queue, which `remotetrial resume` starts again.")
     with contextlib.ExitStack() as stack:
         engine = Engine(record := Record(folder), prompt)
         opening = _Opening(engine, record, stack)
@@ -56,7 +63,7 @@ async def running(
             if paused:
                 engine.pause()
             if config or not record.reader.groups():
-                await opening.start(config or opening.stored_config(overrides))
+                await opening.start(config or opening.stored_config(overrides), spec)
             else:
                 await opening.resume(overrides, retry_failed, needs_code=not paused)
         except BaseException:
@@ -66,6 +73,32 @@ async def running(
             yield engine
         finally:
             await engine.aclose()
+
+
+def run_settings(meta: Meta) -> RunSettings:
+    return RunSettings(unattended=meta.unattended, on_end=meta.on_end)
+
+
+def with_todays_code(
+    spec: GroupSpec, folder: RunFolder, notify: Callable[[str], None]
+) -> GroupSpec:
+    code, objects = spec.environment.code, Objects(folder.objects)
+    assert code is not None
+    # People type `exec` wherever they are, and keys must not travel to a shared machine.
+    if is_home := bool(spec.job) and code == Path.home().resolve():
+        notify("This is your home folder, so its hidden files are not copied.")
+    scanner = Scanner(code, spec.environment.ignore_files, objects, notify, skips_dot_files=is_home)
+    return attrs.evolve(spec, snapshot=scanner.scan())
+
+
+def queue_of(job: RunFolder) -> RunFolder | None:
+    """The queue that has this run as a job, whether or not a process holds it now."""
+    with Reader(job) as reader:
+        run, path = reader.meta.id, reader.meta.queue
+    if path is None or not (queue := RunFolder(Path(path))).journal.is_file():
+        return None
+    with Reader(queue) as reader:
+        return queue if any(each.get("job") == run for each in reader.groups().values()) else None
 
 
 @attrs.frozen
@@ -82,15 +115,17 @@ class _Opening:
             raise ConfigError(f"Run {meta.id} has no trial and no search to carry on with.")
         return restore_config(meta.config | meta.machine_keys, overrides)
 
-    async def start(self, config: Config) -> None:
+    async def start(self, config: Config, spec: GroupSpec | None) -> None:
         for note in config.notes:
             self.engine.notice(note)
         await self.engine.ask_for_secrets(config.trial)
-        self.record.meta.machine_keys = dump_machine_keys(config)
-        self.record.meta.unattended = config.run.unattended
+        meta = self.record.meta
+        meta.machine_keys = dump_machine_keys(config)
+        meta.unattended, meta.on_end = config.run.unattended, config.run.on_end
         machines = self._machines(config)
         await self.engine.open(machines)  # they connect while the code is read
-        self.engine.search(await self._with_code(GroupSpec.of(config), machines))
+        spec = spec or attrs.evolve(GroupSpec.of(config), job=meta.id if meta.is_job else None)
+        self.engine.search(await self._with_code(spec, machines))
 
     async def resume(
         self, overrides: Sequence[str], retry_failed: bool, *, needs_code: bool
@@ -99,7 +134,7 @@ class _Opening:
         specs = {number: GroupSpec.from_json(stored) for number, stored in reader.groups().items()}
         main = reader.main_group() or max(specs)
         config = specs[main].to_config(read_machines(reader.meta.machines or None))
-        config = attrs.evolve(config, run=RunSettings(unattended=reader.meta.unattended))
+        config = attrs.evolve(config, run=run_settings(reader.meta))
         revision = Revision(self.record, specs, main, config, overrides, engine.notice)
         machines = self._machines(revision.config)
         revised = revision.specs(retry_failed)
@@ -157,15 +192,12 @@ class _Opening:
         return spec
 
     async def _with_todays_code(self, spec: GroupSpec) -> GroupSpec:
-        settings, loop = spec.environment, asyncio.get_running_loop()
-        assert settings.code is not None
+        loop = asyncio.get_running_loop()
 
         def notify(text: str) -> None:
             loop.call_soon_threadsafe(self.engine.notice, text)
 
-        objects = Objects(self.record.folder.objects)
-        scanner = Scanner(settings.code, settings.ignore_files, objects, notify)
-        return attrs.evolve(spec, snapshot=await asyncio.to_thread(scanner.scan))
+        return await asyncio.to_thread(with_todays_code, spec, self.record.folder, notify)
 
     def _machines(self, config: Config) -> Sequence[Machine]:
         if not self.record.meta.simulated:

@@ -25,12 +25,16 @@ T = TypeVar("T", bound=Scored)
 def leaders(trials: Iterable[T], goal: Goal | None, most: int) -> list[T]:
     """The best succeeded trials that have a number, best first. The earlier one wins a tie."""
     sign = -1 if goal == "maximize" else 1
-    valued = (t for t in trials if t.state == "succeeded" and _is_number(t.value))
+    valued = filter(is_scored, trials)
     return heapq.nsmallest(most, valued, lambda t: (sign * t.value, t.number)) if goal else []
 
 
 def best_of(trials: Iterable[T], goal: Goal | None) -> T | None:
     return next(iter(leaders(trials, goal, 1)), None)
+
+
+def is_scored(trial: Scored) -> bool:
+    return trial.state == "succeeded" and _is_number(trial.value)
 
 
 def _is_number(value: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import attrs
 
@@ -64,3 +64,13 @@ class Status:
     waiting: str  # why trials wait, as of the last second. Empty if they are about to start.
     has_attempts: bool  # some trial runs, or is on its way to a machine
     is_stopping: bool
+
+
+class Observed(Protocol):
+    """What a display asks of a run: of its engine, or of its journal."""
+
+    id: str
+
+    def status(self) -> Status: ...
+
+    def search_status(self) -> SearchStatus | None: ...

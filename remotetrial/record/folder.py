@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 from pathlib import Path
+from typing import TextIO
 
 from ..errors import ConfigError, RunError
+from ..runner.wire import QUEUE
 from .lock import RunLock
 
 JOURNAL = "journal.sqlite"
-OWN_NAMES = ("trials", "objects", "inbox", "lock", "simulated")  # besides the journal's files
+LOG = "dispatcher.log"  # of a run in the background
+OWN_NAMES = (
+    "trials",
+    "objects",
+    "inbox",
+    "lock",
+    "simulated",
+    "on_end.status",
+)  # besides the journal's files
 
 
 def runs_home() -> Path:
@@ -30,6 +41,7 @@ class RunFolder:
         self.journal = path / JOURNAL
         self.objects = path / "objects"
         self.inbox = path / "inbox"
+        self.hook = path / "on_end.status"  # locked while `on_end` runs, and then says if it failed
         self.lock = RunLock(path / "lock")
 
     @classmethod
@@ -72,7 +84,7 @@ class RunFolder:
             if os.path.isfile(path / JOURNAL):
                 return cls(path.resolve())
         raise ConfigError(
-            f"{os.fspath(run)!r} is neither a run's id nor its folder. `remotetrial ls` lists runs."
+            f"{os.fspath(run)!r} is no run's id, name or folder. `remotetrial ls` lists runs."
         )
 
     @classmethod
@@ -87,8 +99,26 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 path.unlink()
 
+    def remove(self, run_id: str) -> None:
+        """A folder that its user chose may hold other files, which stay."""
+        import shutil
+
+        self.discard(run_id)
+        for path in (self.path / name for name in (*OWN_NAMES, LOG)):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
+    def open_log(self) -> TextIO:
+        return open(self.path / LOG, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
+
     def list_as(self, run_id: str) -> None:
         """Lets its id and `ls` find it, also after it was moved."""
+        if run_id.startswith(QUEUE):  # users see its jobs instead
+            return
         listed = runs_home() / run_id
         with contextlib.suppress(OSError):  # the run still works, by its path
             if listed.resolve() != self.path.resolve():
@@ -130,6 +160,15 @@ class RunFolder:
 
     def is_live(self) -> bool:
         return self.lock.is_held()
+
+    def hook_failure(self) -> str | None:
+        """Empty if `on_end` has not failed, and None while it runs."""
+        try:
+            with self.hook.open() as note:
+                fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return note.read()
+        except OSError as error:
+            return None if isinstance(error, BlockingIOError) else ""
 
 
 def tail(path: Path, lines: int) -> str:

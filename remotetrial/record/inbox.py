@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -18,9 +19,10 @@ _NFS_CACHES = 60.0  # each of two hosts may see a new file 30 s late
 
 
 class InboxRequest(TypedDict):
-    op: Literal["stop", "cancel", "set"]
+    op: Literal["stop", "cancel", "set", "submit"]
     trial: NotRequired[int]  # to cancel
     changes: NotRequired[list[str]]  # to set, each as `KEY=VALUE`
+    job: NotRequired[str]  # the id of the run to submit to a queue
 
 
 def ask(folder: RunFolder, request: InboxRequest) -> None:
@@ -70,11 +72,13 @@ async def serve(folder: RunFolder, handle: Callable[[InboxRequest], Awaitable[No
             _publish(path.with_suffix(".answer"), refusal)
 
 
-def clear(folder: RunFolder) -> None:
-    """Drops requests that were meant for an earlier dispatcher."""
+def clear(folder: RunFolder, before: float = math.inf) -> None:
+    """Drops requests that were meant for an earlier dispatcher: those made `before`, in ns."""
     folder.inbox.mkdir(0o700, exist_ok=True)
     for path in folder.inbox.iterdir():
-        if path.suffix in (".request", ".answer", ".draft"):
+        made = path.name.partition("-")[0]
+        is_old = not made.isdigit() or int(made) < before
+        if is_old and path.suffix in (".request", ".answer", ".draft"):
             path.unlink(missing_ok=True)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any, Generic, NotRequired, TypeAlias, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
 
 T = TypeVar("T")
 Keys: TypeAlias = dict[str, Any]  # config keys, as `config.dump` writes them
@@ -28,6 +28,41 @@ class Published(TypedDict):
     undrawn: int  # trials whose parameters are not chosen yet
     next_number: NotRequired[int]  # how many trials there were; some runs of format 1 lack it
     machines: list[MachineLine]
+
+
+class RunningLine(TypedDict):
+    trial: int
+    machine: str
+    gpus: list[int | str]
+    step: int | None
+    value: float | None
+
+
+class View(TypedDict):
+    """What a display needs beyond `Published`. See `model.status` for the meanings."""
+
+    running: list[RunningLine]
+    gpus: dict[str, list[tuple[int, Literal["ours", "others", "free", "barred"], str]]]
+    obstacle: str
+    is_stopping: bool
+    total: int | None
+    news: list[tuple[float, str]]  # the latest messages, with their times
+    is_placed: NotRequired[bool]  # of a queued job: its machines have all that they need of it
+
+
+class GitState(TypedDict):
+    commit: str
+    branch: str | None
+    dirty: bool
+    changed: list[str]
+    untracked: list[str]
+    diff: str
+
+
+class Packages(TypedDict):
+    since: float  # the start of the attempt that found them
+    python: str
+    packages: dict[str, str]
 
 
 class SearchState(TypedDict):
@@ -73,6 +108,15 @@ class Meta:
     error = _Key[str | None](None)
     source = _Key[str | None](None)  # the config file
     config = _Key[Keys | None](None)  # as the run began; a pool has none
+    started_in = _Key[str | None](None)  # the folder of `source`, or else the current one then
+    on_end = _Key[str | None](None)
+    exit_status = _Key[int | None](None)  # of its dispatcher, where the counts do not tell
+    is_job = _Key(False)  # it is a run of `exec`
+    queue = _Key[str | None](None)  # of a job: the folder of the queue that has it
+    is_queue = _Key(False)
+    queue_key = _Key[tuple[str, list[str], str] | None](None)  # terms, variables, `fingerprint`
+    versions = _Key[list[str]]([])  # of the code, oldest first
+    drivers = _Key[dict[str, list[tuple[float, str]]]]({})  # by machine: since when, and which
     simulated = _Key(False)
     concurrency = _Key[int | None](None)  # a pool's limit for all its groups together
     unattended = _Key[float | None](None)
@@ -86,6 +130,9 @@ class Meta:
     slurm_jobs = _Key[dict[str, list[Keys]]]({})  # by login node
     free_gpus = _Key[dict[str, list[int | str]]]({})  # by machine, those that were ever free
     live = _Key[Published]({"waiting": [], "undrawn": 0, "machines": []})
+    view = _Key[View](
+        {"running": [], "gpus": {}, "obstacle": "", "is_stopping": False, "total": None, "news": []}
+    )
     best = _Key[int | None](None)  # an Optuna study's best trial, in format 1 only
 
     def __init__(self, fetch: Callable[[str], str | None] = lambda _: None) -> None:
@@ -107,3 +154,19 @@ class Meta:
 
     def set_search(self, group: int, state: SearchState) -> None:
         self.written[f"search.{group}"] = json.dumps(state)
+
+    def git(self, version: str) -> GitState | None:
+        stored: GitState | None = json.loads(self.text(f"git.{version}") or "null")
+        return stored
+
+    def set_git(self, version: str, state: GitState | None) -> None:
+        self.written[f"git.{version}"] = json.dumps(state)
+
+    def packages(self, group: int, machine: str) -> list[Packages]:
+        """Oldest first. There are several if they changed between two dispatchers."""
+        return list(json.loads(self.text(f"packages.{group}.{machine}") or "[]"))
+
+    def add_packages(self, group: int, machine: str, found: Packages) -> None:
+        known = self.packages(group, machine)
+        if not known or {**known[-1], "since": 0} != {**found, "since": 0}:
+            self.written[f"packages.{group}.{machine}"] = json.dumps([*known, found])

@@ -151,6 +151,13 @@ class Reader:
         sql = "SELECT DISTINCT machine FROM reserves WHERE machine IS NOT NULL"
         return {name: depots[name]["until"] for (name,) in self._query(sql)} if depots else {}
 
+    def left_on(self) -> set[str]:
+        """The machines that may hold a trial of the run, or a Slurm job."""
+        places = (place for attempt in self.attempts(open_only=True) for place in attempt.places)
+        jobs = self.meta.slurm_jobs
+        names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
+        return names.union(self.meta.strays, self.reserve_ends())
+
     def next_number(self) -> int:
         return int(self._query("SELECT coalesce(max(number) + 1, 0) FROM trials")[0][0])
 
@@ -182,14 +189,33 @@ class Reader:
         where += "" if trial is None else f" AND trial = {trial:d}"
         return [ATTEMPTS.load(row) for row in self._query(f"{self._attempts} WHERE {where}")]
 
+    def last_attempt(self, trial: int) -> AttemptRow | None:
+        """The latest that has begun."""
+        begun = (each for each in self.attempts(trial) if each.started)
+        return max(begun, key=lambda each: each.number, default=None)
+
+    def ended(self) -> set[int]:
+        sql = "SELECT number FROM trials WHERE state NOT IN ('waiting', 'running')"
+        return {number for (number,) in self._query(sql)}
+
+    def span(self) -> tuple[float | None, float | None]:
+        """The first start and the last end."""
+        first, last = self._query("SELECT min(started), max(ended) FROM attempts")[0]
+        return first, last
+
+    def code_versions(self) -> dict[int, str]:
+        """By trial, the version of the code that its latest attempt ran, where that is known."""
+        sql = "SELECT trial, json_extract(places, '$[0].ran.code') FROM attempts ORDER BY 1, number"
+        return {trial: code for trial, code in dict(self._query(sql)).items() if code}
+
     def doubted(self) -> list[TrialRow]:
         """The trials that have warnings."""
         sql = f"{self._trials} WHERE warnings IS NOT NULL"
         return list(map(TRIALS.load, self._query(sql))) if self._format > 1 else []
 
-    def reports(self, trial: int, attempt: int) -> list[ReportRow]:
-        sql = f"{self._reports} WHERE trial = ? AND attempt = ? ORDER BY position"
-        return [REPORTS.load(row) for row in self._query(sql, [trial, attempt])]
+    def reports(self, trial: int, attempt: int, after: int = -1) -> list[ReportRow]:
+        sql = f"{self._reports} WHERE trial = ? AND attempt = ? AND position > ? ORDER BY position"
+        return [REPORTS.load(row) for row in self._query(sql, [trial, attempt, after])]
 
     def intermediate(self, row: TrialRow) -> list[Report]:
         """The reports of a trial's latest attempt, less the final ones."""
@@ -204,16 +230,18 @@ class Reader:
     def results(self, group: int | None = None) -> Iterator[Result]:
         return (row.to_result(self.intermediate(row)) for row in self.trials(group))
 
+    def contest(self) -> tuple[int | None, Goal | None]:
+        """The group whose trials are ranked, with its goal: the latest search, or else study."""
+        if (group := self.main_group()) is not None:
+            return group, self.goal(group)
+        studies = [(n, study[1]) for n, it in self.groups().items() if (study := it.get("study"))]
+        return studies[-1] if studies else (None, None)
+
     def best(self, group: int | None = None) -> Result | None:
-        """The best trial of a search, by default the latest, or else of the latest Optuna study."""
-        goal = self.goal(group := self.main_group() if group is None else group)
+        """The best trial of a search, by default of the `contest`."""
+        group, goal = self.contest() if group is None else (group, self.goal(group))
         if group is None:
-            studies = [
-                (n, study[1]) for n, it in self.groups().items() if (study := it.get("study"))
-            ]
-            if not studies:
-                return None if (number := self.meta.best) is None else self.result(number)
-            group, goal = studies[-1]
+            return None if (number := self.meta.best) is None else self.result(number)
         sql = "SELECT number, state, CAST(value AS REAL) FROM trials WHERE job = ? AND value GLOB ?"
         scores = map(
             _Score._make, self._query(sql, [group, "*[0-9]"]) if goal else ()

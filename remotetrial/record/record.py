@@ -27,7 +27,8 @@ def create_run(path: str | os.PathLike[str] | None, meta: Meta) -> RunFolder:
         if is_empty:
             with old.locked():
                 old.discard(old_id)
-    meta.id, meta.created, meta.state = new_run_id(), time.time(), "running"
+    meta.id, meta.created, meta.state = meta.id or new_run_id(), time.time(), "running"
+    meta.started_in = meta.started_in or os.getcwd()
     folder = RunFolder.create(meta.id, path, was_ours=is_empty)
     Journal.create(folder, meta)
     return folder
@@ -37,7 +38,7 @@ class Record:
     """A run's folder, locked until `close`. `reader` sees only what `journal` has committed."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+        self.folder, began = folder, time.time_ns()
         with contextlib.ExitStack() as stack:
             was_elsewhere = folder.lock.holder_elsewhere() is not None
             stack.enter_context(folder.locked())
@@ -49,7 +50,7 @@ class Record:
             self.id = self.meta.id
             folder.list_as(self.id)
             with writing(folder):
-                inbox.clear(folder)
+                inbox.clear(folder, before=began)
                 folder.trial(0).parent.mkdir(0o700, exist_ok=True)
             closing = threading.Event()
             beating = threading.Thread(target=self._beat, args=[closing], daemon=True)

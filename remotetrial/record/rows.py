@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 import attrs
 
 from ..model.ranking import Goal
 from ..model.results import Report, Result, State
+
+if TYPE_CHECKING:
+    from ..runner.protocol import Origin
 
 JSON = {"json": True}
 
@@ -42,6 +45,9 @@ class StoredGroup(TypedDict):
     transient: bool
     call: Mapping[str, Any] | None
     study: NotRequired[tuple[str, Goal] | None]
+    job: NotRequired[str | None]
+    objective: NotRequired[tuple[Goal | None, str | None] | None]
+    start_from: NotRequired[str | None]
 
 
 @attrs.define(eq=False)
@@ -107,6 +113,8 @@ class StoredPlace(TypedDict):
     cap: int | None
     has_outputs: NotRequired[bool]  # it left files there, which a further attempt may need
     ahead: NotRequired[bool]  # it is queued there, behind a trial whose slot it will take
+    ran: NotRequired[Origin]  # once it has ended, if its command began
+    outputs: NotRequired[list[str]]  # of a job: the first names in its output folder
 
 
 @attrs.define(eq=False)

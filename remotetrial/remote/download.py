@@ -15,6 +15,7 @@ from ..errors import MachineError, RemoteError, UnreachableError
 from ..runner.protocol import ListFiles, Listing, ReadFile, Version
 from ..runner.wire import CHUNK
 from .link import Link
+from .progress import Progress
 
 _WINDOW = 8
 _TRIES = 3
@@ -29,25 +30,25 @@ async def download(
     target: Path,
     may_place: Callable[[Path], bool] = lambda _: True,
     key: str | None = None,
+    tell: Callable[[str], None] | None = None,
 ) -> list[Path]:
     """Copies the matching files below `target`. Each appears whole or not at all.
 
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
     raises `OSError`. `may_place` is asked just before a copy takes its name. With an attempt's
-    `key`, it is an error if that attempt's files were removed.
+    `key`, it is an error if that attempt's files were removed. `tell` hears how far it is.
     """
     is_chosen = matcher(patterns)
     copies, problems = [], []
     request: ListFiles = {"op": "list", "trial": trial}
-    for name, mode, version in await link.call(
-        {**request, "key": key} if key else request, Listing
-    ):
-        if not is_chosen(name.lstrip("/")):
-            continue
+    listed = await link.call({**request, "key": key} if key else request, Listing)
+    chosen = [each for each in listed if is_chosen(each[0].lstrip("/"))]
+    progress = Progress("fetching files", sum(version[0] for *_, version in chosen), tell)
+    for name, mode, version in chosen:
         try:
             path = _inside(target, name)
             with _draft_beside(path) as draft:
-                await _copy_one_version(link, trial, name, version, draft)
+                await _copy_one_version(link, trial, name, version, draft, progress)
                 draft.chmod(mode & 0o755 | 0o600)
                 if may_place(path):
                     draft.rename(path)
@@ -91,12 +92,12 @@ def _draft_beside(path: Path) -> Iterator[Path]:
 
 
 async def _copy_one_version(
-    link: Link, trial: int, name: str, version: Version, draft: Path
+    link: Link, trial: int, name: str, version: Version, draft: Path, progress: Progress
 ) -> None:
     """A running trial may save its checkpoint again, and a mix of two would be useless."""
     for _ in range(_TRIES):
         try:
-            await _copy(link, trial, name, version, draft)
+            await _copy(link, trial, name, version, draft, progress)
             return
         except RemoteError as error:
             if error.code != "changed":
@@ -109,14 +110,16 @@ async def _copy_one_version(
     )
 
 
-async def _copy(link: Link, trial: int, name: str, version: Version, draft: Path) -> None:
+async def _copy(
+    link: Link, trial: int, name: str, version: Version, draft: Path, progress: Progress
+) -> None:
     read: ReadFile = {"op": "read", "trial": trial, "path": name, "version": version, "offset": 0}
     calls = (link.call({**read, "offset": at}, bytes) for at in range(0, version[0], CHUNK))
     reads = collections.deque(itertools.islice(calls, _WINDOW))
     try:
         with draft.open("wb") as file:
             while reads:
-                file.write(await reads.popleft())
+                progress.add(file.write(await reads.popleft()))
                 reads += itertools.islice(calls, 1)
     finally:
         for pending in reads:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import NoneType
 
 from ..code.objects import DamagedError, Objects
 from ..runner.wire import CHUNK
 from .link import Link
+from .progress import Progress
 
 _WINDOW = 8  # pieces under way, which bounds memory and the wait of other messages
 
@@ -17,7 +18,10 @@ _WINDOW = 8  # pieces under way, which bounds memory and the wait of other messa
 class Uploader:
     """Sends objects over one link, and remembers which the machine has."""
 
-    def __init__(self, link: Link, objects: Objects) -> None:
+    def __init__(
+        self, link: Link, objects: Objects, tell: Callable[[str], None] | None = None
+    ) -> None:
+        self._tell = tell  # hears how far a long upload is
         self._link = link
         self._objects = objects
         self._there: set[str] = set()
@@ -51,8 +55,10 @@ class Uploader:
                 return
             missing = await self._link.call({"op": "missing", "digests": wanted}, list[str])
             marks, unmarked = [], 0
+            progress = Progress("sending files", sum(map(self._objects.size, missing)), self._tell)
             for digest in missing:
                 for size in self._send(digest):
+                    progress.add(size)
                     unmarked += size + 200
                     if unmarked >= CHUNK:
                         marks.append(self._link.call({"op": "ping"}, NoneType))

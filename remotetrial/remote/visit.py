@@ -8,14 +8,14 @@ import itertools
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, TypeVar
 
 import attrs
 
 from ..errors import MachineError
 from ..model.machine import Machine
-from ..runner.protocol import News, Ran, Reading, Request
+from ..runner.protocol import AttemptNews, News, Ran, Reading, Request
 from ..transport import Transport
 from . import bundle
 from .attach import attach, runner_call
@@ -23,6 +23,7 @@ from .link import Link
 
 T = TypeVar("T")
 
+SLOW_DISK = 3600.0  # patience for measuring or removing millions of files
 _PATIENCE = 60.0
 _SECOND_OPINION = 3.0  # how long a failed probe gets to work after all
 _GOODBYE = 15.0
@@ -63,6 +64,7 @@ class Visit:
         self._machine = attrs.evolve(machine, work_dir=machine.work_dir + self._inner)
         self._transport = transport
         self._run = run or self.id
+        self.on_attempt: Callable[[AttemptNews, bytes], None] = lambda *_: None
         self._connections = itertools.count()
         self._reading: Reading
         self._was_read = asyncio.Event()
@@ -104,6 +106,12 @@ class Visit:
         await self._wait(self._is_settled, _SECOND_OPINION)
         return self._reading
 
+    async def until_done(self, future: asyncio.Future[Any]) -> None:
+        """Raises if the link ends first."""
+        await asyncio.wait([future, self._serving], return_when=asyncio.FIRST_COMPLETED)
+        if not future.done():
+            raise MachineError(f"{self._machine.name}: {self._serving.result()}")
+
     async def _wait(self, event: asyncio.Event, seconds: float) -> None:
         waiting = asyncio.create_task(event.wait())
         try:
@@ -112,7 +120,7 @@ class Visit:
         finally:
             waiting.cancel()
 
-    def _handle(self, message: News, _: bytes) -> None:
+    def _handle(self, message: News, blob: bytes) -> None:
         if message["op"] == "need_nvml":
             self.link.send({"op": "nvml"}, bundle.nvml_source())
         elif message["op"] == "fault":
@@ -122,6 +130,8 @@ class Visit:
             self._was_read.set()
             if message["gpus"] is not None or message["hopeless"]:
                 self._is_settled.set()
+        else:
+            self.on_attempt(message, blob)
 
     async def leave(self) -> None:
         """Where the link is broken, the runner ends by itself and `gc` takes the folder."""

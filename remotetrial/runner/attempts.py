@@ -237,8 +237,12 @@ class Attempts:
             "nodes": plan["nodes"],
         }
         try:
+            if plan.get("is_job"):
+                attempt.state["job"] = plan["run"]
+                self._note_job(attempt)
+                disk.make_run(Layout(self._layout.work_dir, plan["run"], ""))
             append_state(attempt.files, attempt.state)  # first, so no runner can miss a live trial
-        except OSError:
+        except (OSError, Failure):
             self._room_seen = -1.0
             self._unbook(attempt)
             with contextlib.suppress(OSError):
@@ -258,6 +262,7 @@ class Attempts:
             "nvidia": devices,
             "sharing": bool(grant) and slot["cap"] != 1,
             "watch": self._environments.watch(group),
+            "lists_packages": not node and self._environments.is_first(group),
         }
         fds = list(grant.fds) if grant else []
         if port:
@@ -269,6 +274,10 @@ class Attempts:
         if port:
             port.close()
         self._follow(attempt, keeper)
+
+    def _note_job(self, attempt: Attempt) -> None:
+        if "job" in attempt.state:
+            self._layout.jobs[attempt.key.partition(".")[0]] = attempt.state["job"]
 
     def recall(self, key: str) -> None:
         """Gives back an attempt that has not begun."""
@@ -472,6 +481,7 @@ class Attempts:
         attempt = Attempt(key, self._layout)
         attempt.wanted = False
         state = attempt.state = read_state(attempt.files)
+        self._note_job(attempt)
         at_work = "outcome" not in state and state.get("boot") in (self._boot, "")
         self._follow(attempt, self._keepers.find(state["keeper"]) if at_work else None)
         if attempt.keeper is None:

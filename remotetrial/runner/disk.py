@@ -9,9 +9,9 @@ import signal
 
 from . import children, files
 from .children import Failure
-from .layout import Layout, make_private
+from .layout import Layout, make_private, remove_tree
 from .loop import Loop
-from .wire import LEAST_FREE
+from .wire import LEAST_FREE, QUEUE
 
 _PATIENCE = 10.0
 _PROBE = bytes(64 << 10)
@@ -26,6 +26,15 @@ def make_run(layout: Layout) -> None:
         os.close(os.open(f"{layout.run}/created", os.O_WRONLY | os.O_CREAT, 0o600))
     except OSError as error:
         raise cannot_write(layout, error) from None
+
+
+def leave(layout: Layout) -> None:
+    """For a runner that ends. A queue keeps nothing here once no machine has an attempt of it."""
+    with contextlib.suppress(OSError):
+        os.rmdir(layout.attempts)
+    is_queue = os.path.basename(layout.run).startswith(QUEUE)
+    if is_queue and not files.names(f"{layout.run}/attempts"):
+        remove_tree(layout.run)
 
 
 def cannot_write(layout: Layout, error: OSError) -> Failure:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -14,14 +15,49 @@ from .wire import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .protocol import ListFiles, Listing, Survey, Version
 
 
 def outputs(layout: Layout, request: ListFiles) -> Listing:
-    found = listing(layout.output(request["trial"]))
+    found = listing(folder := layout.output(request["trial"]))
+    if given := read_given(folder):  # a job is at work there, or was when its keeper died
+        written = {
+            name for name, about in tree(folder) if not is_given(name, about, given["marks"])
+        }
+        found = [each for each in found if each[0] in written]
+    elif os.path.isdir(folder + ".aside"):
+        found = []
     if "key" in request and not os.path.exists(layout.attempt(request["key"]) + ".state"):
         raise Failure(f"its files in {layout.work_dir} were removed")
     return found
+
+
+def read_given(folder: str) -> dict[str, Any] | None:
+    """See `job_folder`."""
+    try:
+        with open(folder + ".given") as file:
+            return dict(json.load(file))
+    except FileNotFoundError:
+        return None
+    except ValueError:  # torn by a power cut, so all counts as output
+        return {"owner": None, "marks": {}}
+
+
+def tree(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in entries(folder, skip=""):
+        with contextlib.suppress(OSError):
+            yield entry.path[len(folder) + 1 :], entry.stat(follow_symlinks=False)
+
+
+def mark(about: os.stat_result) -> list[int]:
+    """It changes when a file does. A folder's is empty."""
+    return [] if stat.S_ISDIR(about.st_mode) else [*_version(about), about.st_ctime_ns]
+
+
+def is_given(name: str, about: os.stat_result, marks: dict[str, list[int]]) -> bool:
+    return marks.get(name) == mark(about) or "__pycache__" in name.split("/")
 
 
 def listing(folder: str) -> Listing:

@@ -25,6 +25,7 @@ class Layout:
         self.run = f"{self.runs}/{run}"
         self.attempts = f"{self.run}/attempts/{place}"
         self._place = place
+        self.jobs: dict[str, str] = {}  # by trial of a queue: the run whose trial 0 it is
 
     @classmethod
     def of(cls, call: Attach, home: str) -> Layout:
@@ -38,7 +39,8 @@ class Layout:
         return f"{self.run}/code/{self._place}-{environment}"
 
     def output(self, trial: int | str) -> str:
-        return f"{self.run}/trials/{trial}"
+        job = self.jobs.get(str(trial))
+        return f"{self.runs}/{job}/trials/0" if job else f"{self.run}/trials/{trial}"
 
     def signal(self, signal_id: str) -> str:
         return f"{self.run}/signals/{signal_id}"

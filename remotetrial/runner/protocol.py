@@ -63,6 +63,7 @@ class EnvironmentSpec(TypedDict):
     reuse: bool
     preload: Sequence[str]
     local: bool
+    own_copy: NotRequired[bool]  # each attempt builds a copy from the stored files
 
 
 class Settings(TypedDict):
@@ -86,6 +87,8 @@ class Settings(TypedDict):
     function: bool
     python: str | None  # the interpreter for functions
     compat: bool
+    is_job: NotRequired[bool]  # its one trial is trial 0 of `run`, which may not be the runner's
+    start_from: NotRequired[str | None]  # a folder of which the output folder begins as a copy
 
 
 class Work(TypedDict):
@@ -97,12 +100,21 @@ class Work(TypedDict):
     argv: Sequence[Sequence[str | None]] | None  # if it needs no shell; None is the output folder
     ending: str | None  # see `Template.ending`
     objects: Sequence[str]  # the digests of a function and its arguments
+    terminal: NotRequired[str]  # the path of the one on which it runs, in place of logs
 
 
 class Slot(TypedDict):
     gpus: Sequence[str]  # UUIDs
     cap: int | None  # the most trials on each of them
     since: float | None  # when the trial began to wait
+
+
+class Origin(TypedDict):
+    """What an attempt really ran."""
+
+    command: str
+    folder: str
+    code: str | None  # the start of its manifest's digest
 
 
 class Outcome(TypedDict):
@@ -112,6 +124,8 @@ class Outcome(TypedDict):
     ended: float
     sizes: Sizes
     started: NotRequired[float]
+    ran: NotRequired[Origin]  # absent if the command never began
+    outputs: NotRequired[list[str]]  # of a job: the first names in its output folder
     rank: NotRequired[int]  # the first to fail; -1 is `setup`
     failed_at: NotRequired[float]
     stopped: NotRequired[StopCause]
@@ -135,7 +149,10 @@ class Outcome(TypedDict):
 
 
 class Entry(TypedDict, total=False):
-    """One line of an attempt's `reports` stream. It has `value`, `problem`, `restart` or `ask`."""
+    """One line of an attempt's `reports` stream.
+
+    It has `value`, `problem`, `restart`, `ask` or `packages`.
+    """
 
     value: Any  # a number, or numbers by name
     step: int
@@ -145,6 +162,8 @@ class Entry(TypedDict, total=False):
     restart: str  # a source whose earlier reports are void
     ask: Any  # a function's question, which its `message` holds
     message: Any
+    packages: dict[str, str]  # versions by name, from a group's first attempt on a machine
+    python: str  # the path and version of the interpreter that has them
 
 
 # From the dispatcher. These get no reply.
@@ -250,6 +269,13 @@ class PruneRule(TypedDict):
     known: list[tuple[int, int, list[float]]]  # a step, how many losses it has, and some, sorted
 
 
+class Keys(TypedDict):
+    """Types the blob on the terminal."""
+
+    op: Literal["keys"]
+    size: tuple[int, int]  # lines and columns
+
+
 class Bare(TypedDict):
     """`probe` asks for a `Reading`. `nvml` has pynvml's source as its blob."""
 
@@ -267,6 +293,7 @@ Order: TypeAlias = (
     | Undefine
     | Watch
     | Claim
+    | Keys
     | Bare
     | PruneRule
 )
@@ -279,10 +306,11 @@ class Query(TypedDict):
 
     `ping` gives None, `room` the free bytes in `work_dir`, `survey` a `Survey`, and `logout`
     whether the machine would end the runner after its user has logged out. `stocktake` gives a
-    `Stocktaking`.
+    `Stocktaking`. `terminal` opens one until the link ends, and gives its path. `screen` waits for
+    its next output.
     """
 
-    op: Literal["ping", "room", "survey", "logout", "stocktake"]
+    op: Literal["ping", "room", "survey", "logout", "stocktake", "terminal", "screen"]
 
 
 Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs"], int]]  # by run
@@ -626,6 +654,8 @@ class Plan(Settings, Inherited):
     code: str | None
     cwd: str
     fresh_copy: bool  # each trial gets its own copy of `cwd`
+    own_copy: NotRequired[bool]  # the same, but built from `objects`, with `origin` as in its spec
+    origin: NotRequired[str | None]
     setup: str | None  # what is still to run first
     path: str
     library: str
@@ -656,6 +686,7 @@ class Launch(Work):
     nvidia: list[str]
     sharing: bool
     watch: int | None  # look for files in the shared copy that are newer than this
+    lists_packages: NotRequired[bool]
 
 
 class Terminate(TypedDict):
@@ -691,4 +722,5 @@ class State(Begun, total=False):
     lane: str
     signal: str
     nodes: int
+    job: str  # the run that has its output folder
     outcome: Outcome

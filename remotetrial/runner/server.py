@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .children import Done
     from .protocol import Attach, FromRunner, Order, Ran, Reading, Reply, Request, RunProgram
     from .reserve.reserve import Reserve
+    from .terminal import Terminal
 
 
 _SILENCE = 90.0  # a dispatcher pings far more often; sshd may never notice that it is gone
@@ -55,6 +56,7 @@ class Runner:
         self._relay: socket.socket | None = None
         self._epoch: list[int] = []
         self._reserve: Reserve | None = None
+        self._terminal: Terminal | None = None
         self._idle_limit = _FIRST_ATTACH
         self._idle_since = time.monotonic()
         self._closing = False
@@ -93,8 +95,7 @@ class Runner:
             self._flush()
         self._keepers.close()
         self._collector.close()
-        with contextlib.suppress(OSError):
-            os.rmdir(self._layout.attempts)
+        disk.leave(self._layout)
 
     def _flush(self) -> None:
         """While short trials are queued, many ends share one packet and one commit."""
@@ -132,6 +133,12 @@ class Runner:
             self._reserve = Reserve(self._layout.attempts, attempts, self._collector, plans)
             attempts.on_news = self._reserve.hear
         return self._reserve
+
+    def _opened_terminal(self) -> Terminal:
+        from .terminal import Terminal
+
+        self._terminal = self._terminal or Terminal(self._loop)
+        return self._terminal
 
     def _read(self, reading: Reading) -> None:
         self._send(reading)
@@ -225,6 +232,9 @@ class Runner:
             self._loop.on_readable(self._relay.fileno(), None)
             self._relay.close()
             self._link = self._relay = None
+            if self._terminal:
+                self._terminal.close()
+                self._terminal = None
             self._waiting = False
             self._collector.claim([], None)
             sent_ahead = self._attempts.detach()
@@ -297,6 +307,8 @@ class Runner:
             self._collector.claim(order["gpus"], order["since"])
         elif order["op"] == "nvml":
             self._collector.use_nvml(blob.decode())
+        elif order["op"] == "keys":
+            self._opened_terminal().type(blob, order["size"])
         elif order["op"] == "close":
             self._close()
         else:
@@ -327,6 +339,10 @@ class Runner:
             done(None)
         elif request["op"] == "stocktake":
             done(self._reserved().take_stock())
+        elif request["op"] == "terminal":
+            done(self._opened_terminal().path)
+        elif request["op"] == "screen":
+            self._opened_terminal().read(done)
         elif request["op"] == "missing":
             disk.make_run(layout)
             if any(map(self._store.has, request["digests"])):

@@ -20,6 +20,7 @@ CHUNK = 256 << 10  # bytes of a file in one message
 HEAD = TAIL = 16 << 20  # what is brought back of a longer log
 LEAST_FREE = 16 << 20  # with fewer bytes free in `work_dir`, no trial starts
 GRACE = 10.0  # seconds between TERM and KILL
+QUEUE = "queue-"  # starts the id of the run that holds detached jobs
 
 _LENGTHS = struct.Struct("!II")
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -1,5 +1,5 @@
 """A trial's command: its placeholders, and how parameters fill them."""
 
-from .template import Rendered, Template
+from .template import Rendered, Template, without_placeholders
 
-__all__ = ["Rendered", "Template"]
+__all__ = ["Rendered", "Template", "without_placeholders"]

@@ -6,6 +6,7 @@ script, and the placeholder becomes that variable, so the shell never parses a v
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -117,6 +118,18 @@ class Template:
             else:
                 argv.append([values[p.start][0] if isinstance(p, Slot) else p for p in parts])
         return argv
+
+
+def without_placeholders(command: str, but: str | None = None) -> str:
+    """A pair of quotes goes between their braces, so that the shell makes them text again."""
+    scanner = Scanner(command, False)
+    with contextlib.suppress(UnclosedError, RecursionError):  # `Template` says so
+        scanner.scan()
+    for slot in sorted(scanner.slots, key=lambda each: -each.start):
+        if slot.name != but:
+            at = slot.start + 1
+            command = command[:at] + (slot.quote or "'") * 2 + command[at:]
+    return command
 
 
 def _scan(command: str, literal: bool) -> Scanner:

@@ -6,6 +6,7 @@ format=
 
 for argument; do
     case $argument in
+    --query-gpu=driver_version) echo simulated && exit ;;
     --query-gpu=*) rows=each_gpu fields=${argument#*=} && echo >>"$machine/probes" ;;
     --query-compute-apps=*) rows=each_process fields=${argument#*=} ;;
     --format=*) format=$argument ;;

@@ -8,10 +8,25 @@ from collections.abc import Sequence
 
 from .. import __version__
 
-_RUN = "a run's id or folder"
+_RUN = "a run's id, name or folder"
 _TRIAL = "a trial's number, or `best`"
+_NEVER_RAN = 125  # lets a script tell our failure from one of the command's own
+_TASKS = {
+    "run one job": ("exec", "gpus"),
+    "run a sweep": ("init", "check", "doctor", "run", "resume", "set", "stop"),
+    "follow runs": ("ls", "status", "watch", "wait", "logs", "view"),
+    "look at results": ("results", "show", "export", "report", "fetch"),
+    "try a trial again": ("shell", "rerun"),
+    "tidy up": ("rm", "gc"),
+    "set up an editor or a shell": ("schema", "completion"),
+}
+_COMMANDS = [name for names in _TASKS.values() for name in names]
+_ELSEWHERE = {  # what other tools call it
+    "list": "ls", "ps": "ls", "queue": "ls", "kill": "stop", "cancel": "stop", "submit": "exec",
+    "launch": "exec", "delete": "rm", "remove": "rm", "tail": "logs", "ssh": "shell",
+}  # fmt: skip
 _STATUSES = """\
-exit status of run and resume:
+exit status of run, resume and wait:
   0    no trial failed
   3    some trials failed
   1    all failed, or no machine could be used
@@ -24,29 +39,65 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     top, words = parser(), sys.argv[1:] if argv is None else argv
     if not words:
         top.exit(2, top.format_help())
-    arguments, strays = top.parse_known_args(words)
+    if words[0] not in _COMMANDS and not words[0].startswith("-"):
+        top.exit(2, f"remotetrial: {words[0]!r} is no command. {_instead_of(words[0])}\n")
+    wrong = _NEVER_RAN if words[0] == "exec" else 2
+    try:
+        arguments, strays = top.parse_known_args(words)
+    except SystemExit as ending:
+        sys.exit(wrong if ending.code else 0)
     if strays:
         hint = f"See `remotetrial {words[0]} --help`."
         if "overrides" in arguments:
             hint = f"A key of the config is changed with --set, as in `--set trials=2`. {hint}"
         elif words[0] == "export":
             hint = "It prints to standard output: `remotetrial export --format csv > trials.csv`."
-        top.exit(2, f"remotetrial: unrecognized arguments: {' '.join(strays)}\n{hint}\n")
+        top.exit(wrong, f"remotetrial: unrecognized arguments: {' '.join(strays)}\n{hint}\n")
     return arguments
 
 
+def _instead_of(word: str) -> str:
+    from difflib import get_close_matches
+
+    if word.endswith((".yml", ".yaml", ".json")):
+        return f"Did you mean `remotetrial run {word}`?"
+    known = {**{name: name for name in _COMMANDS}, **_ELSEWHERE}
+    close = get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean `{known[close[0]]}`?" if close else "`remotetrial --help` lists them."
+
+
+class _Top(argparse.ArgumentParser):
+    """Its help lists the commands by task."""
+
+    does: dict[str, str]
+
+    def format_help(self) -> str:
+        groups = (
+            "\n".join([f"{task}:", *(f"  {name:<12}{self.does[name]}" for name in names)])
+            for task, names in _TASKS.items()
+        )
+        return "\n\n".join(
+            [self.format_usage().strip(), f"{self.description}", *groups, f"{self.epilog}\n"]
+        )
+
+
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    examples = "remotetrial exec --on gpu1,gpu2 -- python train.py\n  remotetrial run config.yml"
+    top = _Top(
         prog="remotetrial",
         description="Run training trials on the free GPUs of machines you reach by SSH.",
-        epilog=f"example:\n  remotetrial run config.yml\n\n{_STATUSES}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog=f"examples:\n  {examples}\n  remotetrial COMMAND --help\n\n{_STATUSES}",
         allow_abbrev=False,
     )
+    top.does = {}
+    top.set_defaults(own_failure=None)
     top.add_argument("--version", action="version", version=f"remotetrial {__version__}")
-    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = top.add_subparsers(
+        title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
 
     def command(name: str, handler: str, does: str, example: str) -> argparse.ArgumentParser:
+        top.does[name] = does
         added = commands.add_parser(
             name,
             help=does,
@@ -61,6 +112,23 @@ def parser() -> argparse.ArgumentParser:
     each = command("init", "scaffolding:init", "write a short config to start from", "sweep.yml")
     starter = "default: config.yml"
     each.add_argument("file", nargs="?", default="config.yml", metavar="FILE", help=starter)
+
+    example = "--on gpu1,gpu2 -- python train.py --lr 0.1"
+    each = command("exec", "job:execute", "run one command on the first free GPU", example)
+    each.description = (
+        "Run one command on the first free GPU, in its own copy of this folder.\n"
+        "Defaults for all options come from ~/.remotetrial/defaults.yml."
+    )
+    each.usage = "%(prog)s [options] -- COMMAND..."
+    each.set_defaults(own_failure=_NEVER_RAN)
+    hosts = "hosts with commas between, or a file (default: local)"
+    each.add_argument("--on", metavar="MACHINES", help=hosts)
+    each.add_argument("--gpus", metavar="N", help="default: 1 where there are GPUs")
+    each.add_argument("--name", metavar="NAME", help="to use as RUN")
+    _overrides(each)
+    _flag(each, "--detach", "queue it, and print its id")
+    words = "several words run as they are, and one word is a shell line"
+    each.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help=words)
 
     each = command("run", "run:run", "run a config's trials", "config.yml --set trials=20")
     _config(each)
@@ -77,7 +145,7 @@ def parser() -> argparse.ArgumentParser:
     _config(each)
 
     each = command("gpus", "gpus:gpus", "list each GPU and who is on it", "config.yml local")
-    places = "a config's path, or a host as ssh names it (default: local)"
+    places = "a config's path, or a host as ssh names it (default: those of exec)"
     each.add_argument("places", nargs="*", metavar="CONFIG-or-HOST", help=places)
     _json(each)
 
@@ -100,7 +168,30 @@ def parser() -> argparse.ArgumentParser:
     _latest(each)
     _json(each)
 
-    command("ls", "status:ls", "list the runs", "")
+    _json(command("ls", "listing:ls", "list the runs and the queued jobs", ""))
+
+    _latest(command("watch", "watch:watch", "show a run live, or a job's output", "k3x9f2ab"))
+
+    _latest(command("wait", "watch:wait", "wait for a run to end", "k3x9f2ab && echo done"))
+
+    each = command("results", "results:results", "rank the points of runs", "adam sgd -n 5")
+    _several(each)
+    each.add_argument("-n", dest="most", type=int, metavar="N", help="how many to show")
+    _json(each)
+
+    each = command("show", "show:show", "print what ran: command, commit, packages", "k3x9f2ab 7")
+    _trial(each, "the whole run")
+    _json(each)
+
+    does = "open a shell in a trial's folder and environment"
+    _trial(command("shell", "shell:shell", does, "k3x9f2ab 7"))
+
+    example = "k3x9f2ab best --set space.epochs=100"
+    each = command("rerun", "run:rerun", "run one trial again, on the same code", example)
+    _trial(each)
+    _overrides(each)
+    _flag(each, "--continue", "start from a copy of its output folder", dest="continues")
+    each.add_argument("--dir", metavar="DIR", help="the new run's folder")
 
     each = command("logs", "logs:logs", "print a trial's output", "k3x9f2ab best")
     _trial(each)
@@ -108,23 +199,29 @@ def parser() -> argparse.ArgumentParser:
     each.add_argument("--rank", type=int, default=0, metavar="N", help="the rank to show")
 
     each = command("export", "export:export", "print every trial", "--format csv > trials.csv")
-    _latest(each)
+    _several(each)
     each.add_argument("--format", choices=("json", "csv"), default="json", help="default: json")
 
     each = command("fetch", "fetch:fetch", "bring a trial's files back", "k3x9f2ab best '*.pt'")
     _trial(each)
     pattern = "which files, in .gitignore syntax (default: all)"
     each.add_argument("pattern", nargs="?", metavar="PATTERN", help=pattern)
+    each.add_argument("-o", dest="output", metavar="DIR", help="default: in the run's folder")
 
-    each = command("report", "page:report", "write the run as one page", "-o ~/report.html")
-    _latest(each)
+    each = command("report", "page:report", "write runs as one page", "-o ~/report.html")
+    _several(each)
     each.add_argument("-o", dest="output", required=True, metavar="FILE.html", help="where to")
 
     each = command("view", "page:view", "serve the run's page live, on loopback", "--port 8080")
     _latest(each)
     each.add_argument("--port", type=int, default=0, metavar="N", help="default: any free port")
 
+    each = command("rm", "remove:remove", "remove runs, here and on their machines", "k3x9f2ab")
+    each.add_argument("runs", nargs="+", metavar="RUN", help=_RUN)
+    each.add_argument("-y", "--yes", action="store_true", help="do not ask")
+
     each = command("gc", "gc:gc", "remove ended runs' files from the machines", "--yes")
+    _several(each, "all")
     each.add_argument("-y", "--yes", action="store_true", help="remove outputs without asking")
 
     command("schema", "scaffolding:schema", "print the config's JSON Schema", "> remotetrial.json")
@@ -148,9 +245,13 @@ def _latest(command: argparse.ArgumentParser) -> None:
     command.add_argument("run", nargs="?", metavar="RUN", help=f"{_RUN} (default: the latest)")
 
 
-def _trial(command: argparse.ArgumentParser) -> None:
+def _several(command: argparse.ArgumentParser, default: str = "the latest") -> None:
+    command.add_argument("runs", nargs="*", metavar="RUN", help=f"{_RUN} (default: {default})")
+
+
+def _trial(command: argparse.ArgumentParser, default: str = "the only one") -> None:
     _latest(command)
-    command.add_argument("trial", metavar="TRIAL", help=_TRIAL)
+    command.add_argument("trial", nargs="?", metavar="TRIAL", help=f"{_TRIAL} (default: {default})")
 
 
 def _config(command: argparse.ArgumentParser) -> None:

@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except Error as error:
         complain(f"remotetrial: {error}")
-        return 2 if isinstance(error, ConfigError) else 1
+        return arguments.own_failure or (2 if isinstance(error, ConfigError) else 1)
     except KeyboardInterrupt:
         if arguments.handler == "run:resume":
             complain(UNREACHED)
@@ -45,5 +45,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except OSError as error:
         complain(f"remotetrial: {error}")
-        return 1
+        return arguments.own_failure or 1
     return status

@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from pathlib import Path
 
+from ..record import RunFolder
 from .text import complain
-
-LOG = "dispatcher.log"
 
 
 class Detacher:
@@ -31,7 +29,7 @@ class Detacher:
             os._exit(status if status >= 0 else 128 - status)
         os.close(reader)
 
-    def leave(self, folder: Path) -> None:
+    def leave(self, folder: RunFolder) -> None:
         from ..runner import session
 
         session.outlive_logout("dispatcher")
@@ -42,12 +40,8 @@ class Detacher:
             )
         sys.stdout.flush()
         os.setsid()
-        with open(os.devnull) as nothing, open(folder / LOG, "a", opener=_private) as log:
+        with open(os.devnull) as nothing, folder.open_log() as log:
             for fd, file in enumerate((nothing, log, log)):
                 os.dup2(file.fileno(), fd)
         os.write(self._writer, b"+")
         os.close(self._writer)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
-from ..engine import Engine
 from ..model.results import Event, Result
+from ..model.status import Observed
 from ..model.wording import count_text
 from .console import Console
 from .text import parameters_text, value_text
@@ -18,7 +18,7 @@ class Plain:
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._engine: Engine | None = None
+        self._run: Observed | None = None
         self._lines = 0
         self._earlier = 0  # the trials that had ended before this `resume`
         self._said_at = 0.0
@@ -29,10 +29,10 @@ class Plain:
         elif event.message:
             self._console.complain(event.message)
 
-    async def show(self, engine: Engine) -> None:
+    async def show(self, run: Observed) -> None:
         """Runs until the run ends, and is then cancelled."""
-        self._engine = engine
-        if search := engine.search_status():
+        self._run = run
+        if search := run.search_status():
             self._earlier = search.counts.total() - self._lines
 
     def _ended(self, result: Result) -> None:
@@ -51,7 +51,7 @@ class Plain:
             line += f" ({parameters_text(result.parameters)})"
         if result.reason:
             line += f": {result.reason}"
-        if self._engine and (search := self._engine.search_status()):
+        if self._run and (search := self._run.search_status()):
             best = f", best {value_text(search.best.value)}" if search.best else ""
             # The search's own count is ahead when several trials end in one turn.
             ended = min(self._earlier + self._lines, search.counts.total())

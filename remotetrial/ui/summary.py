@@ -16,16 +16,6 @@ _MOST_CAUSES = 3
 _LOG_LINES = 10
 
 
-def exit_status(reader: Reader) -> int:
-    counts = reader.counts()
-    if reader.meta.state == "failed":
-        return 1
-    if not counts["failed"]:
-        return 0
-    is_over = reader.meta.state != "stopped"
-    return 1 if is_over and not (counts["succeeded"] or counts["pruned"]) else 3
-
-
 def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     """`seconds` is None if there was nothing to do."""
     run, state, counts = reader.meta.id, reader.meta.state, reader.counts()
@@ -40,6 +30,8 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     if best := reader.best():
         yield from best_lines(best)
     yield from other_warnings(reader, best)
+    if reader.meta.versions[1:] and len(codes := set(reader.code_versions().values())) > 1:
+        yield f"Its trials ran {len(codes)} versions of the code. `remotetrial results` says which."
     machines = reader.meta.live["machines"]
     if names := [each["name"] for each in machines if each["state"] in ("failed", "unreachable")]:
         yield f"Left out: {', '.join(names)}. `remotetrial doctor` names the fix."

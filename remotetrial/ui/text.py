@@ -55,6 +55,10 @@ def parameters_text(parameters: Mapping[str, Any], digits: int = 6) -> str:
     return " ".join(f"{value_text(name)}={value_text(value, digits)}" for name, value in pairs)
 
 
+def place_text(machine: str, gpus: Sequence[int | str]) -> str:
+    return f"{machine}, GPU {','.join(map(str, gpus))}" if gpus else machine
+
+
 def best_lines(best: Result) -> list[str]:
     """The best trial, with each reason to doubt it."""
     lines = [f"Best: trial {best.number}, value {value_text(best.value)}"]
@@ -65,14 +69,6 @@ def best_lines(best: Result) -> list[str]:
 def counts_text(counts: Mapping[str, int]) -> str:
     order = ("succeeded", "failed", "pruned", "cancelled", "running", "waiting")
     return ", ".join(f"{counts[each]} {each}" for each in order if counts.get(each)) or "no trials"
-
-
-def size_text(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1000 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.{0 if count >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -182,6 +182,7 @@ def test_each_trial_has_one_result(
         for at, kind in enumerate(kinds):
             extra = ABSENT_TRIALS * (chaos.done["sleep"] + chaos.done["leave"])
             due = extra + (paced - 4 * IN_ALL) * at // faults
+            chaos.allow(due)
             until(lambda due=due: len(project.clock("end")) >= due)
             chaos.strike(kind, extra + (paced - 2 * IN_ALL) * (at + 1) // faults, long=at in long)
         chaos.allow(10 * trials)

@@ -79,7 +79,8 @@ class Health:
         """Whether this failure waits for a judgement."""
         spot = _spot(attempt)
         lasted = (attempt.row.ended or 0) - (attempt.row.started or 0)
-        if lasted > QUICK or len(attempt.parts) > 1:
+        # One job's failure says nothing of the next, and no job may run twice for a test.
+        if lasted > QUICK or len(attempt.parts) > 1 or attempt.trial.group.spec.job:
             return False
         self._worked[spot] = False
         self._failures[spot[0]] += 1

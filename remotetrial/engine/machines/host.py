@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -64,6 +65,7 @@ class Host(Connection):
         self._groups = groups
         self._preparing: dict[int, asyncio.Task[None]] = {}  # the latest try for each group
         self._probing = False
+        self._job_turn = asyncio.Lock()  # a queue's jobs get ready in order, and so start in order
 
     @property
     def is_outdated(self) -> bool:
@@ -83,10 +85,14 @@ class Host(Connection):
         self._turns.tell(event)
 
     def _linked(self, link: Link) -> None:
-        self.uploader, self.clock = Uploader(link, self._provisioner.objects), link.clock
+        self.uploader = Uploader(link, self._provisioner.objects, self._tell_progress)
+        self.clock = link.clock
         self._attempts.connected(self, link)
         for group in self._groups.values():
             self.prepare(group)
+
+    def _tell_progress(self, text: str) -> None:
+        self._events.notice(f"{self.name}: {text}")
 
     def _unlinked(self) -> None:
         self.uploader, self._probing = None, False
@@ -154,7 +160,8 @@ class Host(Connection):
     async def _prepare(self, group: Group, link: Link, uploader: Uploader) -> None:
         problem = None
         try:
-            found = await self._define(group, link, uploader)
+            async with self._job_turn if group.spec.job else contextlib.nullcontext():
+                found = await self._define(group, link, uploader)
         except UnreachableError:
             return
         except (MachineError, ConfigError) as error:

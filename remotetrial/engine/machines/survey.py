@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+from ...record.finding import name_our_trials
 from ...scheduler import Scheduler
 from ..turns import Turns
 from .host import Host
@@ -20,7 +22,9 @@ async def list_gpus(hosts: Mapping[str, Host], turns: Turns) -> list[dict[str, A
         host.send({"op": "probe"})
     await await_hosts(hosts, turns, probe=True)
     await turns.until(lambda: all(h.reading is not old[h] or not h.link for h in old), _REFRESH)
-    return [_listed(host, turns.scheduler) for host in hosts.values()]
+    listed = [_listed(host, turns.scheduler) for host in hosts.values()]
+    await asyncio.to_thread(name_our_trials, listed)
+    return listed
 
 
 def _listed(host: Host, scheduler: Scheduler) -> dict[str, Any]:

@@ -96,12 +96,9 @@ class Reserves:
         self._treaty.keep_in_touch()
         self._supply.wake()
         self.homecoming.tell()
-        if book.seconds and book.rows and not self._assuring and self.are_hosts_ready:
+        is_ready = not any(host.is_getting_ready for host in self._fleet.hosts.values())
+        if book.seconds and book.rows and is_ready and not (self._assuring or self._meta.is_queue):
             self._assuring = self._turns.spawn(self._assure(book.seconds))
-
-    @property
-    def are_hosts_ready(self) -> bool:
-        return not any(host.is_getting_ready for host in self._fleet.hosts.values())
 
     async def _assure(self, seconds: float) -> None:
         await self.settle()

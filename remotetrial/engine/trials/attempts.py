@@ -402,6 +402,8 @@ class Attempts:
             outcome.update({"code": None, "lost": True, "why": why})
         elif outcome and not part.complete and self._streams.lacks_logs(attempt, outcome):
             attempt.note = attempt.note or f"part of its log was removed from {part.machine}"
+        elif outcome and (error := outcome.get("write_error")):
+            attempt.note = attempt.note or f"part of its log may be lost on {part.machine}: {error}"
         part.complete = True
         if not attempt.is_over and all(each.complete for each in attempt.parts):
             attempt.take(Step.END)

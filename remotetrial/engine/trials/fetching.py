@@ -50,10 +50,13 @@ class Fetcher:
                 attempt.first_artifacts.add(path)
             return part is attempt.parts[0] or path not in attempt.first_artifacts
 
+        def tell(text: str) -> None:
+            self.events.notice(f"{part.machine}: {text}")
+
         folder.check_in_place()
         try:
             with writing(folder):
-                await download(link, number, patterns, target, may_place, attempt.key)
+                await download(link, number, patterns, target, may_place, attempt.key, tell)
         except UnreachableError:
             return False
         except MachineError as error:

@@ -149,5 +149,11 @@ class Settler:
         return f"{reason} ({hint})" if hint else reason
 
     def _close(self, attempt: Attempt, outcome: str, *, is_last: bool) -> None:
+        attempt.row.places = [place.copy() for place in attempt.row.places]  # its successor's too
+        for place, ending in zip(attempt.row.places, attempt.outcomes, strict=True):
+            if "ran" in ending:
+                place["ran"] = ending["ran"]
+            if "outputs" in ending:
+                place["outputs"] = ending["outputs"]
         self._attempts.close(attempt, outcome)
         self._cleanup.add(attempt, is_last=is_last)

@@ -13,6 +13,7 @@ import msgspec
 from ...model.results import Event
 from ...record import Record
 from ...record.journal import writing
+from ...record.meta import Packages
 from ...remote.download import remove_drafts
 from ...runner.protocol import Entry, Outcome
 from ...runner.wire import HEAD, TAIL
@@ -132,6 +133,12 @@ class Streams:
                 trial.on_ask(Question(row.trial, row.number, entry["ask"], entry.get("message")))
         elif "problem" in entry:
             self._events.warn(f"Trial {row.trial}", entry["problem"])
+        elif "packages" in entry:
+            found = Packages(
+                since=row.started or 0, python=entry.get("python", ""), packages=entry["packages"]
+            )
+            self._journal.meta.add_packages(trial.group.number, row.places[0]["machine"], found)
+            self._turns.wake()
         elif "restart" in entry:
             self._journal.drop_reports(row.trial, row.number, entry["restart"])
             if self._turns.commit():

@@ -24,8 +24,7 @@ class Tally(Chooser):
     @classmethod
     def of(cls, spec: GroupSpec, rows: Iterable[ReportRow] = ()) -> Tally:
         """`rows` are from the journal, where None stands for a number that was not finite."""
-        search = spec.search
-        tally = cls(search.goal if search else None, spec.trial.summary, spec.metric)
+        tally = cls(spec.goal, spec.trial.summary, spec.metric)
         for row in rows:
             sent = {k: math.nan if v is None else v for k, v in (row.metrics or {}).items()}
             value = sent or (math.nan if row.value is None else row.value)
@@ -75,7 +74,7 @@ def why_no_value(spec: GroupSpec, tally: Tally) -> str | None:
         return None if math.isfinite(chosen.number) else f"it reported {chosen.number}"
     if not spec.needs_value:
         return None
-    if tally.names and spec.search and (spec.metric or spec.search.goal):
+    if tally.names and (spec.metric or spec.goal):
         found = f"no number named `{spec.metric}`" if spec.metric else "several numbers"
         names = ", ".join(list(tally.names)[:_NAMES_SHOWN])
         return f"it reported {found}. Set `metric` to one of: {names}"

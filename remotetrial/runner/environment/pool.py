@@ -46,6 +46,7 @@ class Environment:
     def __init__(self, spec: EnvironmentSpec, cwd: str) -> None:
         self.spec = spec
         self.cwd = cwd
+        self.is_copy = spec["cwd"] is None and not spec.get("own_copy")  # `cwd` is one of the code
         self.setup: str | None = None  # what each trial still has to run
         self.inherited: Inherited = {
             "variables": {**os.environ, **spec["env"]},
@@ -84,6 +85,7 @@ class Environments:
         self._groups: dict[int, tuple[Environment, Warm | None]] = {}
         self.setups: set[Handle] = set()  # keepers of a `setup`, or of what it left running
         self.plans: dict[int, Plan] = {}
+        self._begun: set[tuple[int, Environment | None]] = set()  # groups that ran there
 
     @property
     def is_preparing(self) -> bool:
@@ -136,6 +138,7 @@ class Environments:
         """Ends the processes of environments that no group uses, except for the latest of them."""
         self.plans.pop(group, None)
         environment, _ = self._groups.pop(group, (None, None))
+        self._begun.discard((group, environment))
         used = {each for each, _ in self._groups.values()}
         if environment is None or environment in used:
             return
@@ -151,6 +154,8 @@ class Environments:
             environment.warm.popitem()[1].close()
 
     def _cwd(self, spec: EnvironmentSpec) -> str:
+        if spec.get("own_copy"):
+            return self._layout.run
         if spec["cwd"] is None:
             # `setup` may work only once in a copy, and trials may still run in an earlier one.
             first, is_fresh = self._layout.code(spec["id"]), spec["setup"] and spec["reuse"]
@@ -168,13 +173,13 @@ class Environments:
 
         def build() -> None:
             first, ready_ns = layout.code(spec["id"]), math.inf
-            if spec["cwd"] is None and environment.cwd != first and is_idle:
+            if environment.is_copy and environment.cwd != first and is_idle:
                 files.remove_unused_copies(first)
             with contextlib.suppress(OSError):
                 ready_ns = os.stat(environment.cwd + ".ready").st_mtime_ns
             try:
                 store.build(layout.objects, spec["library"], self._library(spec))
-                if spec["code"]:
+                if spec["code"] and not spec.get("own_copy"):
                     store.build(
                         layout.objects, spec["code"], environment.cwd, spec["origin"], ready_ns
                     )
@@ -226,7 +231,7 @@ class Environments:
         environment.log = None
         if failure:
             del self._pool[environment.spec["id"]]  # a later group may try again
-        elif environment.spec["cwd"] is None:
+        elif environment.is_copy:
             marker = environment.cwd + ".ready"
             with contextlib.suppress(OSError):
                 os.close(os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600))
@@ -245,7 +250,9 @@ class Environments:
             **environment.inherited,
             "code": spec["code"],
             "cwd": environment.cwd,
-            "fresh_copy": not spec["reuse"] and spec["cwd"] is None,
+            "fresh_copy": not spec["reuse"] and environment.is_copy,
+            "own_copy": spec.get("own_copy", False),
+            "origin": spec["origin"],
             "setup": environment.setup,
             "path": ":".join(on_machine(folder, self._home) for folder in folders),
             "library": self._library(spec),
@@ -259,7 +266,9 @@ class Environments:
         group, wanted = request["group"], request["program"]
         plan = self.plans[group] = self._base_plan(environment, request["settings"])
         self._groups[group] = environment, None
-        if environment.setup:  # each trial has a `setup` of its own, so nothing is known yet
+        if source := plan.get("start_from"):
+            plan["start_from"] = on_machine(source, self._home)
+        if environment.setup or plan["own_copy"]:  # nothing is known until a trial has its own
             plan["variables"] = {**plan["variables"], **plan["env"]}
             done({})
             return
@@ -313,6 +322,13 @@ class Environments:
             with contextlib.suppress(OSError):  # it was killed: a cold start still works
                 return self._keepers.take(warm.fork_keeper)
         return self._keepers.take()
+
+    def is_first(self, group: int) -> bool:
+        """True only once for a group in an environment."""
+        key = group, self._groups[group][0]
+        is_new = key not in self._begun
+        self._begun.add(key)
+        return is_new
 
     def watch(self, group: int) -> int | None:
         """Whether to look for writes into the shared copy: after trials 1, 2, 4, 8 and so on."""

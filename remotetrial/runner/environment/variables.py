@@ -41,7 +41,7 @@ def for_rank(plan: Plan, order: Launch, cwd: str, spare: str, local: int) -> dic
     variables = {
         **common,
         "PWD": cwd,
-        "REMOTETRIAL_TRIAL_ID": trial,
+        "REMOTETRIAL_TRIAL_ID": "0" if plan.get("is_job") else trial,
         "REMOTETRIAL_ATTEMPT": number,
         "REMOTETRIAL_METRICS": os.devnull if rank else attempt + ".metrics",
         "REMOTETRIAL_SPARE": "" if rank else spare,

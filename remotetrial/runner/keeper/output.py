@@ -151,6 +151,10 @@ class Output:
                 text = f"some of its reports were skipped, by a fault in remotetrial: {error!r}"
                 self._report([{"problem": text}], source)
 
+    def note(self, entries: Iterable[Entry]) -> None:
+        """For those that are no reports."""
+        self._report(entries, "run")
+
     def _report(self, records: Iterable[Entry], source: str) -> None:
         self._store(self.intake.add(records, source))
 

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import math
 import os
+import shlex
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,8 +19,10 @@ from ..wire import GRACE
 from . import crashes, tree
 from .crashes import ran_out_of_memory
 from .output import Output
+from .packages import Lister
 from .pipes import Pipes
 from .spares import Spares
+from .workplace import Workplace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,9 +30,12 @@ if TYPE_CHECKING:
 
 _STRAGGLERS = 0.5  # lets `tee` and its like finish after the command itself
 _SUSPENSE = 1.0  # for the TERM that ended the trial to reach the keeper as well
+_VERSION = 12  # characters of a manifest's digest
+_LONGEST_LINE = 100_000
 _POLL = 0.1
 _LONGEST_POLL = 0.5
 _DURABLE_AFTER = 1.0  # a shorter trial is cheaper to run again than to fsync
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)  # by Python, and so by its children unless reset
 _DEADLY = (-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
 
@@ -57,7 +63,7 @@ class Launcher:
             env,
             file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in fds.items()],
             setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
+            setsigdef=_IGNORED,
         )
 
 
@@ -94,6 +100,8 @@ class Supervisor:
         self._groups: list[int] = []
         self._doomed: set[int] | None = None  # who was sent TERM
         self._setup: Setup | None = None
+        self._lister: Lister | None = None
+        self._folder = Workplace(plan, self._trial)
         self._of_setup: set[int] = set()  # the processes that a trial's own `setup` left running
         self._warnings: list[str] = []
         self._outcome: Outcome = {"code": 0, "started": time.time(), "ended": 0, "sizes": {}}
@@ -115,14 +123,13 @@ class Supervisor:
 
     def _prepare(self) -> None:
         plan, order = self._plan, self._order
-        if plan["fresh_copy"] and not self.only_setup:
-            import shutil
-
-            self._cwd = order["files"] + ".code"
-            shutil.copytree(plan["cwd"], self._cwd, symlinks=True)
+        self._cwd = self._folder.make()
         os.chdir(self._cwd)
         if plan["setup"] is None:
-            self._launch()
+            if plan.get("own_copy"):
+                self._after_setup(plan)
+            else:
+                self._launch()
             return
         self._setup = setup = Setup(plan, self._cwd)
         env = {**setup.variables(), "REMOTETRIAL_SIGNAL_ID": order["signal"]}
@@ -130,7 +137,7 @@ class Supervisor:
         self._arm_timeout()
 
     def _after_setup(self, result: Inherited) -> None:
-        """For a trial that has a `setup` of its own. Its plan is now as a shared one's would be."""
+        """For a trial with a `setup` or a copy of its own. Its plan becomes like a shared one's."""
         from ..environment import project
 
         plan = self._plan = {**self._plan, **result}
@@ -144,6 +151,7 @@ class Supervisor:
         plan, order, common = self._plan, self._trial, self._plan["variables"]
         assert order is not None
         os.chdir(self._cwd)  # the keeper leaves it to make its socket again
+        self._warnings += self._folder.hand_over()
         # Ranks on other machines may be making the same folders on a shared disk.
         make = self._spares.make if plan["nodes"] == 1 else layout.make_folder
         make(order["output"])
@@ -167,6 +175,9 @@ class Supervisor:
         if not order["node"]:
             self._watch_metrics(order)
         self._outcome["started"] = time.time()
+        line = shlex.join(argv) if argv else order["script"]
+        code = plan["code"] and plan["code"][:_VERSION]
+        self._outcome["ran"] = {"command": line[:_LONGEST_LINE], "folder": self._cwd, "code": code}
         for local in range(plan["ranks"]):
             env = variables.for_rank(plan, order, self._cwd, self._output.spare, local)
             rank = self._first_rank + local
@@ -177,6 +188,8 @@ class Supervisor:
                     continue
             self._start(rank, [plan["shell"], "-c", script], plan["shell"], env)
         self._arm_timeout()
+        if order.get("lists_packages") and "terminal" not in order:
+            self._lister = Lister(self._pipes, path, common)
 
     def _watch_metrics(self, order: Launch) -> None:
         """The readers load here, so that a runner whose trials have no use for them stays small."""
@@ -189,7 +202,8 @@ class Supervisor:
         if plan["metric_file"]:
             from ..metrics.following import Follower
 
-            since = None if order["key"].endswith(".1") else math.inf
+            is_empty = order["key"].endswith(".1") and not self._folder.may_hold_files
+            since = None if is_empty else math.inf
             self._output.follower = Follower(
                 order["output"], plan["metric_file"], plan["metric"], since
             )
@@ -202,6 +216,10 @@ class Supervisor:
             self._later("timeout", timeout, lambda: self.stop("timeout"))
 
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
+        if rank >= 0 and self._trial and "terminal" in self._trial:
+            with limited(self._plan["limits"]):
+                self._ranks[_start_on(self._trial["terminal"], path, argv, env)] = rank
+            return
         first = max(rank, self._first_rank)
         suffix = f".rank{first}" if first else ""
         output, pipes = self._output, self._pipes
@@ -291,7 +309,10 @@ class Supervisor:
                 return
             if pid == 0:
                 return
-            if pid in self._ranks:
+            if self._lister and pid == self._lister.pid:
+                self._pipes.drain()
+                self._output.note(self._lister.found())
+            elif pid in self._ranks:
                 code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
                 self._exited(self._ranks.pop(pid), code)
 
@@ -322,6 +343,11 @@ class Supervisor:
             self._later("stragglers", _STRAGGLERS, self._end_stragglers)
 
     def _end_stragglers(self) -> None:
+        if self._lister and self._lister.pid:  # it is no straggler of the trial's
+            self._lister.kill()
+            self._lister = None
+            self._later("stragglers", _POLL, self._end_stragglers)
+            return
         if self._doomed is None and self._outcome["code"] == 0:
             warning = crashes.left_running(self._members() - self._of_setup)
             self._warnings += filter(None, [warning])
@@ -362,8 +388,6 @@ class Supervisor:
         doubts = [("run", output.intake.redactor.excerpt(text)) for text in self._warnings]
         if doubts := doubts + output.intake.warnings:
             outcome["warnings"] = doubts
-        if order and is_success and plan["needs_value"] and not output.intake.counted:
-            outcome["files"] = files.likely_metric_files(order["output"])
         outcome["sizes"] = output.sizes
         if order and plan["function"]:
             for path in (order["files"] + ".result", output.spare + ".result"):
@@ -376,6 +400,9 @@ class Supervisor:
         if outcome["code"]:
             self._explain_failure()
         self._blame_the_disk(is_success)
+        self._folder.settle(outcome)
+        if order and is_success and plan["needs_value"] and not output.intake.counted:
+            outcome["files"] = files.likely_metric_files(order["output"])
         if order and not is_success:
             with contextlib.suppress(OSError):
                 outcome["has_outputs"] = bool(files.names(order["output"]))
@@ -428,13 +455,13 @@ class Supervisor:
         if len(order["params"]) > variables.LARGEST_PARAMS:
             with contextlib.suppress(OSError):
                 os.unlink(order["files"] + ".params")
-        if plan["fresh_copy"]:
-            began = int(self._outcome["started"] * 1e9)
-            if self._outcome["code"] == 0 and (name := files.first_change(self._cwd, began)):
-                self._outcome["deleted"] = name
-            layout.remove_tree(self._cwd)
-        elif order["watch"]:
-            self._outcome["wrote"] = files.first_change(plan["cwd"], order["watch"])
+
+
+def _start_on(terminal: str, path: str, argv: list[str], env: Mapping[str, str]) -> int:
+    """The first terminal that a new session opens becomes its own, with job control."""
+    opened = (os.POSIX_SPAWN_OPEN, 0, terminal, os.O_RDWR, 0)
+    streams = opened, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)
+    return os.posix_spawn(path, argv, env, file_actions=streams, setsid=True, setsigdef=_IGNORED)
 
 
 def _oom_kills() -> int:

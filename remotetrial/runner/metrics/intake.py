@@ -39,7 +39,7 @@ class Intake:
         """`source` is for the records that do not name their own."""
         lines = []
         for record in records:
-            if "ask" in record:
+            if "ask" in record or "packages" in record:
                 lines.append(self._line(record))
             elif "problem" in record:
                 text = self.redactor.excerpt(record["problem"])

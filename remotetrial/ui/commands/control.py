@@ -11,7 +11,7 @@ from ...errors import ConfigError, RunError
 from ...model.results import Event
 from ...model.wording import going_on
 from ...record import Reader, RunFolder, inbox
-from ..finding import find_run
+from ...record.finding import find_run
 from ..text import complain, say
 
 _PATIENCE = 90.0
@@ -27,21 +27,25 @@ def stop(arguments: Namespace) -> int:
         raise
     with Reader(folder) as reader:
         run, number = reader.meta.id, arguments.trial
-        has_orphans = bool(_left_on(reader)) or reader.state() == "interrupted"
+        has_orphans = bool(reader.left_on()) or reader.state() == "interrupted"
     if number is not None:
         inbox.ask(folder, {"op": "cancel", "trial": number})
         say(f"Trial {number} is being stopped.")
         return 0
+    if not (folder.is_live() or has_orphans):
+        say(f"Run {run} is not running, and has no trial left on any machine.")
+        return 0
+    try:
+        if not folder.is_live():
+            _stop_orphans(folder)
+    except RunError:
+        if not folder.is_live():  # or else a `resume` has just come first
+            raise
     if folder.is_live():
         inbox.ask(folder, {"op": "stop"})
         _wait_for_end(folder)
-    elif has_orphans:
-        _stop_orphans(folder)
-    else:
-        say(f"Run {run} is not running, and has no trial left on any machine.")
-        return 0
     with Reader(folder) as reader:
-        if names := _left_on(reader):
+        if names := reader.left_on():
             raise RunError(
                 f"Run {run} has stopped, but trials may still be running on "
                 f"{', '.join(sorted(names))}.{going_on(reader.reserve_ends())} "
@@ -49,14 +53,6 @@ def stop(arguments: Namespace) -> int:
             )
     say(f"Run {run} has stopped. Carry on with: remotetrial resume {run}")
     return 0
-
-
-def _left_on(reader: Reader) -> set[str]:
-    """The machines that may hold a trial of the run, or a Slurm job."""
-    places = (place for attempt in reader.attempts(open_only=True) for place in attempt.places)
-    jobs = reader.meta.slurm_jobs
-    names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
-    return names.union(reader.meta.strays, reader.reserve_ends())
 
 
 def _wait_for_end(folder: RunFolder) -> None:
@@ -73,6 +69,16 @@ def _stop_orphans(folder: RunFolder) -> None:
 
     from ...experiment import running
     from ...transport import terminal_prompt
+
+    if queue := running.queue_of(folder):
+        from ...experiment.queue.joining import in_turn
+        from .. import queue_holder
+
+        with in_turn(complain):
+            queue_holder.start(queue, stopping=folder.path.name)
+        complain("Its queue had died. That goes on now, with any other jobs in it.")
+        _wait_for_end(folder)
+        return
 
     def hear(event: Event) -> None:
         if event.kind == "machine":

@@ -1,4 +1,4 @@
-"""`export`: prints a run's trials as CSV or JSON."""
+"""`export`: prints runs' trials as CSV or JSON."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import json
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
 from ...model.results import Result
-from ...record import Reader
-from ..finding import find_run
-from ..json_output import trial_json
+from ...record import Reader, RunFolder
+from ...record.describing import trial_json
+from ...record.finding import find_runs
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the wide forms too
@@ -22,21 +23,34 @@ _SPREAD = ("parameters", "metrics")  # each key gets a column
 
 
 def export(arguments: Namespace) -> None:
-    with Reader(find_run(arguments.run)) as reader:
-        (_write_csv if arguments.format == "csv" else _write_json)(reader)
+    folders = find_runs(arguments.runs)
+    if arguments.format == "csv":
+        _write_csv(list(_rows(folders, with_reports=False)), with_run=len(folders) > 1)
+    else:
+        _write_json(_rows(folders, with_reports=True))
 
 
-def _write_json(reader: Reader) -> None:
+def _rows(folders: list[RunFolder], *, with_reports: bool) -> Iterator[dict[str, Any]]:
+    for folder in folders:
+        with Reader(folder) as reader:
+            run = {"run": reader.meta.id} if len(folders) > 1 else {}
+            for row in reader.trials():
+                yield run | trial_json(
+                    row.to_result(reader.intermediate(row) if with_reports else ())
+                )
+
+
+def _write_json(rows: Iterator[dict[str, Any]]) -> None:
     before = "["
-    for result in reader.results():
-        sys.stdout.write(f"{before}\n{json.dumps(trial_json(result))}")
+    for row in rows:
+        sys.stdout.write(f"{before}\n{json.dumps(row)}")
         before = ","
     print("[]" if before == "[" else "\n]")
 
 
-def _write_csv(reader: Reader) -> None:
-    plain = [f.name for f in attrs.fields(Result) if f.name not in (*_SPREAD, "intermediate")]
-    rows = [trial_json(row.to_result(())) for row in reader.trials()]
+def _write_csv(rows: list[dict[str, Any]], *, with_run: bool) -> None:
+    plain = ["run"] * with_run
+    plain += [f.name for f in attrs.fields(Result) if f.name not in (*_SPREAD, "intermediate")]
     spread = [
         (field, key)
         for field in _SPREAD

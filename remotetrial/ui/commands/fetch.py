@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
-import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -12,28 +10,30 @@ from ...errors import ConfigError, MachineError, RunError
 from ...experiment.machines import machines_of
 from ...model.machine import Machine
 from ...record import Reader
+from ...record.finding import find_run
 from ...remote.download import download
 from ...remote.visit import visit
 from ...runner.protocol import Listing
-from ..finding import find_run
-from ..text import say
+from ..naming import is_trial, only_trial, trial_number
+from ..text import complain, say
 from ..tools.visiting import Visits
-from .logs import trial_number
 
 _NAMED = 10
 
 
 def fetch(arguments: Namespace) -> None:
     run, trial, pattern = arguments.run, arguments.trial, arguments.pattern
-    if run and pattern is None and re.fullmatch("best|[0-9]+", run) and not os.path.isdir(run):
-        run, trial, pattern = None, run, trial  # as in `fetch best '*.pt'`
+    if pattern is None and is_trial(run):  # as in `fetch best '*.pt'`
+        run, trial, pattern = None, run, trial
     with Reader(find_run(run)) as reader:
+        if pattern is None and not is_trial(trial) and only_trial(reader) is not None:
+            trial, pattern = None, trial
         number = trial_number(reader, trial)
         begun = [each for each in reader.attempts() if each.trial == number and each.started]
         if not begun:
             raise ConfigError(f"Trial {number} has not started, so it has no files.")
         places = max(begun, key=lambda attempt: attempt.number).places
-        fetching = _Fetch(reader, number, pattern or "*")
+        fetching = _Fetch(reader, number, pattern or "*", arguments.output)
         with machines_of(reader) as machines:
             asyncio.run(
                 fetching.run({each["machine"]: machines[each["machine"]] for each in places})
@@ -41,11 +41,15 @@ def fetch(arguments: Namespace) -> None:
 
 
 class _Fetch:
-    def __init__(self, reader: Reader, trial: int, pattern: str) -> None:
+    def __init__(self, reader: Reader, trial: int, pattern: str, target: str | None) -> None:
         self._run = reader.meta.id
         self._trial = trial
         self._pattern = pattern
-        self._target = reader.folder.trial(trial) / "artifacts"
+        self._is_job = reader.meta.is_job
+        self._artifacts = reader.folder.trial(trial) / "artifacts"
+        self._target = Path(target).expanduser() if target else self._artifacts
+        if self._target.is_file():
+            raise ConfigError(f"{self._target} is a file. Give -o a folder.")
         self._there: list[str] = []
         self._work_dir = ""
 
@@ -67,7 +71,10 @@ class _Fetch:
         if isinstance(machine, ConfigError):
             raise machine
         async with visit(visits.transport(machine), machine, run=self._run) as stay:
-            copies = await download(stay.link, self._trial, [self._pattern], self._target)
+            wanted = self._trial, [self._pattern], self._target
+            copies = await download(
+                stay.link, *wanted, tell=lambda t: complain(f"{machine.name}: {t}")
+            )
             if not copies:
                 self._work_dir = stay.link.hello["work_dir"]
                 listed = await stay.call({"op": "list", "trial": self._trial}, Listing)
@@ -75,8 +82,12 @@ class _Fetch:
             return copies
 
     def _nothing(self, where: str) -> str:
-        if not self._there and self._target.is_dir():
-            return f"Trial {self._trial} has no files on {where} now. See {self._target} instead."
+        if not self._there and self._artifacts.is_dir():
+            return (
+                f"Trial {self._trial} has no files on {where} now. See {self._artifacts} instead."
+            )
+        if not self._there and self._is_job:
+            return f"The job has no files on {where}: it wrote none, or `gc` removed them."
         if not self._there:
             return (
                 f"Trial {self._trial} has no files on {where}: it wrote none under "

@@ -9,17 +9,17 @@ from argparse import Namespace
 
 import attrs
 
-from ...errors import ConfigError, MachineError, RunError
-from ...experiment.machines import machines_of
-from ...model.machine import DEFAULT_WORK_DIR, Machine
-from ...model.wording import count_text
+from ...errors import ConfigError, RunError
+from ...experiment.machines import machines_of, machines_used
+from ...model.machine import Machine
+from ...model.wording import count_text, size_text
 from ...record import Reader, RunFolder
-from ...remote.visit import is_abandoned, visit
+from ...record.finding import find_runs
+from ...remote.visit import SLOW_DISK, is_abandoned, visit
 from ...runner.protocol import Collect, Survey
-from ..text import complain, say, size_text
+from ...runner.wire import QUEUE
+from ..text import complain, say
 from ..tools.visiting import Visits
-
-_SLOW_DISK = 3600.0  # measuring or removing millions of files
 
 
 @attrs.frozen
@@ -35,7 +35,7 @@ def gc(arguments: Namespace) -> int:
     folders: dict[str, RunFolder] = {}
     machines: dict[str, Machine | ConfigError] = {}
     with contextlib.ExitStack() as stack:
-        for folder in RunFolder.all():
+        for folder in find_runs(arguments.runs) if arguments.runs else RunFolder.all():
             try:
                 with Reader(folder) as reader:
                     folders[reader.meta.id] = folder
@@ -43,37 +43,21 @@ def gc(arguments: Namespace) -> int:
             except RunError as error:
                 complain(f"{error} Its files are kept.")
         if not machines:
-            say("No run of this computer has files on any machine.")
+            which = "such run" if arguments.runs else "run of this computer"
+            say(f"No {which} has files on any machine.")
             return 0
-        return asyncio.run(_Collection(folders, arguments.yes).run(machines))
+        return asyncio.run(_Collection(folders, arguments.yes, bool(arguments.runs)).run(machines))
 
 
 def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine | ConfigError]:
     """Each under a name that is the same for the same disk, whichever run it comes from."""
     if not reader.meta.simulated:
-        found = stack.enter_context(machines_of(reader))
-        used = _used(reader)
-        return {_label(name, machine): machine for name, machine in found.items() if name in used}
+        return machines_used(reader)
     if _need(reader.folder) or not any(reader.folder.path.glob("simulated/*/work/runs/*")):
         return {}
     hosts = stack.enter_context(machines_of(reader)).values()
     distinct = dict.fromkeys(each for each in hosts if isinstance(each, Machine))
     return {f"{reader.meta.id}'s simulated host {n}": each for n, each in enumerate(distinct)}
-
-
-def _used(reader: Reader) -> set[str]:
-    """The machines that were sent a trial, or were still connected at the run's end."""
-    last = reader.meta.live["machines"]
-    names = {each["name"] for each in last if each["state"] not in ("failed", "unreachable")}
-    return names | {place["machine"] for each in reader.attempts() for place in each.places}
-
-
-def _label(name: str, machine: Machine | ConfigError) -> str:
-    """Slurm jobs have names of their own, and their login node's disk."""
-    if isinstance(machine, ConfigError):
-        return name
-    is_usual = machine.work_dir == DEFAULT_WORK_DIR
-    return machine.name if is_usual else f"{machine.name} ({machine.work_dir})"
 
 
 def _need(folder: RunFolder) -> str | None:
@@ -93,7 +77,8 @@ def _need(folder: RunFolder) -> str | None:
 
 
 class _Collection:
-    def __init__(self, folders: dict[str, RunFolder], yes: bool) -> None:
+    def __init__(self, folders: dict[str, RunFolder], yes: bool, are_named: bool) -> None:
+        self._are_named = are_named  # so other runs are none of its business
         self._folders = folders
         self._yes = yes
         self._needs: dict[str, str | None] = {}
@@ -135,10 +120,7 @@ class _Collection:
             return self._yes
         head = "Ended runs have outputs, for `fetch` to bring or written into their code's copy:"
         complain("\n".join([head, *outputs]))
-        with contextlib.suppress(MachineError):  # no answer
-            answer = await visits.console.prompt("Remove them for good? [y/N] ", True)
-            return answer.strip().lower() in ("y", "yes")
-        return False
+        return await visits.agrees("Remove them for good?")
 
     async def _collect(self, visits: Visits, disk: _Disk, with_outputs: bool) -> int:
         ended = self._ended(disk)
@@ -146,13 +128,14 @@ class _Collection:
         whole = [*(ended.keys() - partly), *filter(is_abandoned, disk.runs)]
         async with visit(visits.transport(disk.machine), disk.machine) as stay:
             request: Collect = {"op": "collect", "whole": whole, "partly": partly}
-            return await stay.call(request, int, _SLOW_DISK)
+            return await stay.call(request, int, SLOW_DISK)
 
     def _tell_kept(self, disk: _Disk, with_outputs: bool) -> None:
         strangers = []
         for run, sizes in sorted(disk.runs.items()):
             if run not in self._needs:
-                strangers += [] if is_abandoned(run) else [sizes["bytes"]]
+                is_known = self._are_named or is_abandoned(run) or run.startswith(QUEUE)
+                strangers += [] if is_known else [sizes["bytes"]]
             elif need := self._needs[run]:
                 say(f"  Kept {size_text(sizes['bytes'])} of run {run}: {need}.")
             elif sizes["outputs"] and not with_outputs:
@@ -169,5 +152,5 @@ async def _survey(visits: Visits, machine: Machine | ConfigError) -> _Disk:
     if isinstance(machine, ConfigError):
         raise machine
     async with visit(visits.transport(machine), machine) as stay:
-        runs = await stay.call({"op": "survey"}, Survey, _SLOW_DISK)
+        runs = await stay.call({"op": "survey"}, Survey, SLOW_DISK)
         return _Disk(machine, stay.link.hello["work_dir"], runs)

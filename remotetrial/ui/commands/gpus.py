@@ -10,21 +10,23 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...config import read_config, read_machines
+from ...config import read_config, read_job, read_machines
 from ...errors import ConfigError, MachineError
 from ...model.machine import Machine
+from ...model.wording import size_text
+from ...record.finding import name_our_trials
 from ...remote.visit import visit
-from ..text import say, size_text, table
+from ..text import say, table
 from ..tools.gpu_check import GpuCheck
 from ..tools.visiting import Visits
 
 
 def gpus(arguments: Namespace) -> int:
     machines: dict[str, Machine] = {}
-    for word in arguments.places or ["local"]:
-        for machine in _machines(word):
-            machines.setdefault(machine.name, machine)
-    found = asyncio.run(_read_all(machines))
+    listed = [machine for word in arguments.places for machine in _machines(word)]
+    for machine in listed or read_job(["true"], {}, ()).machines:
+        machines.setdefault(machine.name, machine)
+    name_our_trials(found := asyncio.run(_read_all(machines)))
     if arguments.json:
         print(json.dumps(found, indent=2))
     else:
@@ -87,7 +89,12 @@ def _row(machine: str, gpu: dict[str, Any]) -> list[str]:
         for each in gpu["processes"]
         if each["kind"] != "desktop" and not re.search(rf"process {each['pid']}\b", verdict)
     ]
-    if unnamed:
+    if ours := [
+        f"trial {t['trial']} of run {t['run']}" + f" ({t['name']})" * bool(t["name"])
+        for t in gpu["trials"]
+    ]:
+        verdict += f"; yours: {', '.join(ours)}"
+    elif unnamed:
         more = f" and {len(unnamed) - 3} more" if unnamed[3:] else ""
         verdict += f"; on it: {', '.join(unnamed[:3])}{more}"
     load = "?" if gpu["utilization"] is None else f"{gpu['utilization']}%"

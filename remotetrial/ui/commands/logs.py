@@ -2,36 +2,15 @@
 
 from __future__ import annotations
 
-import shutil
-import sys
 import time
 from argparse import Namespace
 
 from ...errors import ConfigError
-from ...record import Reader, RunFolder
-from ..finding import find_run
+from ...record import Reader
+from ...record.finding import find_run
+from ..following import Follower
+from ..naming import is_to_come, not_started, only_trial, run_and_trial, trial_number
 from ..text import complain
-
-
-def trial_number(reader: Reader, text: str) -> int:
-    """The trial that a TRIAL argument names."""
-    if text == "best":
-        if best := reader.best():
-            return best.number
-        goal = reader.goal(reader.main_group())
-        cause = "no trial has succeeded with a value" if goal else "the run has no `goal`"
-        raise ConfigError(f"There is no best trial, because {cause}. Give a trial's number.")
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise ConfigError(f"{text!r} is no trial. Give a trial's number, or `best`.")
-    if 0 <= int(text) - reader.next_number() < reader.undrawn():
-        raise ConfigError(_not_started(reader, int(text)))
-    return reader.trial(int(text)).number
-
-
-def _not_started(reader: Reader, number: int) -> str:
-    if reader.reserve_ends() and not reader.folder.is_live():
-        return f"Trial {number} has not been heard of. If it has run, `resume` collects it."
-    return f"Trial {number} has not started. `remotetrial status` says why."
 
 
 def _check_rank(reader: Reader, number: int, rank: int) -> None:
@@ -42,14 +21,25 @@ def _check_rank(reader: Reader, number: int, rank: int) -> None:
         raise ConfigError(f"Trial {number} has no log of rank {rank}. {known}.")
 
 
+def _await_record(reader: Reader, trial: str | None) -> None:
+    number = only_trial(reader) if trial is None else int(trial) if trial.isdecimal() else None
+    if number is not None and is_to_come(reader, number) and reader.folder.is_live():
+        complain(not_started(reader, number))
+        while is_to_come(reader, number) and reader.folder.is_live():
+            time.sleep(0.1)
+
+
 def logs(arguments: Namespace) -> None:
-    folder = find_run(arguments.run)
+    run, trial = run_and_trial(arguments.run, arguments.trial)
+    folder = find_run(run)
     with Reader(folder) as reader:
-        number = trial_number(reader, arguments.trial)
+        if arguments.follow:
+            _await_record(reader, trial)
+        number = trial_number(reader, trial)
         _check_rank(reader, number, arguments.rank)
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
-            complain(_not_started(reader, number))
+            complain(not_started(reader, number))
 
         def is_open() -> bool:
             return reader.trial(number).state in ("waiting", "running")
@@ -60,29 +50,3 @@ def logs(arguments: Namespace) -> None:
         follower.copy()
         if not folder.is_live() and is_open():
             complain("The run is not live, so no more output arrives. See `resume`.")
-
-
-class Follower:
-    """Copies a trial's logs to our own streams as they grow.
-
-    Logs pass through unchanged, as with `cat`. A retry's log follows its predecessor's.
-    """
-
-    def __init__(self, folder: RunFolder, trial: int, rank: int = 0) -> None:
-        self._targets = {
-            folder.stream(trial, "stdout", rank): sys.stdout.buffer,
-            folder.stream(trial, "stderr", rank): sys.stderr.buffer,
-        }
-        self._offsets: dict[tuple[object, int], int] = {}  # by path and inode
-
-    def copy(self) -> None:
-        for path, target in self._targets.items():
-            try:
-                with path.open("rb") as log:
-                    key = path, path.stat().st_ino
-                    log.seek(self._offsets.get(key, 0))
-                    shutil.copyfileobj(log, target)
-                    self._offsets[key] = log.tell()
-            except FileNotFoundError:
-                continue
-            target.flush()

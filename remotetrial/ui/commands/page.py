@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ...errors import ConfigError
-from ..finding import find_run
+from ...record.finding import find_run, find_runs
 from ..page import serve, write_report
 from ..text import say
 
@@ -18,7 +18,8 @@ def report(arguments: Namespace) -> None:
             f"A report is an HTML page, so name it {target.stem}.html. A browser can print it, and "
             "`remotetrial export` gives CSV or JSON."
         )
-    write_report(find_run(arguments.run), target)
+    first, *others = find_runs(arguments.runs)
+    write_report(first, target, others)
     say(f"Wrote {target}")
 
 

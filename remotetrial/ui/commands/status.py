@@ -1,18 +1,17 @@
-"""`status` and `ls`: say how one run stands, and list all runs."""
+"""`status`: says how one run stands."""
 
 from __future__ import annotations
 
 import json
-import os
 import time
 from argparse import Namespace
 from collections import defaultdict
 
-from ...errors import RunError
-from ...model.wording import going_on
-from ...record import Reader, RunFolder
-from ..finding import find_run
-from ..json_output import status_json
+from ...model.wording import duration_text, going_on
+from ...record import Reader
+from ...record.describing import status_json
+from ...record.finding import find_run
+from ...record.meta import RunningLine
 from ..summary import other_warnings
 from ..text import best_lines, counts_text, one_line, say, table, value_text
 
@@ -21,7 +20,8 @@ def status(arguments: Namespace) -> None:
     with Reader(find_run(arguments.run)) as reader:
         found, held = status_json(reader), reader.meta.slurm_jobs
         best, away = reader.best(), reader.folder.lock.holder_elsewhere()
-        ends = reader.reserve_ends()
+        ends, hook = reader.reserve_ends(), reader.folder.hook_failure()
+        starts = {row.number: row.started for row in reader.trials(state="running")}
         results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
     if arguments.json:
         print(json.dumps(found, indent=2))
@@ -32,6 +32,8 @@ def status(arguments: Namespace) -> None:
         say(f"Its dispatcher is on {one_line(away['host'])}.")
     if found["error"]:
         say(found["error"])
+    if hook and found["state"] != "running":
+        say(hook)
     if found["state"] == "interrupted":
         say(f"Its dispatcher is gone. Carry on with: remotetrial resume {found['id']}")
     elif found["state"] == "stopped":
@@ -47,6 +49,11 @@ def status(arguments: Namespace) -> None:
             ids, run = ", ".join(f"job {job['id']}" for job in jobs), found["id"]
             say(f"Slurm may still hold {ids} on {login}. To cancel: remotetrial stop {run}")
         return
+    if found["running"]:
+        head = ["TRIAL", "MACHINE", "GPU", "TIME", "STEP", "VALUE"]
+        say(
+            table([head, *(_running(each, starts.get(each["trial"])) for each in found["running"])])
+        )
     reasons = defaultdict(list)
     for each in found["waiting"]:
         reasons[each["reason"]].append(each["trial"])
@@ -55,23 +62,12 @@ def status(arguments: Namespace) -> None:
     say(table([[m["name"], m["state"], m["reason"] or ""] for m in found["machines"]]))
 
 
-def ls(_: Namespace) -> None:
-    rows = [_row(folder) for folder in RunFolder.all()]
-    head = ["RUN", "STARTED", "STATE", "BEST", "TRIALS", "NAME"]
-    say(table([head, *rows]) if rows else "No runs yet. Start one: remotetrial run config.yml")
-
-
-def _row(folder: RunFolder) -> list[str]:
-    try:
-        with Reader(folder) as reader:
-            best = reader.best()
-            return [
-                reader.meta.id,
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(reader.meta.created)),
-                reader.state(),
-                value_text(best.value) + " (warning)" * bool(best.warnings) if best else "",
-                counts_text(reader.counts()),
-                reader.meta.name or os.path.basename(reader.meta.source or ""),
-            ]
-    except RunError as error:
-        return [folder.path.name, "", "unreadable", "", "", str(error)]
+def _running(line: RunningLine, started: float | None) -> list[str]:
+    return [
+        str(line["trial"]),
+        line["machine"],
+        ",".join(map(str, line["gpus"])),
+        duration_text(max(0, time.time() - started)) if started else "",
+        "" if line["step"] is None else str(line["step"]),
+        "" if line["value"] is None else value_text(line["value"]),
+    ]

@@ -8,9 +8,9 @@ import os
 import signal
 import sys
 
-from ...engine import Engine
 from ...log import get_logger
 from ...model.results import Event
+from ...model.status import Observed
 from ..console import Console
 from .observer import Observer
 from .screen import Screen
@@ -42,10 +42,10 @@ class Live:
         elif event.message:
             self._console.complain(event.message)
 
-    async def show(self, engine: Engine) -> None:
+    async def show(self, run: Observed) -> None:
         """Runs until the run ends, and is then cancelled."""
         # rich is slow to import, so it loads once the first trials are on their way or blocked.
-        if not engine.status().has_attempts:
+        if not run.status().has_attempts:
             await self._has_news.wait()
         await asyncio.sleep(_FRAME)
         await asyncio.to_thread(importlib.import_module, f"{__package__}.drawing")
@@ -57,12 +57,12 @@ class Live:
         try:
             while True:
                 if not self._console.is_asking and screen.is_ready():
-                    scene = self._observer.scene(engine.id, engine.status())
+                    scene = self._observer.scene(run.id, run.status())
                     screen.draw(painter.paint(scene, *screen.size()))
                 await asyncio.sleep(_FRAME)
         except Exception as error:  # days of trials are worth more than their picture
-            get_logger(run=engine.id).debug("view", exc_info=error)
-            engine.notice(f"The live view failed ({error!r}). See `remotetrial status`.")
+            get_logger(run=run.id).debug("view", exc_info=error)
+            self._console.complain(f"The live view failed ({error!r}). See `remotetrial status`.")
         finally:
             signal.signal(signal.SIGCONT, before)
             screen.erase()

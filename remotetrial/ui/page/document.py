@@ -17,11 +17,11 @@ from ...errors import Error
 # They share one scope. Each uses only those before it.
 _SCRIPTS = (
     "text", "run", "filter", "scales", "plot", "brush", "progress", "parameters", "parallel",
-    "curves", "tracks", "timeline", "summary", "table", "detail", "main",
+    "curves", "tracks", "timeline", "summary", "table", "detail", "comparison", "main",
 )  # fmt: skip
 
 
-def render(data: dict[str, Any], logs: dict[int, Any] | None) -> bytes:
+def render(data: dict[str, Any], logs: dict[int, Any] | None, comparison: object = None) -> bytes:
     """Without `logs`, the page asks its own server for them and for news."""
     plotly = _plotly()
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
@@ -34,6 +34,7 @@ def render(data: dict[str, Any], logs: dict[int, Any] | None) -> bytes:
         style=_asset("page.css"),
         data=to_json(data),
         logs=to_json(logs),
+        comparison=to_json(comparison),
         plotly=plotly,
         script=script,
     )

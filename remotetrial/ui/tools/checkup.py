@@ -14,13 +14,12 @@ from ...code.objects import Objects
 from ...engine import Group, Provisioner, Secrets, try_sbatch
 from ...errors import ConfigError, MachineError, RemoteError
 from ...model.machine import LOCAL, Machine
-from ...model.wording import count_text
+from ...model.wording import count_text, size_text
 from ...remote.upload import Uploader
 from ...remote.visit import Visit, visit
 from ...runner.protocol import Defined
 from ...runner.wire import LEAST_FREE
 from ...scheduler import Request
-from ..text import size_text
 from .gpu_check import GpuCheck
 from .visiting import Visits
 

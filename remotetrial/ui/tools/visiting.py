@@ -39,6 +39,13 @@ class Visits:
             self._transports[key] = self._connector.transport(machine)
         return self._transports[key]
 
+    async def agrees(self, question: str) -> bool:
+        assert self.console.prompt is not None
+        with contextlib.suppress(MachineError):  # no answer
+            answer = await self.console.prompt(f"{question} [y/N] ", True)
+            return answer.strip().lower() in ("y", "yes")
+        return False
+
     async def each(self, work: Mapping[str, Awaitable[T]]) -> dict[str, T | MachineError]:
         """Each machine's answer or error, in the order given."""
 

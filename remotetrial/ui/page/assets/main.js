@@ -1,6 +1,8 @@
 // Joins the parts: reads the run, follows it if it is served, and redraws on each choice.
 
-const storedLogs = JSON.parse(find("#stored-logs").textContent);
+const [storedData, storedLogs] = chosenRun(
+  ["#data", "#stored-logs"].map((id) => JSON.parse(find(id).textContent)),
+);
 const served = storedLogs === null;
 let current = null;
 
@@ -101,6 +103,6 @@ for (const [id, step] of [
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show());
 addEventListener("resize", debounced(show));
 
-absorb(JSON.parse(find("#data").textContent));
+absorb(storedData);
 show();
 if (served) setTimeout(follow, 1500);

@@ -1,4 +1,4 @@
-"""The JSON shapes that the commands print."""
+"""The JSON shapes that the commands print, and that `on_end` reads."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from ..model.results import Result
-from ..record import Reader
+from .reader import Reader
+from .view import running_lines
 
 
 def trial_json(result: Result) -> dict[str, Any]:
@@ -37,6 +38,17 @@ def status_json(reader: Reader) -> dict[str, Any]:
         "error": reader.meta.error,
         "counts": counts,
         "best": best and trial_json(best),
+        "running": running_lines(reader),
         "waiting": live["waiting"],
         "machines": live["machines"],
     }
+
+
+def exit_status(reader: Reader) -> int:
+    """That of `run`, for a run that has ended."""
+    counts, meta = reader.counts(), reader.meta
+    if meta.exit_status or meta.state == "failed":
+        return meta.exit_status or 1
+    if not counts["failed"]:
+        return 0
+    return 1 if meta.state != "stopped" and not (counts["succeeded"] or counts["pruned"]) else 3

@@ -1,0 +1,88 @@
+"""The folder in which an attempt runs: a shared one, a copy of its own, or a job's folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from .. import files, layout
+from ..environment import store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..protocol import Launch, Outcome, Plan
+
+_NAMED = 4  # of a job's outputs
+
+
+class Workplace:
+    """With no `order`, it is for a shared `setup`."""
+
+    def __init__(self, plan: Plan, order: Launch | None) -> None:
+        self._plan = plan
+        self._order = order
+        self._is_job = bool(order and plan.get("is_job") and plan.get("own_copy"))
+        self._owner: str | None = None  # once a job has been handed its folder
+        self._copy: str | None = None  # one that is deleted at the end
+        self.may_hold_files = bool(self._is_job or plan.get("start_from"))  # its output folder
+
+    def make(self) -> str:
+        plan, order = self._plan, self._order
+        if order is None:
+            return plan["cwd"]
+        if self.may_hold_files:
+            from ..environment import job_folder
+
+            if (source := plan.get("start_from")) and not files.names(order["output"]):
+                job_folder.copy_outputs(source, order["output"])
+            if self._is_job:
+                job_folder.vacate(order["output"])
+                return self._build(order["output"])
+        if plan.get("own_copy"):
+            self._copy = order["files"] + ".code"
+            return self._build(self._copy)
+        if plan["fresh_copy"]:
+            import shutil
+
+            self._copy = order["files"] + ".code"
+            shutil.copytree(plan["cwd"], self._copy, symlinks=True)
+        return self._copy or plan["cwd"]
+
+    def _build(self, folder: str) -> str:
+        if code := self._plan["code"]:
+            store.build(self._plan["objects"], code, folder, self._plan["origin"])
+        layout.make_private(folder)
+        return folder
+
+    def hand_over(self) -> list[str]:
+        """Call it between `setup` and the command. Gives warnings."""
+        if not (self._is_job and self._order):
+            return []
+        from ..environment import job_folder
+
+        hidden = job_folder.hand_over(self._order["output"], self._order["signal"])
+        self._owner = self._order["signal"]
+        return [f"its earlier output {name} took the place of the code's." for name in hidden[:1]]
+
+    def settle(self, outcome: Outcome) -> None:
+        """Removes what is not to be kept, and notes in `outcome` what the attempt wrote."""
+        plan, order = self._plan, self._order
+        if order is None:
+            return
+        if self._is_job:
+            from ..environment import job_folder
+
+            with contextlib.suppress(OSError):  # the next attempt finishes it
+                job_folder.settle(order["output"], self._owner)
+        elif self._copy:
+            began = int(outcome["started"] * 1e9)
+            if outcome["code"] == 0 and (name := files.first_change(self._copy, began)):
+                outcome["deleted"] = name
+            layout.remove_tree(self._copy)
+        elif order["watch"]:
+            outcome["wrote"] = files.first_change(plan["cwd"], order["watch"])
+        if plan.get("is_job"):
+            with contextlib.suppress(OSError):
+                names = sorted(files.names(order["output"]))[:_NAMED]
+                folder = order["output"]
+                outcome["outputs"] = [n + "/" * os.path.isdir(f"{folder}/{n}") for n in names]

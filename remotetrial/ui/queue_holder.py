@@ -1,0 +1,88 @@
+"""The process that holds a queue. It logs in at the terminal, and then leaves it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import pickle
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+from ..config.settings import Config
+from ..errors import Error, RunError
+from ..experiment.queue.holding import holding
+from ..model.results import Event
+from ..record import Reader, RunFolder
+from .console import Console
+from .detaching import Detacher
+from .text import complain
+
+_OPEN_FILES = 8192
+
+
+def start(queue: RunFolder, config: Config | None = None, stopping: str | None = None) -> None:
+    """Returns once it is live. The job `stopping` is stopped before anything can start.
+
+    A new process, because this one has used SQLite and so must not fork. The config goes through
+    a pipe, since it may hold a password.
+    """
+    if queue.is_live():
+        return
+    argv = [sys.executable, "-P", "-m", __name__]
+    try:
+        task = pickle.dumps((queue.path, config, stopping))
+        if subprocess.run(argv, input=task, stdout=subprocess.DEVNULL).returncode:
+            raise RunError("The queue could not start, for the reason above.")
+    finally:
+        with contextlib.suppress(RunError), Reader(queue) as reader:
+            if not (queue.is_live() or reader.groups()):
+                shutil.rmtree(queue.path)
+
+
+async def _hold(
+    folder: RunFolder, config: Config | None, stopping: str | None, detacher: Detacher
+) -> None:
+    console = Console()
+
+    def hear(event: Event) -> None:
+        if event.kind in ("machine", "notice"):
+            console.complain(event.message)
+
+    async with holding(folder, config, console.prompt, hear) as queue:
+        engine = queue.engine
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            halt = functools.partial(engine.halt, detach=True)
+            asyncio.get_running_loop().add_signal_handler(number, halt)
+        if stopping:
+            queue.stop(stopping)
+        await engine.until(
+            lambda: (
+                engine.is_halted or all(m.state != "connecting" for m in engine.status().machines)
+            )
+        )
+        engine.check_open()
+        detacher.leave(folder)
+        await queue.serve()
+
+
+def _main() -> int:
+    path, config, stopping = pickle.load(sys.stdin.buffer)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    try:
+        asyncio.run(_hold(RunFolder(path), config, stopping, Detacher()))
+    except (Error, OSError) as error:
+        complain(f"remotetrial: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
