@@ -1,11 +1,13 @@
 """The cases by name. Each yields tables, and its docstring's first line describes it."""
 
-from . import command, dispatch, fleet, growth, idle, preload, unattended
+from . import command, dispatch, fleet, growth, idle, jobs, preload, unattended
 
 CASES = {
     "rate": dispatch.rate,
     "gap": dispatch.gap,
     "start": dispatch.start,
+    "job": jobs.job,
+    "queue": jobs.queue,
     "preload": preload.preload,
     "scale": growth.scale,
     "fleet": fleet.fleet,

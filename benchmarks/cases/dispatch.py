@@ -77,6 +77,15 @@ def gap(options: Options) -> Iterator[Table]:
         yield table.measure(measures, options.rounds_or(3 if round_trip else 2))
 
 
+def login(round_trip: int) -> float:
+    with Lab(round_trip / 1000) as lab:
+        lab.start(["ssh", "-F", str(lab.ssh_config), "gpu0", "true"])
+        lab.process.wait()
+        took = time.time() - lab.typed
+        lab.finish()
+    return took
+
+
 def start(options: Options) -> Iterator[Table]:
     """From typing the command to the first trial's start, on a machine that has nothing yet."""
 
@@ -85,14 +94,6 @@ def start(options: Options) -> Iterator[Table]:
             work = Work(["sh", "-c", f"date +%s.%N >>{lab.board}/clock"], 20, slots=2)
             lab.start(contender(lab, work))
             return min(map(float, lab.until(lab.lines))) - lab.typed
-
-    def login(round_trip: int) -> float:
-        with Lab(round_trip / 1000) as lab:
-            lab.start(["ssh", "-F", str(lab.ssh_config), "gpu0", "true"])
-            lab.process.wait()
-            took = time.time() - lab.typed
-            lab.finish()
-        return took
 
     with_tpe = f"{US}, TPE"
     variants = {

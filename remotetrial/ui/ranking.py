@@ -54,7 +54,9 @@ class Ranking:
         if self.goal:
             self.points = leaders(self.points, self.goal, len(self.points))
         self._has_several_runs = len(folders) > 1
-        self._has_several_codes = len({each.code for each in self.points} - {None}) > 1
+        # Two runs nearly always differ, if only by their config files.
+        codes = Counter(run for run, _ in {(p.run, p.code) for p in self.points if p.code})
+        self._has_several_codes = max(codes.values(), default=0) > 1
 
     def _read(self, reader: Reader) -> None:
         run, name, (group, goal) = reader.meta.id, reader.meta.name, reader.contest()

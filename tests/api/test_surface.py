@@ -16,7 +16,7 @@ from remotetrial.integrations.optuna import optimize
 from tests.support.needs import ROOT, need
 
 CLIENT = {
-    "__init__": "machines concurrency dir unattended keys",
+    "__init__": "machines concurrency dir unattended on_end keys",
     "submit": "target parameters keys",
     "search": "target space keys",
     "executor": "keys",

@@ -42,6 +42,7 @@ storage: sqlite:///study.db
 name: '2026'
 lost_after: 1m
 unattended: 12h
+on_end: cat > status.json
 machines:
   - host: login
     user: me

@@ -59,7 +59,8 @@ def test_what_it_writes_is_its_output_and_the_last_line_fetches_it(project, box)
     defaults(project, box(), setup="mkdir .venv && echo x > .venv/big")
     for name in ("kept.txt", "log.csv", "same-size"):
         project.write(name, "old\n")
-    line = "echo new > same-size; echo 1 >> log.csv; mkdir ckpt; echo w > ckpt/a; python -c 'import clocked'"
+    line = "echo new > same-size; echo 1 >> log.csv; mkdir ckpt; echo w > ckpt/a"
+    line += "; python -c 'import clocked'"
     last = project.call("exec", "--", line).stderr.splitlines()[-1]
     assert last.startswith("It wrote ckpt/, log.csv, same-size.")
     project.call(*last.partition("remotetrial ")[2].split(), "-o", project.home / "out")
@@ -115,6 +116,9 @@ def test_a_metric_file_that_came_with_the_code_is_no_result(project):
     assert ask(project, "results") == []
     project.call("exec", *keys, "--", """echo '{"acc": 0.25}' > metrics.json""")
     assert [each["value"] for each in ask(project, "results")] == [0.25]
+    project.write("log.csv", "acc\n0.99\n")
+    project.call("exec", "--set", "metric_file=log.csv", "--", "echo 0.5 >> log.csv")
+    assert "came with the code" in ask(project, "results")[0]["warnings"][0]
 
 
 def test_in_the_home_folder_hidden_files_stay_here(project):

@@ -30,11 +30,12 @@ def sweep(reader):
 
 @runs("README.md", "remotetrial doctor")
 def test_the_readme_takes_a_script_to_two_machines_and_a_report(reader, sweep, block):
-    doctor, tried, ran, resumed, _ = reader.each_line(block)
+    doctor, tried, ran, resumed, ranked, _ = reader.each_line(block)
     assert "gpu1" in doctor and "me@gpu2" in doctor
     assert "accuracy=1.000000e-01" in tried
     assert "Best: trial 0, value 0.1" in ran
     assert "Best: trial 0, value 0.1" in resumed
+    assert ranked.splitlines()[1].split() == ["1", "0", "0.1", "0.1"]
     assert "accuracy=1.000000e-03" in (reader.home / "report.html").read_text(encoding="utf-8")
 
 

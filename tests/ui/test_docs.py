@@ -48,7 +48,7 @@ def test_each_command_has_its_options_described_and_examples_that_parse(name):
     [in_help] = re.findall(r"example:\s+(.*)", command.format_help())
     assert examples(SECTIONS[name])
     for line in (in_help, *examples(SECTIONS[name])):
-        words = shlex.split(line.partition(">")[0])
+        words = shlex.split(re.split(">|&&", line)[0])
         assert words[:2] == ["remotetrial", name]
         parser().parse_args(words[1:])
 
@@ -56,7 +56,9 @@ def test_each_command_has_its_options_described_and_examples_that_parse(name):
 def test_the_json_shapes_are_the_real_ones(ended, project, pair):
     assert shapes("export") == [list(ended.export()[0])]
     status = ended.status()
-    assert shapes("status")[::2] == [list(status), list(status["machines"][0])]
+    assert shapes("status")[::3] == [list(status), list(status["machines"][0])]
+    for command in ("ls", "results"):
+        assert shapes(command) == [list(json.loads(ended.call(command, "--json").stdout)[0])]
     project.config(machines=pair[:1])
     [machine] = json.loads(project.call("gpus", "config.yml", "--json").stdout)
     process = list(attrs.fields_dict(GpuProcess))
@@ -77,5 +79,5 @@ def test_the_examples_work_one_after_the_other(project, pair):
             done = subprocess.run(["sh", "-c", line], cwd=project.code, env=env, **options)
             assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
     finally:
-        project.call("stop", expect=None)
+        project.call("stop", "first", expect=None)
     assert list(project.code.glob("first/trials/*/artifacts/model.pt"))

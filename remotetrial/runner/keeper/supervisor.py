@@ -205,7 +205,7 @@ class Supervisor:
             is_empty = order["key"].endswith(".1") and not self._folder.may_hold_files
             since = None if is_empty else math.inf
             self._output.follower = Follower(
-                order["output"], plan["metric_file"], plan["metric"], since
+                order["output"], plan["metric_file"], plan["metric"], since, self._folder.given()
             )
 
     def _arm_timeout(self) -> None:

@@ -10,6 +10,8 @@ from ..environment import store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from ..protocol import Launch, Outcome, Plan
 
 _NAMED = 4  # of a job's outputs
@@ -63,6 +65,11 @@ class Workplace:
         hidden = job_folder.hand_over(self._order["output"], self._order["signal"])
         self._owner = self._order["signal"]
         return [f"its earlier output {name} took the place of the code's." for name in hidden[:1]]
+
+    def given(self) -> Container[str]:
+        """The names in a job's folder that are not its output."""
+        listed = self._order and self._is_job and files.read_given(self._order["output"])
+        return set(listed["marks"]) if listed else ()
 
     def settle(self, outcome: Outcome) -> None:
         """Removes what is not to be kept, and notes in `outcome` what the attempt wrote."""

@@ -26,7 +26,7 @@ from .rows import Rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Container, Iterable, Iterator
     from typing import TypeAlias
 
     from ..protocol import Entry, MetricsRead, ReadMetrics
@@ -77,12 +77,19 @@ class Follower:
     """Follows a trial's metric files.
 
     `wanted` is `metric_file`, and `folder` the trial's output folder.
-    The files that are there now and were written by the time `since` are earlier attempts'.
+    The files that are there now and were written by the time `since` are earlier attempts',
+    apart from those `given`, which came with a job's code.
     """
 
     def __init__(
-        self, folder: str, wanted: str, metric: str | None, since: float | None = None
+        self,
+        folder: str,
+        wanted: str,
+        metric: str | None,
+        since: float | None = None,
+        given: Container[str] = (),
     ) -> None:
+        self._given = given
         self._folder = folder
         self._wanted = wanted
         self._metric = metric
@@ -131,6 +138,7 @@ class Follower:
         found = self._find()
         fresh = _changed(found, self._earlier)
         stale = {name: about for name, about in found.items() if name not in fresh}
+        stale = {name: about for name, about in stale.items() if name not in self._given}
         yield from self._read_last(fresh, was_cut_short)
         if was_cut_short:
             return
@@ -142,6 +150,8 @@ class Follower:
             has_grown = name in fresh and fresh[name].st_size > self._earlier[name].st_size
             if has_grown and count and count == self._count(name):
                 doubts.append(f"the last value in {name} is from an earlier attempt.")
+            elif has_grown and count and name in self._given and count < self._count(name):
+                doubts.append(f"{name} came with the code, so its first reports may be old.")
         if not (found or self._sent or self._has_counted):
             doubts.append(self._absence())
         if self._has_two_writers:

@@ -32,3 +32,18 @@ def test_when_logs_do_not_fit_those_of_the_best_and_the_failed_are_kept(tmp_path
 def test_a_file_that_cannot_be_written_is_a_clear_error(tmp_path, target):
     with pytest.raises(Error, match=r"Cannot write the report to .*Choose another file"):
         write_report(Run(tmp_path / "run").close(), tmp_path / target)
+
+
+def test_several_runs_are_ranked_together_and_each_can_be_shown(project, visit, expect):
+    for name, points in (("<b>adam", [1, 30]), ("sgd", [20])):
+        keys = {"space": {"x": points}, "metric_pattern": "v={{v}}", "goal": "maximize"}
+        project.config("echo v={{x}}", name=name, **keys)
+        project.call("run", "config.yml")
+    project.call("report", "<b>adam", "sgd", "-o", project.home / "both.html")
+    page = visit((project.home / "both.html").as_uri())
+    expect(page.locator("#comparison td:nth-child(4)")).to_have_text(["30", "20", "1"])
+    expect(page.locator("#comparison td:nth-child(2)").first).to_contain_text("(<b>adam)")
+    expect(page.locator("#trials tbody tr")).to_have_count(2)
+    page.select_option("#comparison select", index=1)
+    expect(page.locator("#name")).to_have_text("sgd")
+    expect(page.locator("#trials tbody tr")).to_have_count(1)
