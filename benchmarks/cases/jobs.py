@@ -33,7 +33,7 @@ def job(options: Options) -> Iterator[Table]:
         table = Table(f"A job's start at {round_trip} ms", "s", "lower", SSH)
         table.targets = [Target(US, "at most", 2.5, SSH)]
         measures = {SSH: partial(login, round_trip), US: partial(measure, round_trip)}
-        yield table.measure(measures, options.rounds_or(7))
+        yield table.measure(measures, options.rounds_or(15 if not round_trip else 5))
 
 
 def queue(options: Options) -> Iterator[Table]:
@@ -64,7 +64,7 @@ def queue(options: Options) -> Iterator[Table]:
     memory = Table(f"Memory with {count} jobs queued", "MB", "lower")
     memory.rows = {name: [value] for name, value in megabytes.items()}
     memory.targets = [Target("this computer", "at most", 1000), Target("a machine", "at most", 500)]
-    costs = Table(f"Queueing {count} jobs", "", "lower")
+    costs = Table(f"Queueing {count} jobs", "count or s", "lower")
     costs.rows = {"seconds for each": [each], "logins to a machine": [logins]}
     yield from (memory, costs)
 

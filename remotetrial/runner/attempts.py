@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from .shipping import Send
 
 _STRANGERS_PATIENCE = 15.0
+_SOCKET_PATIENCE = 2.5  # a keeper whose socket was removed makes it again within a second
 
 
 class _Lacking(Failure):
@@ -434,10 +435,11 @@ class Attempts:
         Any other attempt was given up by the dispatcher. It is ended before the reply, so that
         the dispatcher's books hold all that runs here.
         """
+        deadline = time.monotonic() + _SOCKET_PATIENCE
         for name in self._names():
             key = name[: -len(".state")]
             if name.endswith(".state") and key not in self._all:
-                self._adopt(key)
+                self._adopt(key, deadline)
         known = {**{key: {} for key in reserved if self._began_by_itself(key)}, **known}
         retries = {retry: self._all[retry] for key in known for retry in self._retries(key)}
         strangers = [key for key in self._all if key not in known and key not in retries]
@@ -477,13 +479,17 @@ class Attempts:
         later = (f"{trial}.{each}" for each in itertools.count(int(number) + 1))
         return itertools.takewhile(self._began_by_itself, later)
 
-    def _adopt(self, key: str) -> None:
+    def _adopt(self, key: str, deadline: float) -> None:
         attempt = Attempt(key, self._layout)
         attempt.wanted = False
         state = attempt.state = read_state(attempt.files)
         self._note_job(attempt)
         at_work = "outcome" not in state and state.get("boot") in (self._boot, "")
-        self._follow(attempt, self._keepers.find(state["keeper"]) if at_work else None)
+        keeper = None
+        while at_work and (keeper := self._keepers.find(state["keeper"])) is None:
+            at_work = tree.is_alive(state["keeper"]) and time.monotonic() < deadline
+            time.sleep(0.02 * at_work)
+        self._follow(attempt, keeper)
         if attempt.keeper is None:
             self._recover(attempt)
 

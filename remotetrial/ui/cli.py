@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import os
@@ -13,6 +14,7 @@ from .arguments import parse
 from .text import UNREACHED, complain
 
 INTERRUPTED = 130
+_YOUNG_OBJECTS = 50_000  # with Python's 700, collecting takes a tenth of the time of our imports
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     arguments = parse(argv)
+    gc.set_threshold(_YOUNG_OBJECTS)
     if os.environ.get("REMOTETRIAL_DEBUG"):
         import logging
 

@@ -162,8 +162,7 @@ def test_a_cleaned_tmp_costs_no_trial_and_runs_none_twice(project, box):
     run = project.start()
     started(project, 2)
     one.clean_tmp()
-    until(lambda: len(list(one.server.folder.glob("tmp/remotetrial-*/*/*"))) == 3)
-    os.kill(one.runner(), signal.SIGKILL)  # its successor finds the keepers by their new sockets
+    os.kill(one.runner(), signal.SIGKILL)  # its successor waits for the keepers' new sockets
     says(run, "is back")
     one.clean_tmp()
     project.open_gate()

@@ -271,6 +271,7 @@ class Environments:
         if environment.setup or plan["own_copy"]:  # nothing is known until a trial has its own
             plan["variables"] = {**plan["variables"], **plan["env"]}
             done({})
+            _load_readers(plan)
             return
         found = plan["variables"] = variables.shared(plan)
         program = shell.which(wanted, found, plan["cwd"]) if wanted else None
@@ -352,6 +353,8 @@ def _guarded(fail: Callable[[Failure], None], step: Callable[[], None]) -> None:
 
 def _load_readers(plan: Plan) -> None:
     """Keepers are forks of the runner, so they need not each compile these."""
+    if plan["own_copy"]:
+        from . import job_folder, project  # noqa: F401
     if plan["metric_pattern"]:
         from ..metrics import printed  # noqa: F401
     if plan["metric_file"]:

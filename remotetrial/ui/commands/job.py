@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import shutil
+import threading
 import time
 from argparse import Namespace
 
 from ...config import read_job
 from ...config.settings import Config
 from ...errors import ConfigError
-from ...experiment import running
+from ...model.machine import LOCAL
 from ...record import Reader, RunFolder
-from ..foreground import Foreground
+from ...transport.ssh.target import load_asyncssh
 from ..jobs import NEVER_RAN, job_status, job_summary
 from ..text import complain, place_text, say
 
@@ -27,7 +28,7 @@ def execute(arguments: Namespace) -> int:
     }
     config = read_job(words, options, arguments.overrides)
     if not arguments.detach:
-        return Foreground(running.create(config, None, simulate=False)).main(config)
+        return _in_foreground(config)
     for note in config.notes:
         complain(note)
     job = _enqueue(config)
@@ -37,7 +38,18 @@ def execute(arguments: Namespace) -> int:
         say(job.path.name)
 
 
+def _in_foreground(config: Config) -> int:
+    if any(each.host != LOCAL and each.transport == "asyncssh" for each in config.machines):
+        # Its import waits for other programs, so ours can go on meanwhile.
+        threading.Thread(target=load_asyncssh, daemon=True).start()
+    from ...experiment import running
+    from ..foreground import Foreground
+
+    return Foreground(running.create(config, None, simulate=False)).main(config)
+
+
 def _enqueue(config: Config) -> RunFolder:
+    from ...experiment import running
     from ...experiment.queue import joining
     from .. import queue_holder
 
