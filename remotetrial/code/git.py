@@ -13,9 +13,8 @@ from ..record.meta import GitState
 _PATIENCE = 20.0
 _MOST_NAMES = 1000
 _LONGEST_DIFF = 1 << 20
-_CREDENTIAL = re.compile(
-    r"""(?i)(\b(?:password|passwd|(?:ssh)?passphrase)["']?\s*:[ \t]*|://[^\s/:@]*:(?=\S+@))[^\n@]+"""
-)
+_PASSWORD = re.compile(r"""(?i)(\b(?:password|passwd|(?:ssh)?passphrase)["']?\s*:[ \t]*).+""")
+_IN_URL = re.compile(r"(://[^\s/:@]*:)\S+(?=@)")
 
 
 def git_state(folder: Path, copied: Collection[str], secrets: Sequence[str]) -> GitState | None:
@@ -38,8 +37,9 @@ def git_state(folder: Path, copied: Collection[str], secrets: Sequence[str]) -> 
         if not git("ls-tree", "HEAD"):  # the repository around it knows nothing of it
             return None
         compare = "diff-index", "--relative", "--no-ext-diff", "--no-textconv"
-        lines = git(*compare, "--numstat", "-z", "HEAD").split("\0")[:-1]
-        differing = [line.split("\t", 2)[2] for line in lines]
+        prefix = git("rev-parse", "--show-prefix").removesuffix("\n")
+        lines = git("status", "--porcelain", "--no-renames", "-uno", "-z", ".").split("\0")[:-1]
+        differing = [line[3:].removeprefix(prefix) for line in lines]
         edited = [name for name in differing if name in copied][:_MOST_NAMES]
         diff = git(*compare, "--patch", "HEAD", "--", *edited) if edited else ""
         others = git("ls-files", "--others", "--exclude-standard", "-z").split("\0")
@@ -50,7 +50,7 @@ def git_state(folder: Path, copied: Collection[str], secrets: Sequence[str]) -> 
     untracked = [name for name in others if name in copied]
     for secret in secrets:
         diff = diff.replace(secret, "***")
-    diff = _CREDENTIAL.sub(r"\1***", diff)
+    diff = _IN_URL.sub(r"\1***", _PASSWORD.sub(r"\1***", diff))
     return {
         "commit": commit,
         "branch": None if branch == "HEAD" else branch,

@@ -32,6 +32,8 @@ def read_job(
         entries = {} if root.value is None else root.entries()
         for key, node in entries.items():
             _refuse_sweep_key(CONFIG.find(key), node)
+            if key == "on":
+                raise Problem(node, "the key for `--on` is `machines`.")
         for text in overrides:
             _refuse_sweep_key(key_of(text), caller)
         given = {"command": ("", _command(words)), **options}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 from collections.abc import Sequence
 
 import attrs
@@ -20,8 +21,10 @@ from ..model.space import Points
 from ..record import Reader, Record, RunFolder
 from ..record.rows import TrialRow
 from . import running
+from .edits import edited_file
 from .revision import CODE_KEYS
 
+_MARK = "-rerun"
 _KEPT = ("goal", "metric", "lost_after")  # of the search's keys
 
 
@@ -61,6 +64,7 @@ def create_rerun(
     }
     keys |= {"space": [row.parameters], "machines": reader.meta.machines or None}
     keys |= {"unattended": reader.meta.unattended, "on_end": reader.meta.on_end}
+    keys["name"] = f"{(reader.meta.name or reader.meta.id).removesuffix(_MARK)}{_MARK}"
     source = None
     if continues:
         if row.machine is None or row.state == "running":
@@ -78,6 +82,12 @@ def create_rerun(
     spec = attrs.evolve(old, trial=config.trial, environment=config.environment, study=None)
     spec = attrs.evolve(spec if old.function else GroupSpec.of(config), search=config.search)
     snapshot = None if any(key_of(text) in CODE_KEYS for text in overrides) else old.snapshot
+    code = old.environment.code
+    if snapshot and code and (name := edited_file(reader, code, snapshot.manifest)):
+        note = (
+            f"{name} has changed since. For today's code, add: --set code={shlex.quote(str(code))}"
+        )
+        config = attrs.evolve(config, notes=(*config.notes, note))
     folder = running.create(config, path, simulate=reader.meta.simulated)
     spec = attrs.evolve(spec, snapshot=snapshot, start_from=source)
     return folder, config, _furnish(folder, spec, reader)

@@ -80,19 +80,22 @@ def _unused_code(reader: Reader, overrides: Sequence[str]) -> str | None:
     spec = reader.groups()[group]
     if not spec["snapshot"] or any(key_of(each) in CODE_KEYS for each in overrides):
         return None
-    code, created = Path(spec["config"]["code"]), reader.meta.created
-    config_file = os.path.realpath(reader.meta.source or "")
+    if name := edited_file(reader, Path(spec["config"]["code"]), spec["snapshot"]["manifest"]):
+        return (
+            f"{name} has changed, but `resume` keeps the run's copy of the code, so that "
+            "its results can be compared. To take today's, set `code` again."
+        )
+    return None
+
+
+def edited_file(reader: Reader, code: Path, manifest: str) -> str | None:
+    """One of the copied files that has changed since, other than the config."""
+    created, config_file = reader.meta.created, os.path.realpath(reader.meta.source or "")
     with contextlib.suppress(RunError):  # the run itself will say so
-        files = Objects(reader.folder.objects).files(spec["snapshot"]["manifest"])
-        for name, digest in files.items():
-            if (
-                _was_edited(path := code / name, digest, created)
-                and str(path.resolve()) != config_file
-            ):
-                return (
-                    f"{name} has changed, but `resume` keeps the run's copy of the code, so that "
-                    "its results can be compared. To take today's, set `code` again."
-                )
+        for name, digest in Objects(reader.folder.objects).files(manifest).items():
+            path = code / name
+            if _was_edited(path, digest, created) and str(path.resolve()) != config_file:
+                return name
     return None
 
 

@@ -52,10 +52,12 @@ async def running(
     `spec` is for a new run whose group is not simply the config's.
     A `paused` run starts nothing: it only finds its trials again, so that leaving can end them.
     """
-    if not folder.is_live() and queue_of(folder):
+    folder.check_no_shell()
+    if is_queued(folder):
         raise ConfigError("This job waits in a queue, which `remotetrial resume` starts again.")
     with contextlib.ExitStack() as stack:
         engine = Engine(record := Record(folder), prompt)
+        record.meta.queue = None
         opening = _Opening(engine, record, stack)
         try:
             if listener:
@@ -91,8 +93,14 @@ def with_todays_code(
     return attrs.evolve(spec, snapshot=scanner.scan())
 
 
+def is_queued(job: RunFolder) -> bool:
+    """Whether it is an unfinished job of a queue whose process has died."""
+    with Reader(job) as reader:
+        return reader.state() == "interrupted" and queue_of(job) is not None
+
+
 def queue_of(job: RunFolder) -> RunFolder | None:
-    """The queue that has this run as a job, whether or not a process holds it now."""
+    """The queue that has this job, or a lost attempt of it. It may have no process."""
     with Reader(job) as reader:
         run, path = reader.meta.id, reader.meta.queue
     if path is None or not (queue := RunFolder(Path(path))).journal.is_file():

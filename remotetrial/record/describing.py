@@ -49,6 +49,8 @@ def exit_status(reader: Reader) -> int:
     counts, meta = reader.counts(), reader.meta
     if meta.exit_status or meta.state == "failed":
         return meta.exit_status or 1
+    if meta.is_job:  # so that `wait && next` needs it to have done its work
+        return 0 if counts["succeeded"] else 1
     if not counts["failed"]:
         return 0
     return 1 if meta.state != "stopped" and not (counts["succeeded"] or counts["pruned"]) else 3

@@ -13,6 +13,7 @@ from ..runner.wire import QUEUE
 from .lock import RunLock
 
 JOURNAL = "journal.sqlite"
+_ENDINGS = ("", "-wal", "-shm", "-journal")  # of the names of SQLite's files
 LOG = "dispatcher.log"  # of a run in the background
 OWN_NAMES = (
     "trials",
@@ -95,7 +96,7 @@ class RunFolder:
 
     def discard(self, run_id: str) -> None:
         """Removes the journal, so that the folder can take a new run."""
-        for path in (*self.path.glob(f"{JOURNAL}*"), runs_home() / run_id):
+        for path in (*(self.path / (JOURNAL + end) for end in _ENDINGS), runs_home() / run_id):
             with contextlib.suppress(OSError):
                 path.unlink()
 
@@ -104,13 +105,13 @@ class RunFolder:
         import shutil
 
         self.discard(run_id)
-        for path in (self.path / name for name in (*OWN_NAMES, LOG)):
+        for path in (self.path / name for name in OWN_NAMES):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            self.path.rmdir()
+        if set(os.listdir(self.path)) <= {LOG}:
+            shutil.rmtree(self.path)
 
     def open_log(self) -> TextIO:
         return open(self.path / LOG, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
@@ -160,6 +161,21 @@ class RunFolder:
 
     def is_live(self) -> bool:
         return self.lock.is_held()
+
+    def in_shell(self) -> TextIO:
+        """Until the file is closed, a job's folder on its machine belongs to one `shell`."""
+        self.inbox.mkdir(0o700, exist_ok=True)
+        note = (self.inbox / "shell").open("w")
+        try:
+            fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            note.close()
+            raise RunError("A `shell` is open in this job's folder. `exit` it first.") from None
+        return note
+
+    def check_no_shell(self) -> None:
+        if (self.inbox / "shell").exists():
+            self.in_shell().close()
 
     def hook_failure(self) -> str | None:
         """Empty if `on_end` has not failed, and None while it runs."""

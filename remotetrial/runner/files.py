@@ -21,17 +21,22 @@ if TYPE_CHECKING:
 
 
 def outputs(layout: Layout, request: ListFiles) -> Listing:
-    found = listing(folder := layout.output(request["trial"]))
+    found = listing(folder := outputs_at(layout, request["trial"]))
     if given := read_given(folder):  # a job is at work there, or was when its keeper died
         written = {
             name for name, about in tree(folder) if not is_given(name, about, given["marks"])
         }
         found = [each for each in found if each[0] in written]
-    elif os.path.isdir(folder + ".aside"):
-        found = []
     if "key" in request and not os.path.exists(layout.attempt(request["key"]) + ".state"):
         raise Failure(f"its files in {layout.work_dir} were removed")
     return found
+
+
+def outputs_at(layout: Layout, trial: int) -> str:
+    """During a job's `setup`, its earlier outputs are set aside."""
+    folder = layout.output(trial)
+    is_aside = os.path.isdir(folder + ".aside") and not os.path.exists(folder + ".given")
+    return folder + ".aside" * is_aside
 
 
 def read_given(folder: str) -> dict[str, Any] | None:

@@ -361,7 +361,7 @@ class Runner:
         elif request["op"] == "hold":
             done(self._attempts.hold(request))
         elif request["op"] == "read":
-            path = os.path.join(layout.output(request["trial"]), request["path"])
+            path = os.path.join(files.outputs_at(layout, request["trial"]), request["path"])
             done(files.read_version(path, request["offset"], request["version"]))
         elif request["op"] == "list":
             offload(lambda: files.outputs(layout, request))

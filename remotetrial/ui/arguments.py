@@ -117,7 +117,8 @@ def parser() -> argparse.ArgumentParser:
     each = command("exec", "job:execute", "run one command on the first free GPU", example)
     each.description = (
         "Run one command on the first free GPU, in its own copy of this folder.\n"
-        "Defaults for all options come from ~/.remotetrial/defaults.yml."
+        "~/.remotetrial/defaults.yml may hold keys of a config, such as `machines`, `setup`,\n"
+        "`unattended` and `on_end`."
     )
     each.usage = "%(prog)s [options] -- COMMAND..."
     each.set_defaults(own_failure=_NEVER_RAN)
@@ -188,6 +189,7 @@ def parser() -> argparse.ArgumentParser:
 
     example = "k3x9f2ab best --set space.epochs=100"
     each = command("rerun", "run:rerun", "run one trial again, on the same code", example)
+    each.description = "Run one trial again, on the same code. `--set code=.` takes today's."
     _trial(each)
     _overrides(each)
     _flag(each, "--continue", "start from a copy of its output folder", dest="continues")

@@ -68,20 +68,21 @@ def _where(row: TrialRow) -> str:
     return place_text(row.machine or "", row.gpus or ())
 
 
-def _has_run(reader: Reader) -> bool:
-    attempt = reader.last_attempt(0)
-    return attempt is not None and ("ran" in attempt.places[0] or attempt.outcome is None)
+def has_run(reader: Reader) -> bool:
+    """Of an attempt that is open or was lost, nobody knows how far it came."""
+    begun = (each for each in reader.attempts() if each.started)
+    return any("ran" in each.places[0] or each.outcome in (None, "lost") for each in begun)
 
 
 def job_status(reader: Reader) -> int:
     """As a shell would give that of the command."""
-    if not _has_run(reader):
+    if not has_run(reader):
         return NEVER_RAN
     row = reader.trial(0)
     if row.state == "succeeded":
         return 0
     if row.exit_code is None:
-        return 128 + signal.SIGTERM if row.state != "failed" else NEVER_RAN
+        return 128 + signal.SIGTERM if row.state != "failed" else 1
     return 128 - row.exit_code if row.exit_code < 0 else row.exit_code or _TIMED_OUT
 
 
@@ -90,8 +91,8 @@ def job_summary(reader: Reader) -> Iterator[str]:
     if row and row.state == "running":
         yield f"Job {run} goes on, on {_where(row)}. Take it back with: remotetrial resume {run}"
     elif row is None or row.state == "waiting":
-        yield f"Job {run} has stopped. Run it again with: remotetrial resume {run}"
-    elif not _has_run(reader):
+        yield f"Job {run} has stopped. Carry on with: remotetrial resume {run}"
+    elif not has_run(reader):
         yield f"Job {run} did not run: {row.reason}"
     else:
         yield from (f"Warning: {text}" for text in row.warning_texts)

@@ -24,8 +24,8 @@ from .text import complain
 _OPEN_FILES = 8192
 
 
-def start(queue: RunFolder, config: Config | None = None, stopping: str | None = None) -> None:
-    """Returns once it is live. The job `stopping` is stopped before anything can start.
+def start(queue: RunFolder, config: Config | None = None) -> None:
+    """Returns once it is live.
 
     A new process, because this one has used SQLite and so must not fork. The config goes through
     a pipe, since it may hold a password.
@@ -34,7 +34,7 @@ def start(queue: RunFolder, config: Config | None = None, stopping: str | None =
         return
     argv = [sys.executable, "-P", "-m", __name__]
     try:
-        task = pickle.dumps((queue.path, config, stopping))
+        task = pickle.dumps((queue.path, config))
         if subprocess.run(argv, input=task, stdout=subprocess.DEVNULL).returncode:
             raise RunError("The queue could not start, for the reason above.")
     finally:
@@ -43,9 +43,7 @@ def start(queue: RunFolder, config: Config | None = None, stopping: str | None =
                 shutil.rmtree(queue.path)
 
 
-async def _hold(
-    folder: RunFolder, config: Config | None, stopping: str | None, detacher: Detacher
-) -> None:
+async def _hold(folder: RunFolder, config: Config | None, detacher: Detacher) -> None:
     console = Console()
 
     def hear(event: Event) -> None:
@@ -57,8 +55,6 @@ async def _hold(
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             halt = functools.partial(engine.halt, detach=True)
             asyncio.get_running_loop().add_signal_handler(number, halt)
-        if stopping:
-            queue.stop(stopping)
         await engine.until(
             lambda: (
                 engine.is_halted or all(m.state != "connecting" for m in engine.status().machines)
@@ -70,12 +66,12 @@ async def _hold(
 
 
 def _main() -> int:
-    path, config, stopping = pickle.load(sys.stdin.buffer)
+    path, config = pickle.load(sys.stdin.buffer)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     try:
-        asyncio.run(_hold(RunFolder(path), config, stopping, Detacher()))
+        asyncio.run(_hold(RunFolder(path), config, Detacher()))
     except (Error, OSError) as error:
         complain(f"remotetrial: {error}")
         return 1

@@ -70,6 +70,8 @@ def test_what_it_writes_is_its_output_and_the_last_line_fetches_it(project, box)
         "same-size": "new\n",
     }
     assert (project.code / "log.csv").read_text() == "old\n"
+    assert "Yours is now log.csv.~1~" in project.call("fetch", "0", "log.csv", "-o", ".").stderr
+    assert (project.code / "log.csv.~1~").read_text() == "old\n"
 
 
 @pytest.mark.parametrize("fault", ["Ctrl-C", "reboot"])
@@ -153,3 +155,52 @@ def test_long_transfers_show_progress(project, box):
     hook(project, "from remotetrial.remote import progress; progress.FIRST_REMARK = 0.01")
     assert "sending files, " in project.call("exec", "--", "cp", "large", "copy").stderr
     assert " of 6 MiB, about " in project.call("fetch").stderr
+
+
+def test_setup_prints_nothing_into_the_commands_output(project):
+    done = project.call("exec", "--set", "setup=echo installing", "--", "echo", "data")
+    assert (done.stdout, "installing" in done.stderr) == ("data\n", True)
+
+
+def test_a_retry_runs_the_code_on_record_though_the_job_had_touched_it(project):
+    project.write("run.sh", "echo old; exit 1\n")
+    project.call("exec", "--", "chmod +x run.sh; ./run.sh", expect=1)
+    project.write("run.sh", "echo new\n")
+    done = project.call("resume", "--retry-failed")
+    assert done.stdout == "new\n" and "keeps run.sh.earlier" in done.stderr
+
+
+def test_a_retry_waits_for_the_machine_that_has_the_outputs(project, box):
+    defaults(project, *(boxes := [box(), box()]))
+    project.call("exec", "--", "python clocked.py; cat ckpt || ! echo saved > ckpt", expect=1)
+    [home] = [each for each in boxes if each.home == project.clock()[0]["home"]]
+    gpus_of(home.machine).add_process(0, os.getpid())
+    again = project.start("resume", "--retry-failed")
+    says(again, "It waits")
+    gpus_of(home.machine).remove_process(os.getpid())
+    assert "saved" in ends(again)
+
+
+def test_outputs_can_be_fetched_after_a_reboot_during_a_later_setup(project, box):
+    gate = project.board / "hang"
+    defaults(project, one := box(), setup=f"[ ! -e {gate} ] || {{ echo hanging; sleep 100; }}")
+    project.call("exec", "--", "echo w > model; false", expect=1)
+    gate.touch()
+    says(again := project.start("resume", "--retry-failed"), "hanging")
+    kill(again)
+    one.crash()
+    one.plug()
+    project.call("fetch", "-o", project.home / "out")
+    assert files(project.home / "out") == {"model": "w\n"}
+
+
+def test_a_job_that_began_and_was_lost_is_not_said_never_to_have_run(project):
+    hook(project, "from remotetrial.engine.trials import settling; settling.MOST_LOSSES = 2")
+    assert "did not run" not in project.call("exec", "--", "kill -9 $PPID; sleep 9", expect=1).said
+
+
+def test_input_that_would_be_dropped_is_mentioned(project):
+    assert "input is empty" in project.call("exec", "cat", stdin=None, input="data").stderr
+    assert "input" not in project.call("exec", "false", expect=1).stderr
+    assert "exit status 1" in project.call("status").stdout
+    assert project.call("ls").stdout.splitlines()[-1].split()[3] == "failed"

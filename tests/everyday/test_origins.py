@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import re
 import sys
 
@@ -26,7 +27,9 @@ def test_show_has_the_commit_the_command_the_packages_and_the_driver(project, bo
     project.config(command, machines=[(one := box()).machine], space={"x": ["a b", "c"]})
     project.run()
     assert ask(project, "show")["git"] is None
+    (project.code / "image").write_bytes(bytes(9))
     head = commit(project)
+    os.utime(project.code / "image", (0, 0))
     project.call("run", "config.yml")
     shown = ask(project, "show", "0")
     assert (shown["git"]["commit"], shown["git"]["dirty"]) == (head, False)
@@ -43,7 +46,7 @@ def test_the_diff_has_no_ignored_file_and_no_secret(project):
         project.write(name, f"old {name}\n")
     project.write(".remotetrialignore", "private.txt\ngone.txt\n")
     project.write(".gitignore", "forced.txt\n.env\n")
-    project.write("hosts.yml", "password: old-hunter2\n")
+    project.write("hosts.yml", "password: old@hunter2\n")
     project.config(env={"TOKEN": "${TOKEN}"})
     commit(project)
     for name in ("train.py", "private.txt", "forced.txt", ".env", "new.py"):
@@ -76,7 +79,7 @@ def test_results_say_which_version_each_came_from_and_rerun_takes_that_one(proje
     project.write("train.sh", "echo v=3\n")
     for words, value in ((["0"], 1), (["1"], 2), (["0", "--set", "code=."], 3)):
         assert f"v={value}\n" in project.call("rerun", project.run_dir, *words).stdout
-    project.call("rerun", project.run_dir, "0")
+    assert "train.sh has changed" in project.call("rerun", project.run_dir, "0").stderr
     assert ask(project, "show")["git"]["dirty"] is False
 
 
@@ -107,7 +110,7 @@ def test_continue_starts_from_a_copy_on_the_same_machine(project, box):
         assert files(project.home / trial) == {"epochs": f"{trial}\n"}
     project.call("gc", project.run_dir, "--yes")
     said = project.call("rerun", project.run_dir, "0", "--continue", expect=1).said
-    assert "nothing to continue from" in said
+    assert "could not start: there is nothing to continue from" in said
 
 
 def test_a_job_and_a_function_are_run_again_as_what_they_were(project):
@@ -158,3 +161,11 @@ def test_a_jobs_shell_has_its_outputs_and_opens_with_no_free_gpu(project, box):
     project.call("fetch", "bad", "-o", project.home / "out")
     assert files(project.home / "out") == {"ckpt": "kept\n", "note": "new\n"}
     assert "remotetrial stop" in project.call("shell", other, expect=2).stderr
+
+
+def test_nothing_takes_a_jobs_folder_from_an_open_shell(project):
+    project.call("exec", "--", "false", expect=1)
+    with on_terminal(project, "shell") as terminal:
+        terminal.child.expect_exact("trial 0$ ")
+        for words in (["shell"], ["resume", "--retry-failed"], ["rm", "-y", latest(project)]):
+            assert "`exit` it first" in project.call(*words, expect=1).stderr

@@ -27,7 +27,8 @@ def test_jobs_start_in_order_on_whichever_machine_frees_first(project, box):
     defaults(project, *(boxes := [box(), box()]))
     jobs = gated(project, 5)
     assert states(project) == ["running"] * 2 + ["waiting"] * 3
-    assert "2 jobs are ahead of it" in project.call("status", jobs[4]).stdout
+    said = project.call("status", jobs[4]).stdout
+    assert "2 jobs are ahead of it" in said and "this run's" not in said
     homes = [note["home"] for note in started(project, 2)]
     for count, job in ((3, jobs[1]), (4, jobs[2]), (5, jobs[0])):
         project.open_gate(job)
@@ -91,6 +92,7 @@ def test_one_job_is_stopped_and_the_others_go_on(project, box):
     project.call("stop", jobs[0])
     assert not is_alive(started(project, 2)[0]["pid"])
     assert states(project) == ["stopped", "stopped", "running"]
+    project.call("wait", jobs[0], expect=1)
     assert "cannot be changed" in project.call("set", jobs[2], "concurrency=2", expect=2).said
     project.open_gate()
     for job in jobs[:2]:
@@ -127,6 +129,8 @@ def test_a_queue_that_died_goes_on_where_it_was(project, box, reviver):
         rt.resume(project.home / ".remotetrial/runs" / jobs[1])
     if reviver == "stop":
         project.call("stop", jobs.pop(1))
+        assert states(project) == ["interrupted", "stopped", "interrupted"]
+        project.call("resume", jobs[0], "--detach")
     else:
         jobs += gated(project, 1)
     project.open_gate()
@@ -174,3 +178,33 @@ def test_jobs_that_are_queued_at_the_same_moment_share_one_process(project):
     project.open_gate()
     assert all_gone(project)
     assert (len(order(project)), project.most_at_once()) == (5, {None: 1})
+
+
+def test_stop_in_a_dead_queue_needs_no_secret_and_takes_the_job_out_of_the_reserve(project, box):
+    defaults(project, box(), env={"TOKEN": "${TOKEN}"}, unattended="1h")
+    project.environ["TOKEN"] = "first-secret"
+    jobs = gated(project, 3)
+    kill_holder(project)
+    del project.environ["TOKEN"]
+    project.call("stop", jobs.pop(1))
+    project.open_gate()
+    until(lambda: len(project.clock("end")) == 2)
+    project.environ["TOKEN"] = "other-secret"
+    assert "variables of this terminal differ" in project.call("resume", jobs[1]).stderr
+    assert all_gone(project) and order(project) == jobs
+
+
+def test_stop_ends_an_attempt_that_was_lost_before_the_job_ran_elsewhere(project, box):
+    defaults(project, *(boxes := [box(), box()]), lost_after=2)
+    [job] = gated(project, 1)
+    [stray] = started(project, 1)
+    os.kill(stray["pid"], signal.SIGSTOP)
+    [gone] = [each for each in boxes if each.home == stray["home"]]
+    gone.unplug()
+    project.open_gate()
+    project.call("wait", job)
+    until(lambda: not holders(project))
+    assert gone.name in project.call("stop", job, expect=1).stderr
+    gone.plug()
+    project.call("stop", job)
+    assert not is_alive(stray["pid"]) and all_gone(project)

@@ -45,6 +45,11 @@ def test_rm_keeps_a_run_whose_machine_it_cannot_reach_or_that_is_live(project, b
 def test_rm_leaves_a_users_own_files_in_the_folder_that_they_chose(project):
     project.config()
     project.call("run", "config.yml", "--dir", ".")
+    project.write("journal.sqlite.backup", "mine")
     project.call("rm", "--yes", ".")
-    assert sorted(path.name for path in project.code.iterdir()) == ["clocked.py", "config.yml"]
+    assert sorted(path.name for path in project.code.iterdir()) == [
+        "clocked.py",
+        "config.yml",
+        "journal.sqlite.backup",
+    ]
     assert ask(project, "ls") == []

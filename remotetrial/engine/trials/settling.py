@@ -154,6 +154,6 @@ class Settler:
             if "ran" in ending:
                 place["ran"] = ending["ran"]
             if "outputs" in ending:
-                place["outputs"] = ending["outputs"]
+                place["outputs"], place["has_outputs"] = ending["outputs"], bool(ending["outputs"])
         self._attempts.close(attempt, outcome)
         self._cleanup.add(attempt, is_last=is_last)

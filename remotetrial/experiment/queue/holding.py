@@ -6,6 +6,7 @@ import asyncio
 import collections
 import contextlib
 import functools
+import re
 import shutil
 import time
 from collections.abc import AsyncIterator, Callable
@@ -26,6 +27,7 @@ from .mirror import STOPPED, Mirror
 
 MOST_JOBS = 500  # each keeps a few files open
 _ROUND = 0.1
+_STOP_PATIENCE = 40.0
 _ROUNDS_FOR_ALL = 5  # between two looks at the jobs of which there is no news
 
 
@@ -35,17 +37,38 @@ async def holding(
     config: Config | None,
     prompt: Prompt | None,
     listener: Callable[[Event], None],
+    *,
+    paused: bool = False,
 ) -> AsyncIterator[Queue]:
     """`config` is that of the job which is about to join. Leaving lets running jobs carry on."""
     engine = Engine(record := Record(folder), prompt)
     queue = Queue(engine, record)
     try:
         engine.listen(listener)
+        if paused:
+            engine.pause()
+        else:
+            queue.take_variables()
         await queue.open(config)
         yield queue
     finally:
         await engine.aclose(detach=True)
         await queue.aclose()
+
+
+async def stop_job(
+    job: RunFolder, queue: RunFolder, prompt: Prompt | None, listener: Callable[[Event], None]
+) -> None:
+    """For one that no process holds. Call it `in_turn`. The queue's other jobs stay as they are."""
+    if not queue.is_live():
+        async with holding(queue, None, prompt, listener, paused=True) as held:
+            await held.stop(job.path.name)
+    if not job.is_live():
+        with contextlib.closing(Record(job)) as record, contextlib.ExitStack() as stack:
+            is_there = queue.journal.exists()
+            strays = stack.enter_context(Reader(queue)).meta.strays if is_there else []
+            record.meta.strays = [name for name in record.meta.strays if name in strays]
+            record.journal.commit()
 
 
 class Queue:
@@ -58,11 +81,19 @@ class Queue:
         engine.listen(self._hear)
         engine.on_submit = self._admit
 
+    def take_variables(self) -> None:
+        meta = self._record.meta
+        assert meta.queue_key is not None
+        terms, variables, before = meta.queue_key
+        if (now := fingerprint(terms, variables)) != before:
+            meta.queue_key = terms, variables, now
+            self.engine.notice(
+                "Warning: the variables of this terminal differ from those with which the jobs "
+                "were queued. Jobs that have not started get this terminal's."
+            )
+
     async def open(self, config: Config | None) -> None:
         meta, reader = self._record.meta, self._record.reader
-        assert meta.queue_key is not None
-        terms, variables, _ = meta.queue_key
-        meta.queue_key = terms, variables, fingerprint(terms, variables)
         specs = {number: GroupSpec.from_json(each) for number, each in reader.groups().items()}
         if config:
             await self.engine.ask_for_secrets(config.trial)
@@ -80,7 +111,8 @@ class Queue:
         if not folder.journal.exists() or folder.is_live():
             return None
         with Reader(folder) as reader:
-            is_ours = reader.meta.queue == str(self._record.folder.path)
+            queue, state = reader.meta.queue, reader.meta.state
+        is_ours = queue == str(self._record.folder.path) and state == "running"
         return Record(folder) if is_ours else None
 
     def _admit(self, run: str) -> None:
@@ -111,10 +143,28 @@ class Queue:
 
         self.engine.spawn(await_place())
 
-    def stop(self, run: str) -> None:
-        for number, job in self._jobs.items():
-            if job.record.id == run:
-                self.engine.stop_trial(number, "cancelled", STOPPED)
+    async def stop(self, run: str) -> None:
+        """For a paused queue. It ends that job, and any attempt that was lost."""
+        numbers = {number for number, job in self._jobs.items() if job.record.id == run}
+        for number in numbers:
+            self.engine.stop_trial(number, "cancelled", STOPPED)
+        deadline, reader = time.monotonic() + _STOP_PATIENCE, self._record.reader
+        while time.monotonic() < deadline and not self.engine.is_halted:
+            await asyncio.sleep(_ROUND)
+            await self._tend(is_for_all=True)
+            states = {each.state for each in self.engine.status().machines}
+            left = numbers & {*self._jobs, *(row.number for row in reader.reserves())}
+            if "connecting" not in states and not (left and "up" in states):
+                break
+        if not self._jobs:
+            await self._dissolve()
+
+    async def _dissolve(self) -> None:
+        await self.engine.aclose()
+        with Reader(self._record.folder) as reader:
+            if reader.meta.strays:  # `stop` needs it to end them
+                return
+        shutil.rmtree(self._record.folder.path, ignore_errors=True)
 
     def _hear(self, event: Event) -> None:
         if event.trial in self._jobs and event.kind != "report":
@@ -131,8 +181,7 @@ class Queue:
             await self._tend(is_for_all=not rounds % _ROUNDS_FOR_ALL)
             if not self._jobs and (door := try_door()):
                 with door:
-                    await self.engine.aclose()
-                    shutil.rmtree(self._record.folder.path, ignore_errors=True)
+                    await self._dissolve()
                 return
             rounds += 1
             await asyncio.sleep(_ROUND)
@@ -157,9 +206,9 @@ class Queue:
             ahead += job.is_waiting
 
     def _why(self, number: int, ahead: int) -> str:
-        why = self.engine.why(number)
+        why = re.sub(r"^Queued behind this run's [^.]*\. ", "", self.engine.why(number))
         if why and ahead and self._jobs[number].is_waiting:
-            return f"{ahead} {'job is' if ahead == 1 else 'jobs are'} ahead of it, and {why}"
+            return f"{ahead} {'job is' if ahead == 1 else 'jobs are'} ahead of it. {why}"
         return why
 
     async def _obey(self, number: int, request: InboxRequest) -> None:

@@ -41,9 +41,6 @@ class Mirror:
         self.is_behind, self.is_waiting = False, row.state == "waiting"
         self.has_ended = row.state not in ("waiting", "running")
         was_stopped = row.state == "cancelled" and row.reason == STOPPED
-        if was_stopped and queue.meta.strays and row.machine in queue.meta.strays:
-            self.has_ended, self.is_behind = False, True  # only this queue can still end it there
-            return
         for attempt in (each for each in attempts if each.started or each.outcome):
             outcome = attempt.outcome
             outcome = "interrupted" if was_stopped and outcome == "cancelled" else outcome
@@ -88,15 +85,22 @@ class Mirror:
             self.record.journal.commit()
 
     def finish(self) -> None:
-        """From here on the job's folder needs nothing of the queue's."""
+        """From here on the job's folder needs the queue only to end an attempt that was lost."""
         meta, (link, logs) = self.record.meta, self._logs
         with writing(self.record.folder):
             if link.is_symlink():
                 link.unlink()
             if logs.exists():
                 shutil.move(logs, link)
+        lost = (each for each in self.record.reader.attempts() if "ran" not in each.places[0])
+        meta.strays = sorted(
+            {each.places[0]["machine"] for each in lost} & {*self._queue.meta.strays}
+        )
         is_open = self.record.reader.trial(0).state == "waiting"
-        meta.state, meta.queue = "stopped" if is_open else "finished", None
+        meta.state, meta.queue = (
+            "stopped" if is_open else "finished",
+            meta.queue if meta.strays else None,
+        )
         live = meta.live
         for machine in live["machines"]:
             machine["state"] = machine["state"] if machine["reason"] else "closed"

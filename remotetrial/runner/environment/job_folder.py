@@ -12,6 +12,7 @@ import os
 import time
 
 from .. import files
+from ..children import Failure
 from ..layout import make_private, remove_tree
 
 _COARSEST_CLOCK = 2.5  # seconds between two times that a disk can tell apart
@@ -25,7 +26,10 @@ def vacate(folder: str) -> None:
 
 
 def hand_over(folder: str, owner: str) -> list[str]:
-    """Notes what the job is given, and brings earlier outputs back. Names the files they hide."""
+    """Notes what the job is given, and brings earlier outputs back. Gives their new names.
+
+    One that differs from a given file of its name is renamed, or the code on record would not run.
+    """
     given = {name: files.mark(about) for name, about in files.tree(folder)}
     with open(draft := folder + ".draft", "w") as file:
         json.dump({"owner": owner, "marks": given}, file)
@@ -57,7 +61,7 @@ def settle(folder: str, owner: str | None) -> None:
 
 
 def _bring_back(folder: str) -> list[str]:
-    aside, hidden = folder + ".aside", []
+    aside, renamed = folder + ".aside", []
     if not os.path.isdir(aside):
         return []
     pending = [""]
@@ -67,12 +71,22 @@ def _bring_back(folder: str) -> list[str]:
             if _is_folder(source) and _is_folder(target):
                 pending.append(name + "/")
                 continue
+            if _are_alike(source, target):
+                continue
             if os.path.lexists(target):
-                hidden.append(name)
-                (remove_tree if _is_folder(target) else os.unlink)(target)
+                while os.path.lexists(f"{folder}/{name}") or os.path.lexists(f"{aside}/{name}"):
+                    name += ".earlier"
+                target = f"{folder}/{name}"
+                renamed.append(name)
             os.rename(source, target)
     remove_tree(aside)
-    return hidden
+    return renamed
+
+
+def _are_alike(one: str, other: str) -> bool:
+    import filecmp
+
+    return os.path.isfile(one) and os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
 
 
 def _is_folder(path: str) -> bool:
@@ -83,8 +97,9 @@ def copy_outputs(source: str, folder: str) -> None:
     """For a trial that goes on from another's output folder."""
     import shutil
 
-    if not os.path.isdir(source):
-        raise OSError(f"there is nothing to continue from, as {source} is empty or gone")
+    settle(source, owner=None)
+    if not files.names(source):
+        raise Failure(f"there is nothing to continue from, as {source} is empty or gone")
     draft = f"{folder}.{os.urandom(4).hex()}"
     make_private(os.path.dirname(folder))
     try:

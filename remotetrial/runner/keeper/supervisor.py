@@ -226,8 +226,10 @@ class Supervisor:
         if rank == 0 and output.printed:
             fds = dict(zip((1, 2), pipes.open_pair(output.log_and_search)))
         else:
+            # A job's standard output is its command's alone, for pipes.
+            out = "stderr" if rank < 0 and self._plan.get("is_job") else "stdout"
             fds = {
-                1: pipes.open(lambda data: output.log("stdout" + suffix, data)),
+                1: pipes.open(lambda data: output.log(out + suffix, data)),
                 2: pipes.open(lambda data: output.log("stderr" + suffix, data)),
             }
         if rank < 0 and self._setup:

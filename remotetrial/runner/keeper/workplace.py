@@ -62,9 +62,10 @@ class Workplace:
             return []
         from ..environment import job_folder
 
-        hidden = job_folder.hand_over(self._order["output"], self._order["signal"])
+        renamed = job_folder.hand_over(self._order["output"], self._order["signal"])
         self._owner = self._order["signal"]
-        return [f"its earlier output {name} took the place of the code's." for name in hidden[:1]]
+        text = f"files that it had changed are the code's again. It keeps {', '.join(renamed[:9])}."
+        return [text] * bool(renamed)
 
     def given(self) -> Container[str]:
         """The names in a job's folder that are not its output."""

@@ -70,16 +70,6 @@ def _stop_orphans(folder: RunFolder) -> None:
     from ...experiment import running
     from ...transport import terminal_prompt
 
-    if queue := running.queue_of(folder):
-        from ...experiment.queue.joining import in_turn
-        from .. import queue_holder
-
-        with in_turn(complain):
-            queue_holder.start(queue, stopping=folder.path.name)
-        complain("Its queue had died. That goes on now, with any other jobs in it.")
-        _wait_for_end(folder)
-        return
-
     def hear(event: Event) -> None:
         if event.kind == "machine":
             complain(event.message)
@@ -88,7 +78,15 @@ def _stop_orphans(folder: RunFolder) -> None:
         async with running.running(folder, paused=True, prompt=terminal_prompt(), listener=hear):
             pass
 
-    asyncio.run(visit())
+    if queue := running.queue_of(folder):
+        from ...experiment.queue import holding, joining
+
+        with joining.in_turn(complain):
+            asyncio.run(holding.stop_job(folder, queue, terminal_prompt(), hear))
+        if running.is_queued(folder):
+            raise RunError("The job may still run. Call `stop` again when its machine is in reach.")
+    else:
+        asyncio.run(visit())
 
 
 def change(arguments: Namespace) -> None:

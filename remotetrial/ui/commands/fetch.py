@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import itertools
 from argparse import Namespace
 from pathlib import Path
 
+from ...code.objects import Objects
 from ...errors import ConfigError, MachineError, RunError
 from ...experiment.machines import machines_of
 from ...model.machine import Machine
@@ -33,6 +36,8 @@ def fetch(arguments: Namespace) -> None:
         if not begun:
             raise ConfigError(f"Trial {number} has not started, so it has no files.")
         places = max(begun, key=lambda attempt: attempt.number).places
+        # A job that had to move has left earlier outputs behind. Only a job's places list them.
+        places += [p for each in reversed(begun) for p in each.places if p.get("outputs")]
         fetching = _Fetch(reader, number, pattern or "*", arguments.output)
         with machines_of(reader) as machines:
             asyncio.run(
@@ -48,6 +53,12 @@ class _Fetch:
         self._is_job = reader.meta.is_job
         self._artifacts = reader.folder.trial(trial) / "artifacts"
         self._target = Path(target).expanduser() if target else self._artifacts
+        spec = reader.groups()[reader.trial(trial).group]
+        self._sources: set[Path] = set()
+        if target and spec["snapshot"]:
+            with contextlib.suppress(RunError):
+                names = Objects(reader.folder.objects).files(spec["snapshot"]["manifest"])
+                self._sources = {Path(spec["config"]["code"], name) for name in names}
         if self._target.is_file():
             raise ConfigError(f"{self._target} is a file. Give -o a folder.")
         self._there: list[str] = []
@@ -71,7 +82,7 @@ class _Fetch:
         if isinstance(machine, ConfigError):
             raise machine
         async with visit(visits.transport(machine), machine, run=self._run) as stay:
-            wanted = self._trial, [self._pattern], self._target
+            wanted = self._trial, [self._pattern], self._target, self._make_way
             copies = await download(
                 stay.link, *wanted, tell=lambda t: complain(f"{machine.name}: {t}")
             )
@@ -80,6 +91,14 @@ class _Fetch:
                 listed = await stay.call({"op": "list", "trial": self._trial}, Listing)
                 self._there += [name for name, *_ in listed]
             return copies
+
+    def _make_way(self, path: Path) -> bool:
+        """A file of the user's code may have edits that exist nowhere else."""
+        if path.resolve() in self._sources and path.exists():
+            names = (path.with_name(f"{path.name}.~{n}~") for n in itertools.count(1))
+            kept = path.rename(next(name for name in names if not name.exists()))
+            complain(f"{path} is replaced. Yours is now {kept}.")
+        return True
 
     def _nothing(self, where: str) -> str:
         if not self._there and self._artifacts.is_dir():

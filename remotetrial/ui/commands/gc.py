@@ -63,6 +63,10 @@ def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine 
 def _need(folder: RunFolder) -> str | None:
     """Why a run's files have to stay."""
     try:
+        folder.check_no_shell()
+    except RunError:
+        return "a `shell` is open in it"
+    try:
         with Reader(folder) as reader:
             state, counts = reader.state(), reader.counts()
             unfinished = counts["waiting"] or counts["running"] or reader.attempts(open_only=True)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
+import os
 import shutil
+import termios
 import threading
 import time
 from argparse import Namespace
 
 from ...config import read_job
 from ...config.settings import Config
-from ...errors import ConfigError
+from ...errors import ConfigError, Error
 from ...model.machine import LOCAL
 from ...record import Reader, RunFolder
 from ...transport.ssh.target import load_asyncssh
-from ..jobs import NEVER_RAN, job_status, job_summary
+from ..jobs import NEVER_RAN, has_run, job_status, job_summary
 from ..text import complain, place_text, say
 
 
@@ -27,6 +31,8 @@ def execute(arguments: Namespace) -> int:
         "name": ("--name", arguments.name),
     }
     config = read_job(words, options, arguments.overrides)
+    if _has_input():
+        complain("A job's standard input is empty. Put that input in a file of this folder.")
     if not arguments.detach:
         return _in_foreground(config)
     for note in config.notes:
@@ -38,6 +44,13 @@ def execute(arguments: Namespace) -> int:
         say(job.path.name)
 
 
+def _has_input() -> bool:
+    """Whether bytes wait in a pipe or a file."""
+    with contextlib.suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
+
+
 def _in_foreground(config: Config) -> int:
     if any(each.host != LOCAL and each.transport == "asyncssh" for each in config.machines):
         # Its import waits for other programs, so ours can go on meanwhile.
@@ -45,7 +58,15 @@ def _in_foreground(config: Config) -> int:
     from ...experiment import running
     from ..foreground import Foreground
 
-    return Foreground(running.create(config, None, simulate=False)).main(config)
+    job = running.create(config, None, simulate=False)
+    try:
+        return Foreground(job).main(config)
+    except Error as error:
+        with Reader(job) as reader:
+            if not has_run(reader):
+                raise
+        complain(f"remotetrial: {error}")
+        return 1
 
 
 def _enqueue(config: Config) -> RunFolder:

@@ -65,6 +65,7 @@ def _read(reader: Reader) -> dict[str, Any]:
         "command": keys.get("command"),
         "config_file": meta.source,
         "created": time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(meta.created)),
+        "is_job": meta.is_job,
         "is_waiting": is_waiting,
         "seconds": max(0.0, round(seconds, 1)),
         "places": [] if is_waiting else places,
@@ -83,13 +84,19 @@ def _row(run: dict[str, Any]) -> list[str]:
     return [
         run["id"],
         f"{datetime.fromisoformat(run['created']).astimezone():%Y-%m-%d %H:%M}",
-        "waiting" if run["is_waiting"] else run["state"],
+        _state(run),
         value_text(best["value"]) + " (warning)" * bool(best["warnings"]) if best else "",
-        counts_text(run["counts"]),
+        "" if run["is_job"] else counts_text(run["counts"]),
         duration_text(run["seconds"]) if run["seconds"] else "",
         _where(run["places"]),
         run["name"] or what,
     ]
+
+
+def _state(run: dict[str, Any]) -> str:
+    if run["is_job"] and run["state"] == "finished":
+        return str(max(run["counts"], key=run["counts"].get))
+    return "waiting" if run["is_waiting"] else str(run["state"])
 
 
 def _where(places: list[dict[str, Any]]) -> str:

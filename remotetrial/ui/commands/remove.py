@@ -9,7 +9,7 @@ from argparse import Namespace
 
 from ...errors import ConfigError, MachineError
 from ...experiment.machines import machines_used
-from ...experiment.running import queue_of
+from ...experiment.running import is_queued
 from ...model.machine import Machine
 from ...record import Reader, RunFolder
 from ...record.finding import find_runs
@@ -27,8 +27,9 @@ def remove(arguments: Namespace) -> int:
         for folder in find_runs(arguments.runs):
             with Reader(folder) as reader:
                 run, name = reader.meta.id, reader.meta.name
-                if folder.is_live() or reader.left_on() or queue_of(folder):
+                if folder.is_live() or reader.left_on() or is_queued(folder):
                     raise ConfigError(f"Run {run} may be at work. First `remotetrial stop {run}`.")
+                folder.check_no_shell()
                 stack.enter_context(folder.locked())  # so that nobody resumes it meanwhile
                 folders[run] = folder
                 lines.append(

@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     detacher = Detacher() if arguments.detach else None
     folder = find_run(arguments.run)
-    if not folder.is_live() and (queue := running.queue_of(folder)):
+    if running.is_queued(folder) and (queue := running.queue_of(folder)):
         return _resume_queue(queue, folder, arguments)
     with Reader(folder) as reader:
         for text in passed_over(reader, arguments.overrides, arguments.retry_failed, _as_options):

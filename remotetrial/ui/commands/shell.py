@@ -46,7 +46,8 @@ def shell(arguments: Namespace) -> int:
             raise ConfigError(
                 f"This job is using its folder. First `remotetrial stop {reader.meta.id}`."
             )
-        with machines_of(reader) as machines:
+        alone = reader.folder.in_shell() if reader.meta.is_job else contextlib.nullcontext()
+        with alone, machines_of(reader) as machines:
             if isinstance(machine := machines[row.machine], ConfigError):
                 raise machine
             return asyncio.run(_Shell(reader, row.number, machine).run())
@@ -98,6 +99,7 @@ class _Shell:
         complain(f"A shell on {where}.{lack if len(free) < wanted else ''} `exit` ends it.")
         if self._ran and self._ran["code"] and not self._group.spec.job:
             complain("It has a fresh copy of the trial's code, which is deleted afterwards.")
+        complain("Mend the code on your own computer: no edit in here reaches another run.")
         command = self._command()
         complain(f"To start the trial, press the up arrow, or type:\n  {command}")
         cap = machine.trials_per_gpu or 1

@@ -23,8 +23,13 @@ def status(arguments: Namespace) -> None:
         ends, hook = reader.reserve_ends(), reader.folder.hook_failure()
         starts = {row.number: row.started for row in reader.trials(state="running")}
         results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
+        is_over = reader.meta.is_job and found["state"] in ("finished", "stopped")
+        ending = _job_ending(reader) if is_over else []
     if arguments.json:
         print(json.dumps(found, indent=2))
+        return
+    if ending:
+        say("\n".join(filter(None, [hook, *ending])))
         return
     name = f" ({one_line(found['name'])})" if found["name"] else ""
     say(f"Run {found['id']}{name}: {found['state']}. {counts_text(found['counts'])}.")
@@ -71,3 +76,9 @@ def _running(line: RunningLine, started: float | None) -> list[str]:
         "" if line["step"] is None else str(line["step"]),
         "" if line["value"] is None else value_text(line["value"]),
     ]
+
+
+def _job_ending(reader: Reader) -> list[str]:
+    from ..jobs import job_summary  # it loads asyncio
+
+    return list(job_summary(reader))

@@ -17,6 +17,7 @@ from ...errors import MachineError
 from ...remote.visit import Visit
 from ...runner.protocol import AttemptNews, Outcome, Start
 from ...runner.wire import WINDOW
+from ..text import complain
 
 _END_OF_INPUT = b"\nexit\n"
 _LAST_WORDS = 0.2
@@ -66,6 +67,8 @@ async def converse(stay: Visit, order: Start) -> int | None:
     if (outcome := ended.result()) is None:
         return None
     link.send({"op": "forget", "keys": [order["key"]], "finished": []})
+    for _, text in outcome.get("warnings", ()):
+        complain(f"Warning: {text}")
     if "ran" not in outcome or outcome["code"] is None:
         raise MachineError(f"The shell could not start: {outcome.get('error', '`setup` failed')}.")
     return outcome["code"] if outcome["code"] >= 0 else 128 - outcome["code"]
