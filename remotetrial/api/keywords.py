@@ -37,6 +37,10 @@ class TrialKeys(TypedDict, total=False):
     metric_file: str | None
     summary: Literal["last", "best"] | None
     artifacts: Sequence[str] | None
+    resumable: bool | None
+    resume_command: str | None
+    grace: float | str | None
+    yield_after: float | str | None
 
 
 class SearchKeys(TrialKeys, total=False):

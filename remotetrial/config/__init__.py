@@ -8,6 +8,7 @@ from .keywords import (
     read_machines,
     read_run,
     read_search,
+    read_time,
     read_trial,
 )
 from .machines import with_defaults
@@ -28,6 +29,7 @@ __all__ = [
     "read_machines",
     "read_run",
     "read_search",
+    "read_time",
     "read_trial",
     "restore_config",
     "schema",

@@ -12,7 +12,7 @@ from . import values
 from .nodes import Node, Problem, fold, quoted, repeated, unknown
 from .scalars import resolve
 
-BUDGET_SAMPLERS = ("hyperband", "bohb")  # they add the parameter TRIAL_BUDGET
+BUDGET_SAMPLERS = ("hyperband", "bohb", "asha", "pbt")  # they add the parameter TRIAL_BUDGET
 BLIND_SAMPLERS = ("grid", "random", "qmc", "bruteforce")  # they never look at a result
 PORTABLE_PRUNERS = ("median", "percentile", "medianstop", "threshold")  # machines can apply them
 FINITE_SAMPLERS = ("grid", "bruteforce")

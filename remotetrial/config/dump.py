@@ -33,7 +33,7 @@ def dump_config(config: Config) -> dict[str, Any]:
     keys["space"] = _space(search.space)
     if memory := trial.gpu_memory:
         keys["gpu_memory"] = f"{memory}MB" if memory % 1024 else f"{memory // 1024}GB"
-    for name in ("timeout", "duration", "lost_after", "unattended"):
+    for name in ("timeout", "duration", "lost_after", "unattended", "grace", "yield_after"):
         if keys[name] and not keys[name] % 1:
             keys[name] = int(keys[name])
     if search.storage and _URL_SECRET.search(search.storage):

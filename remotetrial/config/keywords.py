@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..model.machine import Machine
-from .machines import machines
+from .dump import dump_machines
+from .machines import DEFAULTS, MACHINE, machines
 from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
 from .overrides import parse_overrides
+from .reading import restore_config
 from .searches import search_settings
 from .sections import Section
 from .settings import (
@@ -25,8 +27,10 @@ from .settings import (
     TrialSettings,
     drop_copying_keys,
 )
+from .values import duration
 
 _CHANGEABLE = ("concurrency", "trials", "duration", "unattended", "machines")
+_OF_EVERY_MACHINE = ("leave_free", "gpu_indices")  # they have no top-level key
 
 Notify: TypeAlias = Callable[[str], None] | None
 
@@ -90,22 +94,44 @@ def read_search(
         return TrialSettings(**TRIAL.pick(values)), search
 
 
-def read_changes(texts: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE` changes to a live run, of the `_CHANGEABLE` keys."""
+def read_time(text: str, option: str) -> float:
+    with Report() as report:
+        return duration(Node(text, Source(report), key=option))
+
+
+def read_changes(
+    texts: Sequence[str], machine_keys: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """`KEY=VALUE` changes to a live run, whose machines are `machine_keys`.
+
+    A change to some of the machines' keys gives `machines` as listed, and their `defaults`.
+    """
     with Report() as report:
         nodes: dict[str, Node] = {}
-        for change in parse_overrides(texts, report, "set"):
+        changes: dict[str, Any] = {}
+        tweaks: list[str] = []
+        for text, change in zip(texts, parse_overrides(texts, report, "set"), strict=False):
             with change.node.attempt():
-                name = CONFIG.find(change.head)
-                if name not in _CHANGEABLE or change.rest:
+                name, value = CONFIG.find(change.head), change.node.value
+                if name in DEFAULTS.keys or (name == "machines" and change.rest):
+                    tweaks.append(text)
+                elif MACHINE.find(change.head) in _OF_EVERY_MACHINE:
+                    count = len((machine_keys or {}).get("machines", ()))
+                    tweaks += (f"machines.{at}.{text.lstrip()}" for at in range(count))
+                elif name not in _CHANGEABLE or change.rest:
                     key = quoted(".".join([change.head, *change.rest]))
                     raise Problem(
                         change.node,
-                        f"{key} cannot be changed in a live run, only {listed(_CHANGEABLE)}. "
-                        "For other keys, stop the run and use `resume --set`.",
+                        f"{key} cannot be changed in a live run, only {listed(_CHANGEABLE)} and "
+                        "machines' keys. For other keys, stop the run and use `resume --set`.",
                     )
-                nodes[name] = change.node
-        if "unattended" in nodes and nodes["unattended"].value is None:
-            del nodes["unattended"]
-            return {"unattended": None, **CONFIG.read(nodes)}
-        return CONFIG.read(nodes)
+                elif (name, value) in (("unattended", None), ("concurrency", 0)):
+                    changes[name] = value
+                else:
+                    nodes[name] = change.node
+        changes |= CONFIG.read(nodes)
+    if tweaks:
+        listing = {"machines": dump_machines(changes["machines"])} if "machines" in changes else {}
+        config = restore_config({**(machine_keys or {}), **listing}, tweaks)
+        changes |= {"machines": config.listed_machines, "defaults": dict(config.machine_defaults)}
+    return changes

@@ -35,6 +35,7 @@ _TPE = {
 }
 _COLD_START = {"cold_start_num": "n_startup_trials"}
 _BOHB = ("min_budget", "max_budget", "eta", "min_points_in_model", "random_fraction", "num_samples")
+_PBT = {"population_size": "population", **_kept("fraction", "factor", "resample_probability")}
 TUNERS = {
     "TPE": Builtin("tpe", "minimize", _TPE),
     "TPE_legacy": Builtin("tpe", "minimize", _TPE),
@@ -43,6 +44,7 @@ TUNERS = {
     "Batch": Builtin("grid"),
     "Hyperband": Builtin("hyperband", "maximize", _kept("R", "eta", "exec_mode")),
     "BOHB": Builtin("bohb", "maximize", _kept(*_BOHB)),
+    "PBT": Builtin("pbt", "maximize", _PBT),
     "GP": Builtin("gp", "maximize", _COLD_START),
     "Anneal": Builtin("tpe", "minimize", substitute=True),
     "Evolution": Builtin(
@@ -60,10 +62,6 @@ ASSESSORS = {
 }
 _ARCHITECTURES = "architecture search", "Write the options as nested choices and use `search: tpe`."
 NOT_OFFERED = {
-    "PBT": (
-        "population-based training",
-        "The nearest is `search: tpe` with `pruner: hyperband`, which stops poor trials early.",
-    ),
     "PPO": _ARCHITECTURES,
     "NetworkMorphism": _ARCHITECTURES,
     "RegularizedEvolution": _ARCHITECTURES,

@@ -12,7 +12,7 @@ from .nodes import MAX_DEPTH, Node, Problem, Report, Source, fold, quoted, too_d
 from .settings import CONFIG
 
 # Commands and patterns are full of signs that mean something else to YAML.
-_TAKEN_AS_TYPED = ("command", "metric_pattern", "metric_file", "name", "on_end")
+_TAKEN_AS_TYPED = ("command", "resume_command", "metric_pattern", "metric_file", "name", "on_end")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|(?:'[^']*+')++)"""
 _QUOTED_OR_NULL = re.compile(rf"{_QUOTED}|null|")
 _PATTERN_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")

@@ -78,21 +78,23 @@ def read_experiment(root: Node, overrides: Sequence[str]) -> Config:
         nodes["code"] = root.named("code").holding(".")
 
     values = CONFIG.read(nodes)
-    for name in ("command", "setup"):
+    for name in ("command", "resume_command", "setup"):
         if name in values:
             note_shell_slips(nodes[name])
     unread = translation.refused | (nodes.keys() - values.keys())
     nni = "compat" in values
     if nni:
         values.setdefault("ignore_files", (".nniignore",))
+        if "search" in values and values["search"].name == "pbt":
+            values.setdefault("resumable", True)
         if not values.keys() & {"gpus", "gpu_memory"}:
             values = {"gpus": 0, "gpu_bind": "off"} | values
     search = search_settings(root, nodes, values, unread, nni=nni)
     # A stored command was checked before.
-    is_new = any(not nodes[key].source.stored for key in {"command", "space", "search"} & {*nodes})
-    if "command" in values and is_new:
-        known = None if unread & {"space", "search"} else search
-        _check_command(nodes["command"], values["command"], known, literal=nni)
+    for name in {"command", "resume_command"} & values.keys():
+        if any(not nodes[key].source.stored for key in {name, "space", "search"} & {*nodes}):
+            known = None if unread & {"space", "search"} else search
+            _check_command(nodes[name], values[name], known, literal=nni)
 
     trial = TrialSettings(**TRIAL.pick(values))
     environment = EnvironmentSettings(**ENVIRONMENT.pick(values))

@@ -49,7 +49,9 @@ def search_settings(
             nodes["pruner"].complain(f"a pruner needs a `goal`. {fix}")
         elif values.get("summary") == "best":
             nodes["summary"].complain(f"`summary: best` needs a `goal`. {fix}")
-    if nni or not settled:
+    if name == "pbt" and not (values.get("resumable") or "resume_command" in nodes):
+        place.complain("`pbt` continues trials from checkpoints. Set `resumable: true`.")
+    if nni or not settled or name == "pbt":
         return search
 
     if name not in FINITE_SAMPLERS:

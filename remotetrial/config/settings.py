@@ -64,6 +64,20 @@ class TrialSettings:
     artifacts: tuple[str, ...] = setting(
         several(values.output_path), "Patterns of output files to bring back.", default=()
     )
+    resumable: bool = setting(
+        values.boolean, "The command carries on from what is in its output folder.", default=False
+    )
+    resume_command: str | None = setting(
+        values.text, "Runs in place of `command` when the output folder is not empty."
+    )
+    grace: float = setting(values.duration, "The time between TERM and KILL.", default=10.0)
+    yield_after: float | None = setting(
+        values.duration, "After this long, a trial is paused for another user's waiting run."
+    )
+
+    @property
+    def can_resume(self) -> bool:
+        return self.resumable or self.resume_command is not None
 
 
 @attrs.frozen(kw_only=True)

@@ -27,6 +27,8 @@ def idle_settings(trial: TrialSettings, machines: Sequence[Machine]) -> list[str
         keys += [key for key in _GPU_KEYS if any(getattr(machine, key) for machine in machines)]
         if keys:
             warnings.append(f"{_no_effect(keys)} with `gpus: 0`. Set `gpus` to give trials a GPU.")
+    if trial.yield_after and not trial.can_resume:
+        warnings.append("`yield_after` has no effect unless trials are `resumable`.")
     if trial.gpu_bind == "per-task" and trial.ranks == 1:
         warnings.append("`gpu_bind: per-task` has no effect with one rank. Set `ranks`.")
     variables = {*trial.env, *(name for machine in machines for name in machine.env)}

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from ..config import dump_machines, with_defaults
 from ..errors import ConfigError
+from ..model.machine import Machine
 from ..record import Meta
 from ..scheduler import Limited
 from .groups import Group
@@ -27,11 +30,14 @@ def apply_changes(
 ) -> None:
     """`changes` are as `config.read_changes` gives them. A refusal changes nothing."""
     machines = changes.pop("machines", None)
+    defaults = changes.pop("defaults", None)
+    if is_held := changes.get("concurrency") == 0:  # no config could say so, so it is not stored
+        del changes["concurrency"]
     unattended = changes.pop("unattended", meta.unattended)
     live = [search for search in searches.values() if not search.done.is_set()]
     if not live and changes.keys() - {"concurrency"}:
         raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
-    if machines and meta.simulated:
+    if machines and meta.simulated and defaults is None:
         raise ConfigError("This run is a simulation, so its machines cannot change.")
     if machines and any(group.spec.lacks_code_on(machines) for group in groups.values()):
         raise ConfigError(
@@ -39,13 +45,32 @@ def apply_changes(
             "the new ones a `cwd` too, or stop the run and use `resume --set machines=...`."
         )
     if machines:
-        fleet.set_machines(with_defaults(machines, meta.machine_defaults))
-        meta.machine_keys = {**meta.machine_defaults, "machines": dump_machines(machines)}
+        if defaults is not None:  # they were read from the record, which holds no password
+            machines = [_with_login(each, fleet) for each in machines]
+        defaults = meta.machine_defaults if defaults is None else defaults
+        fleet.set_machines(with_defaults(machines, defaults))
+        if not meta.simulated:
+            meta.machine_keys = {**defaults, "machines": dump_machines(machines)}
     if changes and live:
         live[-1].change(**changes)
         if "trials" in changes:
             live[-1].tell_of_a_small_space()
     if "concurrency" in changes and (not live or meta.concurrency):
         meta.concurrency = changes["concurrency"]
-        turns.tell(Limited(None, meta.concurrency))
+    if is_held or "concurrency" in changes:
+        turns.tell(Limited(None, 0 if is_held else meta.concurrency))
     reserves.set_seconds(unattended)
+
+
+def machine_keys_now(meta: Meta) -> dict[str, Any]:
+    """What a change of a machine's key is laid over. A pool and a simulation have no listing."""
+    return (
+        meta.machine_keys
+        if meta.machine_keys and not meta.simulated
+        else {"machines": meta.machines}
+    )
+
+
+def _with_login(machine: Machine, fleet: Fleet) -> Machine:
+    old = next((each.machine for each in fleet if each.machine.name == machine.name), machine)
+    return attrs.evolve(machine, password=old.password, passphrase=old.passphrase)

@@ -23,12 +23,13 @@ from ..runner.protocol import Begun
 from ..scheduler import Claim, Limited, Order, Recall, Refuse, SendAhead, Start, Watch
 from ..transport import Connector, Prompt
 from .advice import Advice
-from .changes import apply_changes
+from .changes import apply_changes, machine_keys_now
 from .events import Events
 from .groups import Call, Group, GroupSpec, request_of
 from .hook import Hook
 from .machines import survey
 from .machines.fleet import Fleet
+from .machines.giving import Releases, Yielding
 from .machines.health import Health
 from .machines.host import Host
 from .provenance import Provenance
@@ -42,6 +43,7 @@ from .status import StatusBoard
 from .trials.attempts import Attempts
 from .trials.cleanup import Cleanup
 from .trials.fetching import Fetcher
+from .trials.moving import Mover
 from .trials.pacing import Pacing
 from .trials.queue import Trials
 from .trials.revaluing import Revaluer
@@ -51,7 +53,7 @@ from .trials.streams import Streams
 from .turns import Turns
 
 _POLL = 0.25  # of the inbox; every fourth round is the second's chores
-_STOP_PATIENCE = 40.0  # TERM, KILL after 10 s, and the last of the logs
+_STOP_PATIENCE = 30.0  # after `grace`: for KILL to work, and for the last of the logs
 
 
 class Engine:
@@ -83,15 +85,18 @@ class Engine:
         live_groups = dict[int, Group]()
         book = self._book = Book(record, turns, hosts)
         treaty = Treaty(book, turns, hosts, live_groups)
+        mover = self._mover = Mover(record, turns, events, hosts, connector)
         attempts = self._attempts = Attempts(
-            journal, turns, hosts, streams, book, treaty, self._claim, fetch, self._on_step
+            journal, turns, hosts, streams, book, treaty, mover, self._claim, fetch, self._on_step
         )
         fleet = self._fleet = Fleet(
             hosts, live_groups, meta, turns, events, connector, provisioner, attempts
         )
         trials = self._trials = Trials(
-            record, turns, events, fleet, attempts, book, self._on_result
+            record, turns, events, fleet, attempts, book, mover, self._on_result
         )
+        self._releases = Releases(meta, hosts, attempts)
+        self._yielding = Yielding(hosts, attempts, events)
         health = self._health = Health(hosts, attempts.open, events)
         cleanup = self._cleanup = Cleanup(journal, turns, hosts, streams)
         advice = self._advice = Advice(record.folder, turns, events, hosts)
@@ -158,9 +163,11 @@ class Engine:
         for trial in restored:
             if trial.group.spec.transient:
                 trials.stop(trial, "cancelled", "the program that submitted it has ended")
-            elif trial.attempt is None:
-                if trial.row.attempts:
-                    trials.restore_home(trial)
+                continue
+            is_continuing = trial.row.attempts or trial.row.parent is not None
+            if is_continuing and not (trial.attempt and trial.attempt.has_begun):
+                trials.restore_home(trial)
+            if trial.attempt is None:
                 trials.queue(trial, urgent=trial.group.spec.search is not None)
 
     def _add_group(self, number: int, spec: GroupSpec) -> Group:
@@ -177,7 +184,7 @@ class Engine:
     def _begin_search(self, group: Group, restored: list[Trial]) -> None:
         parts = self._turns, self._events, self._trials, self._fleet, self._pacing, self._advice
         search = self._searches[group.number] = RunningSearch(
-            group, self._record, *parts, self._book
+            group, self._record, *parts, self._book, self._mover
         )
         self._fleet.set_lost_after(search.settings.lost_after)
         search.begin(restored)
@@ -224,6 +231,10 @@ class Engine:
         if spec.search and spec.search.name:
             self._record.meta.name = spec.search.name
         return group.number
+
+    async def release(self, request: InboxRequest) -> None:
+        self._releases.add(request["target"], request["seconds"], when_done=request["when_done"])
+        await self._reserves.settle()
 
     def stop_search(self, group: int) -> None:
         self._searches[group].stop()
@@ -328,6 +339,7 @@ class Engine:
 
     def _turn(self) -> None:
         self._reserves.each_turn()
+        self._releases.review()
         for order in self._turns.scheduler.decide(time.time()):
             self._carry_out(order)
         self._health.review()
@@ -344,9 +356,11 @@ class Engine:
                 self._attempts.recall(booking)
                 for search in self._searches.values():
                     search.recall(booking)
-            case Claim(machine, gpus, since):
+            case Claim(machine, gpus, since, needs):
                 host = self._hosts[machine]
-                host.send({"op": "claim", "gpus": gpus, "since": host.in_its_time(since)})
+                host.send(
+                    {"op": "claim", "gpus": gpus, "since": host.in_its_time(since), "needs": needs}
+                )
             case Watch(machine, waiting):
                 self._hosts[machine].send({"op": "watch", "waiting": waiting})
             case Refuse():
@@ -397,6 +411,7 @@ class Engine:
                 self._trials.machine_lost(host)
                 self._reserves.machine_lost(host)
             self._fleet.retire()
+            self._yielding.each_second()
             for search in self._searches.values():
                 if not search.done.is_set():
                     search.each_second()
@@ -412,8 +427,11 @@ class Engine:
             self.halt()
         elif request["op"] == "submit" and self.on_submit:
             self.on_submit(request["job"])
+        elif request["op"] == "release":
+            await self.release(request)
         elif request["op"] == "set":
-            changes, meta = read_changes(request["changes"]), self._record.meta
+            meta = self._record.meta
+            changes = read_changes(request["changes"], machine_keys_now(meta))
             parts = self._turns, self._fleet, self._reserves, self._groups, self._searches
             apply_changes(changes, meta, *parts)
             await self._reserves.settle()  # its user may shut the laptop at once
@@ -462,6 +480,7 @@ class Engine:
                 await search.aclose()
             await self._cleanup.flush()
             await self._provenance.finish()
+            await self._mover.finish(0 if self._turns.hurried.is_set() else _STOP_PATIENCE)
         except Exception as error:
             self._turns.crash(error)
         finally:
@@ -499,8 +518,9 @@ class Engine:
 
         for each in self._fleet:
             each.try_once_more()
+        grace = max((group.spec.trial.grace for group in self._groups.values()), default=0)
         with contextlib.suppress(Error):
-            await self.until(lambda: hurried.is_set() or not reachable(), _STOP_PATIENCE)
+            await self.until(lambda: hurried.is_set() or not reachable(), grace + _STOP_PATIENCE)
         self._reserves.homecoming.tell(is_last=True)
         if names := [host.name for host in self._fleet if is_busy(host)]:
             self.notice(
@@ -519,6 +539,8 @@ class Engine:
         meta.exit_status = self._exit_status or (2 if is_refused else None)
         failed = meta.error or any(each.gave_up for each in searches)
         meta.state = "failed" if failed else "finished" if whole else "stopped"
+        if not self._turns.hurried.is_set():
+            self._releases.end()
         self._board.publish(is_last=True)
         self._turns.commit()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import attrs
@@ -17,7 +17,7 @@ from ..errors import ConfigError
 from ..model.machine import Machine
 from ..model.ranking import Goal
 from ..record.rows import StoredGroup, TrialRow
-from ..runner.protocol import Start, Work
+from ..runner.protocol import Command, Start, Work
 from ..scheduler import Request
 from ..template import Template
 
@@ -65,6 +65,11 @@ class GroupSpec:
     @property
     def goal(self) -> Goal | None:
         return self.search.goal if self.search else self.objective and self.objective[0]
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether its output folders follow its trials from machine to machine."""
+        return self.trial.can_resume and self.trial.nodes == 1
 
     @property
     def needs_value(self) -> bool:
@@ -175,6 +180,8 @@ class Group:
 
     def order(self, key: str, work: Work, row: TrialRow | None) -> Start:
         """As yet with no slot. `row` is its trial's, if that exists."""
+        if row and row.parent is not None:
+            work = {**work, "parent": row.parent}
         return {
             "op": "start",
             "key": key,
@@ -188,19 +195,24 @@ class Group:
     def work(self, call: Call, parameters: Mapping[str, Any]) -> Work:
         _check_size(params := json.dumps(parameters))
         words = ["python3", "-m", "remotetrial.inside.call", call.get("function", "")]
-        script, ending = " ".join(words), None
-        argv: Sequence[Sequence[str | None]] | None = [[word] for word in words]
+        command = Command(script=" ".join(words), argv=[[word] for word in words], ending=None)
         if "command" in call:
-            command = template(call["command"], self.spec.compat)
-            rendered = command.render(parameters)
-            script, argv, ending = rendered.script, rendered.argv, command.ending
-            _check_size(script)
+            command = self._command(call["command"], parameters)
         objects = call.get("objects", ())
-        return Work(
+        work = Work(
             group=self.number,
             params=params,
-            script=script,
-            argv=argv,
-            ending=ending,
+            script=command["script"],
+            argv=command["argv"],
+            ending=command["ending"],
             objects=objects,
         )
+        if again := self.spec.trial.resume_command:
+            work["again"] = self._command(again, parameters)
+        return work
+
+    def _command(self, text: str, parameters: Mapping[str, Any]) -> Command:
+        command = template(text, self.spec.compat)
+        rendered = command.render(parameters)
+        _check_size(rendered.script)
+        return Command(script=rendered.script, argv=rendered.argv, ending=command.ending)

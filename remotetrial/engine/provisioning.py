@@ -100,6 +100,8 @@ class Provisioner:
             "function": spec.function,
             "python": sys.executable if own_python else None,
             "compat": spec.compat,
+            "resumable": trial.can_resume,
+            "grace": trial.grace,
             "is_job": bool(spec.job),
             "start_from": spec.start_from,
         }

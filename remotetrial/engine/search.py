@@ -21,11 +21,13 @@ from ..runner.protocol import PruneRule
 from ..scheduler import Limited, Released, SendAhead, Start, Wanted
 from ..search import Explorer, NoPoint, Past, Point
 from .advice import Advice
+from .checkpoints import Checkpoints
 from .events import Events
 from .groups import Group
 from .machines.fleet import Fleet
 from .reserves.book import Book
 from .reserves.spares import Spares
+from .trials.moving import Mover
 from .trials.pacing import Pacing
 from .trials.queue import Trials
 from .trials.states import Phase, Trial
@@ -54,6 +56,7 @@ class RunningSearch:
         pacing: Pacing,
         advice: Advice,
         book: Book,
+        mover: Mover,
     ) -> None:
         assert group.spec.search is not None
         self.group = group
@@ -80,6 +83,8 @@ class RunningSearch:
         )
         self._book = book
         self.spares = Spares(group.number, book, trials, self._explorer)
+        is_lineal = group.spec.is_portable and self._explorer.possible_parents() is not None
+        self._checkpoints = Checkpoints(record, mover) if is_lineal else None
         self._guessing: asyncio.Task[None] | None = None
         self._highest = -1  # of its trials' numbers
         self._open: dict[int, Trial] = {}
@@ -120,6 +125,8 @@ class RunningSearch:
             self.drawn, self._highest = self.drawn + 1, row.number
             if row.state not in ("waiting", "running"):
                 self._count(row)
+                if self._checkpoints:
+                    self._checkpoints.add(row, reader.last_attempt(row.number))
             reports = reader.intermediate(row) if self._hears_reports else ()
             steps = tuple((each.step, each.value) for each in reports if each.value is not None)
             yield Past(Point(row.point, row.parameters, row.memo), row.state, row.value, steps)
@@ -320,7 +327,10 @@ class RunningSearch:
         spare, trials = self.spares.next(self.undrawn), self._trials
         trial = self._create(point, spare if spare and spare.point in (None, point.index) else None)
         order = self._orders.popleft() if self._orders else None
-        if order and self._can_start(order):
+        if self._checkpoints and (last := self._checkpoints.of(point.parent)):
+            trial.row.parent = last.trial
+            trials.note_home(trial, last)  # so that it queues for that machine first
+        elif order and self._can_start(order):
             trials.start(trial, order)
             return
         if order:
@@ -381,6 +391,8 @@ class RunningSearch:
         del self._open[trial.row.number]
         self._count(trial.row)
         self._watch_failures(trial)
+        if self._checkpoints:
+            self._checkpoints.add(trial.row, trial.last)
         if self._telling:
             self._tell(trial, None)
         else:
@@ -390,8 +402,18 @@ class RunningSearch:
     def _learn(self, row: TrialRow) -> None:
         assert row.point is not None
         self._explorer.finish(row.point, row.state, row.value)
+        if self._checkpoints:
+            self._tidy(self._checkpoints)
         if self._pause is NoPoint.NOT_YET:
             self._pause = None
+
+    def _tidy(self, checkpoints: Checkpoints) -> None:
+        points = self._explorer.possible_parents() or set()
+        if self._unused and self._unused.parent is not None:
+            points.add(self._unused.parent)
+        parents = (trial.row.parent for trial in self._open.values())
+        unheard = (trial.row.number for trial, _ in self._news)  # the sampler may yet want them
+        checkpoints.keep_only(points, [self.best.number if self.best else None, *parents, *unheard])
 
     def _tell(self, trial: Trial, report: ReportRow | None) -> None:
         """The explorer hears reports and ends in the order in which they came."""

@@ -29,6 +29,14 @@ class Holder:
 
 
 @attrs.frozen(kw_only=True)
+class Rival:
+    """Another user's run that waits for this GPU, and could use it."""
+
+    user: str
+    needs: int  # GPUs at once
+
+
+@attrs.frozen(kw_only=True)
 class Gpu:
     """One device: a whole GPU or a MIG instance, which has its parent's index."""
 
@@ -46,6 +54,7 @@ class Gpu:
     outside_mib: int = 0  # memory in use that no trial's reservation covers
     holders: tuple[Holder, ...] = ()
     claimed_since: float | None = None  # when the longest-waiting other run began to wait for it
+    rivals: tuple[Rival, ...] = ()
 
     @property
     def label(self) -> int | str:

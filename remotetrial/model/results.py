@@ -44,6 +44,7 @@ class Result:
     attempts: int = 0
     reason: str | None = None
     warnings: list[str] = attrs.field(factory=list)  # each a reason to doubt this result
+    parent: int | None = None  # the trial whose output folder it began with
 
 
 @attrs.frozen(kw_only=True)

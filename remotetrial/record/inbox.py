@@ -19,10 +19,13 @@ _NFS_CACHES = 60.0  # each of two hosts may see a new file 30 s late
 
 
 class InboxRequest(TypedDict):
-    op: Literal["stop", "cancel", "set", "submit"]
+    op: Literal["stop", "cancel", "set", "submit", "release"]
     trial: NotRequired[int]  # to cancel
     changes: NotRequired[list[str]]  # to set, each as `KEY=VALUE`
     job: NotRequired[str]  # the id of the run to submit to a queue
+    target: NotRequired[str]  # to release, as `MACHINE[:GPUS]`
+    seconds: NotRequired[float | None]
+    when_done: NotRequired[bool]
 
 
 def ask(folder: RunFolder, request: InboxRequest) -> None:

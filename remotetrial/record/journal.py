@@ -96,6 +96,17 @@ class Journal:
         )
         self._statements.append((sql, (trial, attempt, source)))
 
+    def drop_carried(self, new: ReportRow) -> None:
+        """What an earlier attempt reported for the step that this one repeats."""
+        key = new.trial, new.attempt, new.step, new.source
+        self._reports = [
+            row
+            for row in self._reports
+            if row.position >= 0 or (row.trial, row.attempt, row.step, row.source) != key
+        ]
+        where = "trial = ? AND attempt = ? AND position < 0 AND step = ? AND source IS ?"
+        self._statements.append((f"DELETE FROM reports WHERE {where}", key))
+
     def commit(self) -> None:
         meta = self.meta.written
         changes = (

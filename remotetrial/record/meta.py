@@ -50,6 +50,13 @@ class View(TypedDict):
     is_placed: NotRequired[bool]  # of a queued job: its machines have all that they need of it
 
 
+class Release(TypedDict):
+    machine: str
+    gpu: int | None  # None for the whole machine
+    until: float | None
+    when_done: bool
+
+
 class GitState(TypedDict):
     commit: str
     branch: str | None
@@ -117,6 +124,8 @@ class Meta:
     queue_key = _Key[tuple[str, list[str], str] | None](None)  # terms, variables, `fingerprint`
     versions = _Key[list[str]]([])  # of the code, oldest first
     drivers = _Key[dict[str, list[tuple[float, str]]]]({})  # by machine: since when, and which
+    disks = _Key[dict[str, str]]({})  # by machine: the same for those that share `work_dir`
+    releases = _Key[list[Release]]([])
     simulated = _Key(False)
     concurrency = _Key[int | None](None)  # a pool's limit for all its groups together
     unattended = _Key[float | None](None)

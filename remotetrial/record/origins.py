@@ -51,6 +51,9 @@ def trial_origin(reader: Reader, number: int) -> dict[str, Any]:
         "trial": number,
         "state": row.state,
         "parameters": row.parameters,
+        "schedule": [
+            {"trial": r.number, "parameters": r.parameters} for r in reader.ancestry(number)
+        ],
         "command": ran and ran["command"],
         "folder": ran and ran["folder"],
         "machine": row.machine,

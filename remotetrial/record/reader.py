@@ -213,7 +213,7 @@ class Reader:
         sql = f"{self._trials} WHERE warnings IS NOT NULL"
         return list(map(TRIALS.load, self._query(sql))) if self._format > 1 else []
 
-    def reports(self, trial: int, attempt: int, after: int = -1) -> list[ReportRow]:
+    def reports(self, trial: int, attempt: int, after: float = -math.inf) -> list[ReportRow]:
         sql = f"{self._reports} WHERE trial = ? AND attempt = ? AND position > ? ORDER BY position"
         return [REPORTS.load(row) for row in self._query(sql, [trial, attempt, after])]
 
@@ -226,6 +226,13 @@ class Reader:
     def result(self, number: int) -> Result:
         row = self.trial(number)
         return row.to_result(self.intermediate(row))
+
+    def ancestry(self, number: int) -> list[TrialRow]:
+        """The trials through which that one's output folder has come, ending with itself."""
+        rows = [self.trial(number)]
+        while (parent := rows[-1].parent) is not None:
+            rows.append(self.trial(parent))
+        return rows[::-1]
 
     def results(self, group: int | None = None) -> Iterator[Result]:
         return (row.to_result(self.intermediate(row)) for row in self.trials(group))

@@ -76,6 +76,7 @@ class TrialRow:
     alone: bool = False  # it ran out of memory on a shared GPU
     stop: Literal["pruned", "cancelled"] | None = None  # once that was asked for
     warnings: list[list[str]] | None = attrs.field(default=None, metadata=JSON)  # source and text
+    parent: int | None = attrs.field(default=None, metadata=JSON)
 
     @property
     def warning_texts(self) -> list[str]:
@@ -100,6 +101,7 @@ class TrialRow:
             attempts=self.attempts,
             reason=self.reason,
             warnings=self.warning_texts,
+            parent=self.parent,
         )
 
 
@@ -151,7 +153,7 @@ class ReserveRow:
 class ReportRow:
     trial: int
     attempt: int
-    position: int  # where it ends in the attempt's stream of reports
+    position: int  # where it ends in the attempt's stream; negative if an earlier one made it
     step: int
     value: Any = attrs.field(metadata=JSON)
     metrics: Mapping[str, Any] | None = attrs.field(metadata=JSON)

@@ -20,7 +20,14 @@ from .rows import AttemptRow, ReportRow, ReserveRow, TrialRow
 FORMAT = 2
 
 # The columns that each format added, as a table and a name. In older rows they are null.
-_ADDED = {2: [("trials", "warnings"), ("attempts", "changed_keys"), ("reports", "source")]}
+_ADDED = {
+    2: [
+        ("trials", "warnings"),
+        ("trials", "parent"),
+        ("attempts", "changed_keys"),
+        ("reports", "source"),
+    ]
+}
 
 _RESERVES = """
 CREATE TABLE reserves (
@@ -38,7 +45,7 @@ CREATE TABLE trials (
     memo TEXT, call TEXT, state TEXT NOT NULL, value TEXT, metrics TEXT, machine TEXT, gpus TEXT,
     gpu_model TEXT, peak_mib INTEGER, started REAL, ended REAL, exit_code INTEGER, reason TEXT,
     rank INTEGER NOT NULL, attempts INTEGER NOT NULL, failures INTEGER NOT NULL,
-    losses INTEGER NOT NULL, alone INTEGER NOT NULL, stop TEXT, warnings TEXT
+    losses INTEGER NOT NULL, alone INTEGER NOT NULL, stop TEXT, warnings TEXT, parent TEXT
 );
 CREATE TABLE attempts (
     trial INTEGER, number INTEGER, places TEXT NOT NULL, started REAL, ended REAL, outcome TEXT,

@@ -28,6 +28,14 @@ def make_run(layout: Layout) -> None:
         raise cannot_write(layout, error) from None
 
 
+def identity(layout: Layout) -> str:
+    """A random name that stays with the run's folder. Making a link is atomic, on NFS too."""
+    path = f"{layout.run}/disk"
+    with contextlib.suppress(FileExistsError):
+        os.symlink(os.urandom(8).hex(), path)
+    return os.readlink(path)
+
+
 def leave(layout: Layout) -> None:
     """For a runner that ends. A queue keeps nothing here once no machine has an attempt of it."""
     with contextlib.suppress(OSError):

@@ -58,7 +58,7 @@ def tree(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 def mark(about: os.stat_result) -> list[int]:
     """It changes when a file does. A folder's is empty."""
-    return [] if stat.S_ISDIR(about.st_mode) else [*_version(about), about.st_ctime_ns]
+    return [] if stat.S_ISDIR(about.st_mode) else [*version_of(about), about.st_ctime_ns]
 
 
 def is_given(name: str, about: os.stat_result, marks: dict[str, list[int]]) -> bool:
@@ -73,7 +73,7 @@ def listing(folder: str) -> Listing:
             with contextlib.suppress(OSError):
                 about = os.stat(path)
                 if stat.S_ISREG(about.st_mode):
-                    found.append((os.path.relpath(path, folder), about.st_mode, _version(about)))
+                    found.append((os.path.relpath(path, folder), about.st_mode, version_of(about)))
     return found
 
 
@@ -87,13 +87,13 @@ def read(path: str, offset: int, count: int = CHUNK) -> bytes:
 
 def read_version(path: str, offset: int, version: Version) -> bytes:
     """A chunk of the file as `listing` saw it. It may have grown since, as a log does."""
-    data, now = read(path, offset), _version(os.stat(path))
+    data, now = read(path, offset), version_of(os.stat(path))
     if now != version and (now[1] != version[1] or now[0] <= version[0]):
         raise Failure("it changed while it was being copied", "changed")
     return data[: version[0] - offset]
 
 
-def _version(about: os.stat_result) -> Version:
+def version_of(about: os.stat_result) -> Version:
     return [about.st_size, about.st_ino, about.st_mtime_ns]
 
 

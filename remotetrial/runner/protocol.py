@@ -23,7 +23,14 @@ Code: TypeAlias = Literal[
 ]
 """The kinds of error that a caller may treat specially."""
 StopCause: TypeAlias = Literal[
-    "pruned", "cancelled", "timeout", "interrupted", "abandoned", "evicted", "another rank"
+    "pruned",
+    "cancelled",
+    "timeout",
+    "interrupted",
+    "abandoned",
+    "evicted",
+    "another rank",
+    "paused",
 ]
 Sizes: TypeAlias = dict[str, int]  # bytes, by the name of a stream
 Doubt: TypeAlias = Sequence[str]  # a warning: its source, then its text
@@ -87,18 +94,25 @@ class Settings(TypedDict):
     function: bool
     python: str | None  # the interpreter for functions
     compat: bool
+    resumable: NotRequired[bool]
+    grace: NotRequired[float]
     is_job: NotRequired[bool]  # its one trial is trial 0 of `run`, which may not be the runner's
     start_from: NotRequired[str | None]  # a folder of which the output folder begins as a copy
 
 
-class Work(TypedDict):
+class Command(TypedDict):
+    script: str  # for a shell
+    argv: Sequence[Sequence[str | None]] | None  # if it needs no shell; None is the output folder
+    ending: str | None  # see `Template.ending`
+
+
+class Work(Command):
     """What one trial runs."""
 
     group: int
     params: str  # as JSON
-    script: str  # for a shell
-    argv: Sequence[Sequence[str | None]] | None  # if it needs no shell; None is the output folder
-    ending: str | None  # see `Template.ending`
+    again: NotRequired[Command]  # runs instead if the output folder is not empty
+    parent: NotRequired[int]  # the trial of whose output folder an empty one becomes a copy
     objects: Sequence[str]  # the digests of a function and its arguments
     terminal: NotRequired[str]  # the path of the one on which it runs, in place of logs
 
@@ -139,7 +153,7 @@ class Outcome(TypedDict):
     shared: NotRequired[bool]  # another program was on its GPU
     strayed_to: NotRequired[list[int]]  # GPUs that it used without having been given them
     warnings: NotRequired[Sequence[Doubt]]
-    has_outputs: NotRequired[bool]  # its output folder is not empty; said only if it may run again
+    has_outputs: NotRequired[bool]  # its output folder is not empty; said only if that may matter
     result_at: NotRequired[str]  # where a function put its result, if not in `work_dir`
     files: NotRequired[Sequence[str]]  # outputs that may hold the metric that it lacks
     wrote: NotRequired[str | None]  # a file in the shared copy of the code
@@ -228,6 +242,7 @@ class Put(TypedDict):
     digest: str
     offset: int
     last: bool
+    folder: NotRequired[str]  # it is for this one, after `Stage`, and not for the store
 
 
 class Undefine(TypedDict):
@@ -248,6 +263,7 @@ class Claim(TypedDict):
     op: Literal["claim"]
     gpus: Sequence[str]
     since: float | None
+    needs: NotRequired[int]  # how many of them it must have at once
 
 
 class PruneRule(TypedDict):
@@ -335,10 +351,11 @@ class Define(TypedDict):
 
 
 class Defined(TypedDict, total=False):
-    """Empty if each trial has a `setup` of its own, since nothing is known before that."""
+    """Nearly empty if each trial has a `setup` of its own, since little is known before."""
 
     program: str | None  # its path
     version: str | None  # of a function's Python
+    disk: str  # for a resumable group: the same on machines that share `work_dir`
     warnings: list[str]
     cold: str | None  # why `preload` has no effect
 
@@ -474,6 +491,33 @@ class ReadFile(TypedDict):
     path: str
     offset: int
     version: Version
+    folder: NotRequired[str]  # in place of the trial's
+
+
+Packed: TypeAlias = list[tuple[str, str, int, str, Version]]  # as in a manifest, and the version
+
+
+class OfFolder(TypedDict):
+    """`pack` gives an output folder as `Packed`. `discard` removes one, and gives None."""
+
+    op: Literal["pack", "discard"]
+    folder: str  # here and below, its path under `runs`
+
+
+class Stage(TypedDict):
+    """Gets ready for a folder's files. It gives the digests of those that must be `Put`."""
+
+    op: Literal["stage"]
+    folder: str
+    digests: list[str]
+
+
+class Unpack(TypedDict):
+    """Makes the folder from those files, in place of any that is there. It gives None."""
+
+    op: Literal["unpack"]
+    folder: str
+    packed: Packed
 
 
 class ReadMetrics(TypedDict):
@@ -541,6 +585,9 @@ Request: TypeAlias = (
     | Reach
     | ListFiles
     | ReadFile
+    | OfFolder
+    | Stage
+    | Unpack
     | ReadMetrics
     | TimeImports
     | Collect

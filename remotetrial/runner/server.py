@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import resource
@@ -29,7 +30,19 @@ if TYPE_CHECKING:
     from typing import Any, Never
 
     from .children import Done
-    from .protocol import Attach, FromRunner, Order, Ran, Reading, Reply, Request, RunProgram
+    from .protocol import (
+        Attach,
+        FromRunner,
+        OfFolder,
+        Order,
+        Ran,
+        Reading,
+        Reply,
+        Request,
+        RunProgram,
+        Stage,
+        Unpack,
+    )
     from .reserve.reserve import Reserve
     from .terminal import Terminal
 
@@ -52,6 +65,7 @@ class Runner:
         layout = Layout.of(call, home)
         self._layout = layout
         self._store = Store(layout)
+        self._incoming: dict[str, Store] = {}  # by the folder that is on its way here
         self._link: Peer | None = None
         self._relay: socket.socket | None = None
         self._epoch: list[int] = []
@@ -294,7 +308,8 @@ class Runner:
         elif order["op"] == "forget":
             attempts.forget(order["keys"], order["finished"])
         elif order["op"] == "put":
-            self._store.put(order["digest"], order["offset"], blob, order["last"])
+            store = self._incoming[order["folder"]] if "folder" in order else self._store
+            store.put(order["digest"], order["offset"], blob, order["last"])
         elif order["op"] == "undefine":
             self._environments.undefine(order["group"])
         elif order["op"] == "probe":
@@ -304,7 +319,7 @@ class Runner:
             self._waiting = order["waiting"]
             self._set_pace()
         elif order["op"] == "claim":
-            self._collector.claim(order["gpus"], order["since"])
+            self._collector.claim(order["gpus"], order["since"], order.get("needs", 1))
         elif order["op"] == "nvml":
             self._collector.use_nvml(blob.decode())
         elif order["op"] == "keys":
@@ -361,10 +376,21 @@ class Runner:
         elif request["op"] == "hold":
             done(self._attempts.hold(request))
         elif request["op"] == "read":
-            path = os.path.join(files.outputs_at(layout, request["trial"]), request["path"])
+            named = request.get("folder")
+            folder = (
+                f"{layout.runs}/{named}" if named else files.outputs_at(layout, request["trial"])
+            )
+            path = os.path.join(folder, request["path"])
             done(files.read_version(path, request["offset"], request["version"]))
         elif request["op"] == "list":
             offload(lambda: files.outputs(layout, request))
+        elif (
+            request["op"] == "pack"
+            or request["op"] == "stage"
+            or request["op"] == "unpack"
+            or request["op"] == "discard"
+        ):
+            offload(self._move(request))
         elif request["op"] == "reach":
             offload(lambda: rendezvous.first_reachable(request))
         elif request["op"] == "reread":
@@ -385,6 +411,19 @@ class Runner:
             offload(lambda: _run_program(request, self._home))
         else:
             _refuse_unknown(request["op"])
+
+    def _move(self, request: OfFolder | Stage | Unpack) -> Callable[[], object]:
+        from . import moving
+
+        name, folder = request["folder"], f"{self._layout.runs}/{request['folder']}"
+        if request["op"] == "stage":
+            store = self._incoming[name] = Store(self._layout, folder + ".incoming")
+            return functools.partial(moving.stage, folder, store, request["digests"])
+        if request["op"] == "unpack":
+            return functools.partial(
+                moving.unpack, folder, self._incoming.pop(name), request["packed"]
+            )
+        return functools.partial(moving.pack if request["op"] == "pack" else moving.discard, folder)
 
 
 def _refuse_unknown(op: Never) -> None:

@@ -243,6 +243,7 @@ class Claim:
     machine: str
     gpus: tuple[str, ...]
     since: float | None
+    needs: int = attrs.field(default=1, eq=False)  # how many of them are of use only together
 
 
 @attrs.frozen

@@ -105,7 +105,7 @@ class Scheduler:
         if not wanted and not self._turns:
             fleet.set_since(None)
         orders += self._ahead.recalls(self._keep)
-        orders += self._signals.claims(wanted)
+        orders += self._signals.claims(wanted, self._keep)
         orders += self._signals.watches(views)
         fleet.trim(in_use=self._demands.lines())
         self._explained.clear()

@@ -44,9 +44,13 @@ class Signals:
         for ranking in self._rankings:
             ranking.rewatched.add(machine)
 
-    def claims(self, wanted: dict[str, set[str]]) -> list[Claim]:
-        since = self._fleet.since
-        claims = {name: Claim(name, tuple(sorted(gpus)), since) for name, gpus in wanted.items()}
+    def claims(self, wanted: dict[str, set[str]], keep: Keep | None) -> list[Claim]:
+        since, wide = self._fleet.since, keep.parts if keep and keep.contested else {}
+        needs = {name: len(part.gpus) for name, part in wide.items() if part.gpus}
+        claims = {
+            name: Claim(name, tuple(sorted(gpus)), since, needs.get(name, 1))
+            for name, gpus in wanted.items()
+        }
         orders = [Claim(name, (), None) for name in self._claims if name not in claims]
         orders += [claim for name, claim in claims.items() if claim != self._claims.get(name)]
         self._claims = claims

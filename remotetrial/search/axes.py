@@ -2,6 +2,8 @@
 
 Each axis has a coordinate, which is all that a sampler sees: a position in a list for `Options`
 and `Steps`, and a quantile for `Curve` and `Rounded`. `encode` gives None for a foreign value.
+`neighbour` gives the coordinate one step from a value, in the `direction` 1 or -1. On a curve that
+step is `factor` times the range, or times sigma.
 """
 
 from __future__ import annotations
@@ -56,6 +58,9 @@ class Options:
     def encode(self, value: Any) -> int | None:
         return self._positions.get(as_text(value))
 
+    def neighbour(self, value: Any, direction: int, factor: float) -> float:
+        return int(_clip((self.encode(value) or 0) + direction, 0, self.count - 1))
+
 
 class Steps:
     """Evenly spaced numbers. They are summed as written, so that 0.1 + 0.2 is 0.3."""
@@ -81,6 +86,9 @@ class Steps:
         if is_number(value) and self.nth(position := self.nearest(value)) == value:
             return position
         return None
+
+    def neighbour(self, value: Any, direction: int, factor: float) -> float:
+        return self.nearest(value) + direction
 
 
 class Curve:
@@ -125,6 +133,10 @@ class Curve:
         spread = (self._warp(value) - self._origin) / (self._scale or 1)
         return _STANDARD.cdf(spread) if self.normal else float(_clip(spread, 0, 1))
 
+    def neighbour(self, value: Any, direction: int, factor: float) -> float:
+        spread = (self._warp(value) - self._origin) / (self._scale or 1) + direction * factor
+        return _STANDARD.cdf(spread) if self.normal else float(_clip(spread, 0, 1))
+
 
 class _Multiples:
     """NNI's rounding: multiples of `q` counted from 0, with the float noise that it keeps."""
@@ -166,6 +178,10 @@ class Rounded:
         if not is_number(value) or not self.nth(0) <= value <= self.nth(self.count - 1):
             return None
         return self.curve.encode(_clip(value, self.curve.low, self.curve.high))
+
+    def neighbour(self, value: Any, direction: int, factor: float) -> float:
+        position = _clip(self._ladder.nearest(value) + direction, 0, self.count - 1)
+        return self.encode(self.nth(position)) or 0.0
 
 
 Axis: TypeAlias = Options | Steps | Curve | Rounded

@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 BUDGET = "TRIAL_BUDGET"
 
 
+def refuse_own_budget(layout: Layout) -> None:
+    if BUDGET in layout.root:
+        raise ConfigError(f"`space`: this search sets `{BUDGET}` itself. Take it out.")
+
+
 @attrs.frozen
 class Schedule:
     least: int
@@ -90,8 +95,7 @@ class Hyperband(Source):
     def __init__(
         self, layout: Layout, goal: Goal | None, seed: int, schedule: Schedule, *, serial: bool
     ) -> None:
-        if BUDGET in layout.root:
-            raise ConfigError(f"`space`: this search sets `{BUDGET}` itself. Take it out.")
+        refuse_own_budget(layout)
         self._layout, self._goal, self._seed = layout, goal, seed
         self._schedule, self._serial = schedule, serial
         self._brackets: dict[int, _Bracket] = {}
@@ -118,7 +122,7 @@ class Hyperband(Source):
         base = self._fresh(index) if parent is None else bracket.rounds[at - 1][parent].parameters
         if base is None:
             return None
-        return Point(index, {**base, BUDGET: bracket.plan[at][1]}, [number, at, parent])
+        return Point(index, {**base, BUDGET: bracket.plan[at][1]}, [number, at, parent], parent)
 
     def _fresh(self, index: int) -> Mapping[str, Any] | None:
         return self._layout.draw(generator(self._seed, index))
@@ -146,6 +150,16 @@ class Hyperband(Source):
         entry.loss = loss(usable(state, value), self._goal)
         if number in self._brackets and self._brackets[number].is_over():
             del self._brackets[number]
+
+    def possible_parents(self) -> set[int]:
+        return {
+            index
+            for bracket in self._brackets.values()
+            for at, (places, _) in enumerate(bracket.plan[1:])
+            if len(bracket.rounds[at + 1]) < places
+            for index, entry in bracket.rounds[at].items()
+            if not entry.promoted
+        }
 
 
 class Bohb(Hyperband):

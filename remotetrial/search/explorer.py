@@ -8,11 +8,13 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ..config.algorithms import BUDGET_SAMPLERS
 from ..config.settings import SearchSettings
 from ..errors import ConfigError
 from ..model.results import State
 from ..model.space import Points
 from ..runner.protocol import PruneRule
+from .asha import Asha
 from .axes import Curve, Rounded
 from .blind import GridSearch, ListSearch, RandomSearch, ShuffledSearch
 from .budgeted import Bohb, hyperband
@@ -22,6 +24,7 @@ from .layout import Layout
 from .mirror import Mirror
 from .options import OptionReader, no_goal
 from .parts import NoPoint, Past, Point, Pruner, Source
+from .pbt import Pbt
 from .pruners import MedianStop, OptunaPruner
 from .worker import Worker, settled
 
@@ -115,6 +118,9 @@ class Explorer:
         for part in () if self._closed else self._parts:
             part.begin(point)
 
+    def possible_parents(self) -> set[int] | None:
+        return self._source.possible_parents()
+
     # For reserves
 
     def draw_ahead(self) -> Point | None:
@@ -192,10 +198,14 @@ def _source(worker: Worker, settings: SearchSettings, seed: int, compat: bool) -
         if name == "grid":
             return GridSearch(layout, refine=compat)
         return ShuffledSearch(layout, seed) if exhaustive else RandomSearch(layout, seed)
-    if name in ("tpe", "hyperband", "bohb") and goal is None:
+    if name in ("tpe", *BUDGET_SAMPLERS) and goal is None:
         raise no_goal("search", name)
     if name == "hyperband":
         return hyperband(layout, sampler, goal, seed)
+    if name == "asha":
+        return Asha(layout, sampler, goal, seed)
+    if name == "pbt":
+        return Pbt(layout, sampler, goal, seed, compat=compat)
     if name == "bohb":
         return Bohb(worker, layout, sampler, goal, seed)
     return GuidedSearch(worker, layout, sampler, goal, seed, ends=exhaustive)

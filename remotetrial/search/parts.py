@@ -44,6 +44,10 @@ class Source(Listener, abc.ABC):
     async def prepare(self, index: int) -> None:
         """Waits for the point that `take` did not have."""
 
+    def possible_parents(self) -> set[int] | None:
+        """The points that a later one may go on from. None if no point ever does."""
+        return None
+
 
 class Pruner(Listener, abc.ABC):
     @abc.abstractmethod
@@ -81,6 +85,7 @@ class Point:
     index: int
     parameters: Mapping[str, Any]
     memo: Any = None
+    parent: int | None = None  # the index of the point whose checkpoint it may go on from
 
 
 class NoPoint(enum.Enum):

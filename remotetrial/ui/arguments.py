@@ -13,7 +13,7 @@ _TRIAL = "a trial's number, or `best`"
 _NEVER_RAN = 125  # lets a script tell our failure from one of the command's own
 _TASKS = {
     "run one job": ("exec", "gpus"),
-    "run a sweep": ("init", "check", "doctor", "run", "resume", "set", "stop"),
+    "run a sweep": ("init", "check", "doctor", "run", "resume", "set", "release", "stop"),
     "follow runs": ("ls", "status", "watch", "wait", "logs", "view"),
     "look at results": ("results", "show", "export", "report", "fetch"),
     "try a trial again": ("shell", "rerun"),
@@ -162,8 +162,15 @@ def parser() -> argparse.ArgumentParser:
 
     each = command("set", "control:change", "change a live run", "k3x9f2ab concurrency=4")
     each.add_argument("run", metavar="RUN", help=_RUN)
-    changeable = "concurrency, trials, duration, unattended or machines"
+    changeable = "concurrency, trials, duration, unattended, machines, or a key of a machine"
     each.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=changeable)
+
+    example = "k3x9f2ab gpu1:0,2 --for 3h"
+    each = command("release", "control:release", "give GPUs back, and pause their trials", example)
+    _latest(each)
+    each.add_argument("target", metavar="MACHINE[:GPUS]", help="a machine, or some of its GPUs")
+    each.add_argument("--for", dest="time", metavar="TIME", help="default: until the run ends")
+    _flag(each, "--when-done", "let their trials finish first")
 
     each = command("status", "status:status", "show how a run stands", "--json")
     _latest(each)

@@ -10,7 +10,7 @@ from ..model.results import Result
 from ..model.wording import count_text, duration_text
 from ..record import Reader
 from ..record.rows import TrialRow, gist, likeness
-from .text import best_lines, counts_text, parameters_text
+from .text import best_lines, counts_text, parameters_text, schedule_lines
 
 _MOST_CAUSES = 3
 _LOG_LINES = 10
@@ -29,6 +29,10 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     yield f"Run {run} {ending}: {counts_text(counts)}."
     if best := reader.best():
         yield from best_lines(best)
+        steps = [(row.number, row.parameters) for row in reader.ancestry(best.number)]
+        if lines := schedule_lines(steps):
+            yield f"  Its schedule, in {len(steps)} steps:"
+            yield from (f"    {line}" for line in lines)
     yield from other_warnings(reader, best)
     if reader.meta.versions[1:] and len(codes := set(reader.code_versions().values())) > 1:
         yield f"Its trials ran {len(codes)} versions of the code. `remotetrial results` says which."

@@ -18,6 +18,7 @@ UNREACHED = (
     "It had not reached the machines yet. What runs there goes on, until `remotetrial stop`."
 )
 
+_OF_THE_SEARCH = ("TRIAL_BUDGET", "load_checkpoint_dir", "save_checkpoint_dir")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -64,6 +65,17 @@ def best_lines(best: Result) -> list[str]:
     lines = [f"Best: trial {best.number}, value {value_text(best.value)}"]
     lines += [f"  {parameters_text(best.parameters)}"] if best.parameters else []
     return lines + [f"  Warning: {text}" for text in best.warnings]
+
+
+def schedule_lines(steps: Sequence[tuple[int, Mapping[str, Any]]]) -> list[str]:
+    """For trials that each went on from the one before: a line wherever the parameters changed."""
+    lines, before = [], None
+    for step, (number, parameters) in enumerate(steps):
+        own = {name: value for name, value in parameters.items() if name not in _OF_THE_SEARCH}
+        if own != before:
+            lines.append(f"from step {step + 1} (trial {number}): {parameters_text(own)}")
+        before = own
+    return lines if len(lines) > 1 else []
 
 
 def counts_text(counts: Mapping[str, int]) -> str:

@@ -47,7 +47,7 @@ FUNCTIONS = {
 }
 VALUES = {
     "Result": "id number state parameters value metrics intermediate machine gpus gpu_model "
-    "peak_gpu_memory_mib started ended exit_code attempts reason warnings",
+    "peak_gpu_memory_mib started ended exit_code attempts reason warnings parent",
     "Report": "step value metrics",
     "Event": "kind message trial machine report result",
     "Machine": "host user port key_file passphrase password trials_per_gpu use_active_gpu "

@@ -41,6 +41,10 @@ concurrency: 3
 storage: sqlite:///study.db
 name: '2026'
 lost_after: 1m
+resumable: true
+resume_command: python train.py --resume
+grace: 2m
+yield_after: 1h
 unattended: 12h
 on_end: cat > status.json
 machines:

@@ -27,7 +27,6 @@ REFUSED = {
     f"{TRIALS}/mnist-pytorch/config_kubeflow.yml": "the platform `kubeflow`",
     f"{TRIALS}/mnist-pytorch/config_openpai.yml": "the platform `openpai`",
     "nni-v1.9/examples/trials/mnist-tfv1/config_pai.yml": "the platform `pai`",
-    f"{TRIALS}/mnist-pbt-tuner-pytorch/config.yml": "population-based training",
     f"{TRIALS}/efficientnet/config.yml": "EfficientNet-PyTorch, which is not a folder",
     "nni-v3.0/test/ut/experiment/assets/config.yaml": "the custom tuner `Tuner`",
     "microsoft_FLAML/test/nni/config.yml": "the custom tuner `BlendSearchTuner`",

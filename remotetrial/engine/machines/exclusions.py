@@ -14,6 +14,8 @@ class Cause(enum.IntEnum):
     TROUBLE = enum.auto()  # it could not start a trial, and rests for some seconds
     SUSPECT = enum.auto()  # trials keep failing there, and one is tried elsewhere
     BROKEN = enum.auto()  # that one worked elsewhere
+    YIELDED = enum.auto()  # another user's run is about to take it
+    RELEASED = enum.auto()  # by `remotetrial release`
     LEAVING = enum.auto()  # it was taken off the list, or its Slurm job is ending
 
 

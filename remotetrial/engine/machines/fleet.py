@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import posixpath
@@ -156,8 +157,12 @@ class Fleet:
         shared = self._turns, self._events, self._provisioner, self._attempts, self.groups
         host = self.hosts[name] = kind(name, machine, connect, *shared)
         host.tolerate(self._silence())
+        host.on_disk = functools.partial(self._note_disk, name)
         self._turns.tell(MachineSet(name, machine))
         return host
+
+    def _note_disk(self, name: str, disk: str) -> None:
+        self._meta.disks = {**self._meta.disks, name: disk}
 
     def _notice_alias(self, name: str, hello: Hello) -> None:
         mark = hello["network"], posixpath.dirname(hello["sockets"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import attrs
@@ -60,6 +60,7 @@ class Host(Connection):
         self.gpus: dict[str, Gpu] = {}
         self.reading: Reading | None = None
         self.ready: dict[int, bool | None] = {}  # by group; None while it is being prepared
+        self.on_disk: Callable[[str], None] = lambda _: None  # hears `Defined.disk`
         self._provisioner = provisioner
         self._attempts = attempts
         self._groups = groups
@@ -168,6 +169,8 @@ class Host(Connection):
             problem = str(error)
             self._announce(f"{self.name}: {problem}")
         else:
+            if disk := found.get("disk"):
+                self.on_disk(disk)
             for text in found.get("warnings", ()):
                 self._events.warn(self.name, text)
             if cold := found.get("cold"):

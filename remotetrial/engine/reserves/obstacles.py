@@ -26,7 +26,7 @@ def caveats(spec: GroupSpec) -> Iterator[str]:
     name = search.sampler.name
     if name in BUDGET_SAMPLERS:
         yield (
-            f"The {name} search waits for each round's results, so `unattended` starts none of "
+            f"The {name} search needs results to choose each trial, so `unattended` starts none of "
             "its new points."
         )
     elif search.learns and name != "qmc":

@@ -23,6 +23,7 @@ from ..reserves.book import Book
 from ..reserves.terms import Treaty
 from ..turns import Turns
 from .launch import launch
+from .moving import Mover
 from .states import Attempt, Part, Phase, Refusal, Step, Trial
 from .streams import Streams
 from .tally import Tally
@@ -43,6 +44,7 @@ class Attempts:
         streams: Streams,
         book: Book,
         treaty: Treaty,
+        mover: Mover,
         claim: Callable[[ReserveRow, Begun], Trial | None],
         fetch: Callable[[Link, Part], Awaitable[bool]],
         on_step: Callable[[Attempt, Step], None],
@@ -54,6 +56,7 @@ class Attempts:
         self._streams = streams
         self._book = book
         self._treaty = treaty
+        self._mover = mover
         self._claim = claim
         self._fetch = fetch
         self._on_step = on_step
@@ -108,6 +111,7 @@ class Attempts:
         uploader = hosts[0].uploader
         objects = trial.call.get("objects", ())
         is_simple = len(hosts) == 1 and uploader is not None and uploader.push(objects)
+        is_simple = is_simple and not self._mover.must_move(trial, hosts[0].name)
         cleared = self._treaty.clear(attempt, is_sent_now=is_simple)
         if is_simple and cleared is None:
             hosts[0].send(starts[0])
@@ -123,7 +127,7 @@ class Attempts:
         starts: list[protocol.Start],
         cleared: Awaitable[bool] | None,
     ) -> None:
-        if (refusal := await launch(attempt, hosts, starts, cleared)) is None:
+        if (refusal := await launch(attempt, hosts, starts, cleared, self._mover)) is None:
             attempt.take(Step.SEND)
         elif attempt in self.open:
             self._take_back(attempt, refusal)
@@ -231,6 +235,11 @@ class Attempts:
             if part.outcome is None and (host := self._hosts.get(part.machine)):
                 host.send({"op": "stop", "key": attempt.key, "why": attempt.stopping})
 
+    def pause(self, attempt: Attempt) -> None:
+        """Its trial will queue again."""
+        if not (attempt.stopping or attempt.is_over):
+            self.stop(attempt, "paused")
+
     def lose(self, attempt: Attempt) -> None:
         """Frees its slot, and keeps it open in case its machine comes back."""
         attempt.take(Step.LOSE)
@@ -248,7 +257,7 @@ class Attempts:
 
     def close(self, attempt: Attempt, outcome: str) -> None:
         attempt.take(Step.CLOSE)
-        attempt.row.outcome = outcome
+        attempt.row.outcome, attempt.trial.last = outcome, attempt.row
         attempt.row.ended = attempt.row.ended or time.time()
         self._journal.save_attempt(attempt.row)
         self._forget(attempt)
@@ -383,7 +392,7 @@ class Attempts:
             self._streams.write_unwritten(part.attempt, part.outcome["sizes"], unwritten.encode())
         if part.complete:
             return
-        runs_again = part.outcome.get("stopped") == "interrupted"
+        runs_again = part.outcome.get("stopped") in ("interrupted", "paused")
         has_work = part.attempt.trial.group.spec.trial.artifacts or part.attempt.row.changed_keys
         if has_work and host.link and not runs_again:
             self._turns.spawn(self._collect(host.link, part))
@@ -407,6 +416,7 @@ class Attempts:
         part.complete = True
         if not attempt.is_over and all(each.complete for each in attempt.parts):
             attempt.take(Step.END)
+            self._streams.end(attempt)
             attempt.row.started = attempt.outcomes[0].get("started", attempt.row.started)
             self._on_step(attempt, Step.END)
 

@@ -10,13 +10,18 @@ from ...errors import MachineError, UnreachableError
 from ...remote.link import Link
 from ...runner.protocol import Held, Reach, Start
 from ..machines.host import Host
+from .moving import Mover
 from .states import Attempt, Phase, Refusal
 
 
 async def launch(
-    attempt: Attempt, hosts: Sequence[Host], orders: list[Start], cleared: Awaitable[bool] | None
+    attempt: Attempt,
+    hosts: Sequence[Host],
+    orders: list[Start],
+    cleared: Awaitable[bool] | None,
+    mover: Mover,
 ) -> Refusal | None:
-    """Sends large arguments first, and starts on all machines or on none. None if it did start."""
+    """Sends its large files first, and starts on all machines or on none. None if it did start."""
     links = [host.link for host in hosts if host.link]
     if (cleared and not await cleared) or len(links) < len(hosts):
         return Refusal()
@@ -26,6 +31,10 @@ async def launch(
         for host in hosts:
             if host.uploader:
                 await host.uploader.ensure(attempt.trial.call.get("objects", ()))
+        if mover.must_move(attempt.trial, host.name) and not await mover.bring(
+            attempt, host, links[0]
+        ):
+            return refusal
         if len(links) > 1:
             refusal = await _hold(attempt, hosts, links, orders)
         elif _may_start(attempt, links):

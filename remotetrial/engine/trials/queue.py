@@ -19,6 +19,7 @@ from ..machines.host import Host
 from ..reserves.book import Book
 from ..turns import Turns
 from .attempts import Attempts
+from .moving import Mover
 from .states import Attempt, Phase, Question, Trial
 
 MOST_LOSSES = 20  # a trial may itself be what brings its machines down
@@ -35,12 +36,14 @@ class Trials:
         fleet: Fleet,
         attempts: Attempts,
         book: Book,
+        mover: Mover,
         on_result: Callable[[Trial], None],
     ) -> None:
         self.unfinished: dict[int, Trial] = {}
         self.count = record.reader.count()
         self._highest = record.reader.next_number() - 1
         self._book = book
+        self._mover = mover
         self._parked: dict[Trial, None] = {}  # in the reserve of a machine that is out of reach
         self._journal, self._reader = record.journal, record.reader
         self._turns = turns
@@ -83,37 +86,58 @@ class Trials:
             self._cancel(trial)
         elif not self._turns.paused:
             trial.queued = True
-            row = trial.row
-            prefer = None if row.machine in avoid or trial.attempt else row.machine
-            only = trial.home if trial in self._waiting_for_home and not avoid else None
+            near = trial.home or trial.row.machine
+            prefer = None if near in avoid or trial.attempt else near
+            only = trial.home if self._is_tied(trial) and not avoid else None
             self._want(trial, count=1, urgent=urgent, prefer=prefer, avoid=avoid, only=only)
 
-    def note_home(self, trial: Trial, ended: AttemptRow) -> None:
-        """If that attempt left files on one machine, the next waits for that machine."""
-        place = ended.places[0]
+    def _is_tied(self, trial: Trial) -> bool:
+        """Whether it can start only on its `home`. A folder can leave a machine that answers."""
+        host = self._fleet.hosts.get(trial.home or "")
+        can_leave = trial.group.spec.is_portable and (not host or host.is_up or host.machine.slurm)
+        return trial in self._waiting_for_home and not can_leave
+
+    def note_home(self, trial: Trial, ended: AttemptRow, *, waits: bool = True) -> None:
+        """The next attempt needs any files that this one left: the trial's own, or its parent's."""
+        place, is_portable = ended.places[0], trial.group.spec.is_portable
         # Format 1 did not say. An attempt that was interrupted may well have saved something.
         has_outputs = place.get("has_outputs", ended.outcome == "interrupted")
-        is_tied = (
-            has_outputs and len(ended.places) == 1 and self._fleet.has_own_disk(place["machine"])
-        )
-        trial.home = place["machine"] if is_tied else None
-        if trial.home in self._fleet.hosts:
+        is_tied = len(ended.places) == 1 and self._fleet.has_own_disk(place["machine"])
+        trial.home = place["machine"] if has_outputs and (is_tied or is_portable) else None
+        trial.is_fresh = ended.trial != trial.row.number
+        if trial.home is None and not trial.is_fresh:
+            self._look_to_parent(trial)
+        elif trial.home in self._fleet.hosts and (waits or is_portable):
             self._waiting_for_home[trial] = time.monotonic()
 
+    def _look_to_parent(self, trial: Trial) -> None:
+        if (parent := trial.row.parent) is not None:
+            if last := self._reader.last_attempt(parent):
+                self.note_home(trial, last)
+            if trial.home is None:
+                self._mover.do_without(trial, f"The folder of trial {parent} was deleted")
+
     def restore_home(self, trial: Trial) -> None:
-        """For a trial that an earlier dispatcher left waiting."""
-        if attempts := self._reader.attempts(trial.row.number):
-            self.note_home(trial, max(attempts, key=lambda each: each.number))
+        """For a trial whose next attempt an earlier dispatcher did not see begin."""
+        if closed := [each for each in self._reader.attempts(trial.row.number) if each.outcome]:
+            self.note_home(trial, max(closed, key=lambda each: each.number))
+        else:
+            self._look_to_parent(trial)
         if trial.home and trial in self._waiting_for_home and not self._turns.paused:
             self._fleet.expect(trial.home)
 
     def end_long_waits(self) -> None:
         """After `lost_after`, a trial no longer waits for the machine that has its files."""
         for trial, since in list(self._waiting_for_home.items()):
-            if time.monotonic() - since > self._fleet.lost_after:
+            is_portable = trial.group.spec.is_portable
+            if is_portable and not self._is_tied(trial):
+                self._waiting_for_home[trial] = time.monotonic()
+            elif time.monotonic() - since > self._fleet.lost_after:
                 del self._waiting_for_home[trial]
-                if trial.queued:
-                    self.queue(trial, urgent=True)
+                if is_portable:
+                    self._mover.do_without(trial, f"{trial.home} could not be reached")
+            if trial.queued and (is_portable or trial not in self._waiting_for_home):
+                self.queue(trial, urgent=True)
 
     def _is_out_of_reach(self, trial: Trial) -> bool:
         depot = self._book.holder(trial.row.number)
@@ -158,7 +182,8 @@ class Trials:
             self._turns.tell(Released(order.booking))
             self._parked[trial] = None
             return
-        if self._abandon(trial) and trial.row.losses >= MOST_LOSSES:
+        machine = order.places[0].machine if isinstance(order, Start) else order.machine
+        if self._abandon(trial, machine) and trial.row.losses >= MOST_LOSSES:
             self._turns.tell(Released(order.booking))
             self.finish(trial, "failed", f"it was lost with its machine {MOST_LOSSES} times")
             return
@@ -170,7 +195,7 @@ class Trials:
             return
         self._attempts.start(trial, order, work)
 
-    def _abandon(self, trial: Trial) -> bool:
+    def _abandon(self, trial: Trial, successor: str) -> bool:
         """Closes an attempt whose machine is lost. Its number is spent, as it may have begun."""
         if attempt := trial.attempt:
             trial.row.attempts = attempt.row.number
@@ -178,6 +203,10 @@ class Trials:
             self._attempts.note_stray(attempt.parts[0].machine)
             self._attempts.close(attempt, "lost")
             self.again(trial, attempt, f"{attempt.parts[0].machine} could not be reached")
+            if trial.group.spec.is_portable and attempt.has_begun:
+                trial.home, trial.is_fresh = attempt.parts[0].machine, False
+                if self._mover.must_move(trial, successor):  # or else they share a disk
+                    self._mover.do_without(trial, f"{trial.home} could not be reached")
         return attempt is not None
 
     def stop(
@@ -244,10 +273,12 @@ class Trials:
         trial, place = attempt.trial, attempt.row.places[0]
         row = trial.row
         self._waiting_for_home.pop(trial, None)
-        if trial.home not in (None, place["machine"]):
+        self._mover.on_begin(attempt)
+        if trial.home not in (None, place["machine"]) and not trial.group.spec.is_portable:
             self._events.notice(
                 f"Trial {row.number} moves from {trial.home} to {place['machine']}. Unless they "
-                "share a disk, the files that it wrote under {{output_dir}} stay behind."
+                "share a disk, the files that it wrote under {{output_dir}} stay behind. With "
+                "`resumable` they would follow it."
             )
         trial.home = None
         row.state, row.attempts, row.started = "running", attempt.row.number, attempt.row.started

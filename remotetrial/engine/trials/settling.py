@@ -17,7 +17,7 @@ from .cleanup import Cleanup
 from .queue import MOST_LOSSES, Trials
 from .states import Attempt
 from .tally import RUN, fill_in, why_no_value
-from .verdict import Verdict, judge
+from .verdict import PAUSED, Verdict, judge
 
 _STRAYED = (
     "it was seen on GPU {} of {}, which was not given to it. The script probably sets "
@@ -66,6 +66,9 @@ class Settler:
         if verdict.kind != "failed":  # it was cancelled meanwhile
             self._settle(attempt, verdict)
             return
+        if attempt.trial.group.spec.is_portable:
+            attempt.row.places[0]["has_outputs"] = attempt.outcomes[0].get("has_outputs", False)
+            self._trials.note_home(attempt.trial, attempt.row)
         self._close(attempt, "failed", is_last=False)
         self._trials.again(attempt.trial, attempt, self._explain(attempt, verdict))
         self._trials.queue(attempt.trial, urgent=True, avoid=avoid)
@@ -88,10 +91,11 @@ class Settler:
         elif kind == "pruned" and "pruned_at" in attempt.outcomes[0]:
             row.stop, row.reason = "pruned", reason
         row.attempts = attempt.row.number
-        if again:
+        if again or trial.group.spec.trial.can_resume:
             for place, outcome in zip(attempt.row.places, attempt.outcomes, strict=True):
                 place["has_outputs"] = outcome.get("has_outputs", False)
-            self._trials.note_home(trial, attempt.row)
+        if again:
+            self._trials.note_home(trial, attempt.row, waits=reason != PAUSED)
         self._close(attempt, kind, is_last=not again)
         if again:
             self._trials.again(trial, attempt, reason)

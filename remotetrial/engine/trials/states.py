@@ -85,6 +85,8 @@ class Trial:
     attempt: Attempt | None = None
     queued: bool = False  # the scheduler is looking for a slot for it
     home: str | None = None  # the machine on which an earlier attempt left files
+    is_fresh: bool = False  # it has none yet, and those on `home` are its parent's
+    last: AttemptRow | None = None  # the latest that was closed
     lacks_metric: bool = False  # it succeeded, and gave no number that counts, not even NaN
     on_end: Callable[[Result], object] | None = None  # once the journal has it
     on_report: Callable[[Trial, ReportRow], None] | None = None
@@ -94,6 +96,12 @@ class Trial:
     def call(self) -> Call:
         call: Call = self.row.call or self.group.spec.call or {}
         return call
+
+    @property
+    def source(self) -> int:
+        """The trial whose folder on `home` it goes on from."""
+        row = self.row
+        return row.parent if self.is_fresh and row.parent is not None else row.number
 
     @property
     def request(self) -> Request:
@@ -132,6 +140,7 @@ class Attempt:
     reports_offset: int = 0
     answer: bytes | None = None
     note: str | None = None
+    carried: set[tuple[str | None, int]] | None = None  # sources and steps of earlier reports
     by_itself: bool = False  # its machine began it with no dispatcher
     guess: dict[str, Any] | None = None  # the parameters that it ran with then, if a guess
     retries: list[Begun] = attrs.field(factory=list)  # that its machine has begun by itself

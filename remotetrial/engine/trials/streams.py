@@ -14,6 +14,7 @@ from ...model.results import Event
 from ...record import Record
 from ...record.journal import writing
 from ...record.meta import Packages
+from ...record.rows import ReportRow
 from ...remote.download import remove_drafts
 from ...runner.protocol import Entry, Outcome
 from ...runner.wire import HEAD, TAIL
@@ -49,6 +50,31 @@ class Streams:
                         path.rename(older)
             for name in ("stdout", "stderr"):
                 os.close(os.open(f"{folder}/{name}.log", os.O_WRONLY | os.O_CREAT, 0o666))
+        if row.number > 1 and attempt.trial.group.spec.trial.can_resume:
+            self._carry(attempt)
+
+    def _carry(self, attempt: Attempt) -> None:
+        """Its curve begins with that of the attempt whose checkpoint it has."""
+        trial, row = attempt.trial, attempt.row
+        if not (trial.home and trial.source == row.trial and self._turns.commit()):
+            return
+        earlier = [
+            each for each in self._reader.reports(row.trial, row.number - 1) if not each.final
+        ]
+        for at, report in enumerate(earlier):
+            report.attempt, report.position = row.number, at - len(earlier)
+            self._journal.add_report(report)
+        self._take_in(attempt, earlier)
+
+    def _take_in(self, attempt: Attempt, rows: list[ReportRow]) -> None:
+        attempt.tally = Tally.of(attempt.trial.group.spec, rows)
+        if carried := {(each.source, each.step) for each in rows if each.position < 0}:
+            attempt.carried = carried
+
+    def end(self, attempt: Attempt) -> None:
+        """A report that was replaced must not be its value."""
+        if attempt.carried is not None and self._turns.commit():
+            self._reload(attempt)
 
     def _files(self, trial: int) -> dict[str, Path]:
         paths = self._folder.trial(trial).glob("*")
@@ -92,14 +118,13 @@ class Streams:
 
     def restore(self, attempt: Attempt) -> None:
         """For an attempt that an earlier dispatcher left open."""
-        attempt.tally = self._stored_tally(attempt)
-        attempt.reports_offset = attempt.tally.position
+        self._reload(attempt)
+        attempt.reports_offset = max(0, attempt.tally.position)
         if attempt.trial.group.spec.trial.artifacts:
             remove_drafts(self._folder.trial(attempt.row.trial) / "artifacts")
 
-    def _stored_tally(self, attempt: Attempt) -> Tally:
-        rows = self._reader.reports(attempt.row.trial, attempt.row.number)
-        return Tally.of(attempt.trial.group.spec, rows)
+    def _reload(self, attempt: Attempt) -> None:
+        self._take_in(attempt, self._reader.reports(attempt.row.trial, attempt.row.number))
 
     def write(self, attempt: Attempt, stream: str, data: bytes) -> None:
         if stream == "reports":
@@ -142,7 +167,7 @@ class Streams:
         elif "restart" in entry:
             self._journal.drop_reports(row.trial, row.number, entry["restart"])
             if self._turns.commit():
-                attempt.tally = self._stored_tally(attempt)
+                self._reload(attempt)
         else:
             self._report(attempt, entry)
 
@@ -154,6 +179,9 @@ class Streams:
         if counted and row.value is None:
             text = f"Trial {row.trial} reported {counted.number}. If it ends so, it has no value."
             events.notice(text, ("not finite", trial.group.number))
+        if attempt.carried and (row.source, row.step) in attempt.carried and not row.final:
+            attempt.carried.remove((row.source, row.step))
+            self._journal.drop_carried(row)
         self._journal.add_report(row)
         self._turns.wake()
         if events.listeners and not row.final:

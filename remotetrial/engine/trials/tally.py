@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 from ...record.rows import ReportRow, TrialRow
-from ...runner.metrics.choosing import Chooser, Measure, finite
+from ...runner.metrics.choosing import FILE_SOURCES, Chooser, Measure, finite
 from ...runner.metrics.reports import is_number
 from ...runner.protocol import Doubt, Entry
 from ..groups import GroupSpec
@@ -32,6 +32,8 @@ class Tally(Chooser):
             if row.source:
                 entry["source"] = row.source
             tally._add(row, entry)
+            if row.position < 0 and row.source in FILE_SOURCES:  # its file is read from the start
+                tally._steps[row.source] = 0
         return tally
 
     def add(

@@ -11,6 +11,7 @@ import attrs
 from ...runner.protocol import Outcome
 from .states import Attempt
 
+PAUSED = "it was paused, to give its GPU up"
 _NOT_ITS_FAULT = ("interrupted", "abandoned")
 
 
@@ -43,6 +44,8 @@ def judge(attempt: Attempt) -> Verdict:
         return Verdict("pruned", "the pruner stopped it", code)
     if trial.stop:
         return Verdict("cancelled", "it was cancelled", code)
+    if stopped == "paused":
+        return Verdict("interrupted", PAUSED)
     if stopped in _NOT_ITS_FAULT:
         return Verdict("interrupted", "the run was stopped")
     if stopped == "evicted":

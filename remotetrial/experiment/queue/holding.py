@@ -216,6 +216,8 @@ class Queue:
             self.engine.stop_trial(number, "cancelled", STOPPED)
         elif request["op"] == "cancel" and request["trial"] == 0:
             self.engine.stop_trial(number, "cancelled")
+        elif request["op"] == "release":
+            await self.engine.release(request)
         elif request["op"] == "cancel":
             raise ConfigError("A job has only trial 0.")
         else:

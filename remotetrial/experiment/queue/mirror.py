@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import time
 
@@ -29,7 +30,7 @@ class Mirror:
         self._queue = queue
         self._number = number
         self._opened = time.time()
-        self._reported = 0, -1  # the attempt whose reports are being copied, and how far
+        self._reported = 0, 0  # the attempt whose reports are being copied, and how far
         self._shown: tuple[Published, View] | None = None
         self._logs = record.folder.trial(0), queue.folder.trial(number)
         with writing(record.folder), contextlib.suppress(FileExistsError):
@@ -47,7 +48,7 @@ class Mirror:
             journal.save_attempt(attrs.evolve(attempt, trial=0, outcome=outcome))
             if self.has_ended:  # some of them may have been taken back
                 journal.drop_reports(0, attempt.number)
-                self._reported = 0, -1
+                self._reported = 0, 0
             if self.has_ended or attempt.number == row.attempts:
                 self._copy_reports(attempt.number)
         for machine in {place["machine"] for each in attempts for place in each.places}:
@@ -62,7 +63,7 @@ class Mirror:
         journal.commit()
 
     def _copy_reports(self, attempt: int) -> None:
-        after = self._reported[1] if self._reported[0] == attempt else -1
+        after = self._reported[1] if self._reported[0] == attempt else -math.inf
         for report in self._queue.reports(self._number, attempt, after):
             self.record.journal.add_report(attrs.evolve(report, trial=0))
             self._reported = attempt, report.position

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from .. import children, files, shell
+from .. import children, disk, files, shell
 from ..children import Failure
 from ..keeper.pool import Handle, Keepers
 from ..layout import Layout, make_private, on_machine
@@ -103,6 +103,9 @@ class Environments:
             was_removed = not os.path.exists(f"{self._layout.objects}/{spec['library']}")
             if isinstance(result, Failure) and was_removed:
                 result = Failure(f"its files in {self._layout.work_dir} were removed", "missing")
+            if not isinstance(result, Failure) and request["settings"].get("resumable"):
+                with contextlib.suppress(OSError):  # its folders are then copied needlessly
+                    result["disk"] = disk.identity(self._layout)
             done(result)
 
         def ready(failure: Failure | None) -> None:

@@ -16,14 +16,14 @@ from ..layout import Layout, make_private, remove_tree
 class Store:
     """The objects on this machine's disk. Nothing is synced, so they are checked before use."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, folder: str | None = None) -> None:
         self._layout = layout
-        self._folder = layout.objects
+        self.folder = folder or layout.objects
         self._suffix = "." + os.urandom(6).hex()
         self._errors: dict[str, Failure] = {}
 
     def has(self, digest: str) -> bool:
-        return os.access(f"{self._folder}/{digest}", os.F_OK)
+        return os.access(f"{self.folder}/{digest}", os.F_OK)
 
     def missing(self, digests: list[str]) -> list[str]:
         """Reads each one, so run it in a child. It marks the sound ones as used, for `gc`."""
@@ -32,7 +32,7 @@ class Store:
     def _is_sound(self, digest: str) -> bool:
         import hashlib
 
-        path, found = f"{self._folder}/{digest}", hashlib.sha256()
+        path, found = f"{self.folder}/{digest}", hashlib.sha256()
         with contextlib.suppress(OSError), open(path, "rb") as file:
             while chunk := file.read(1 << 20):
                 found.update(chunk)
@@ -43,14 +43,14 @@ class Store:
 
     def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
         """An object appears only when it is whole. `failure` tells why one did not."""
-        path = f"{self._folder}/{digest}"
+        path = f"{self.folder}/{digest}"
         if offset == 0:
             self._errors.pop(digest, None)
         elif digest in self._errors:
             return
         try:
             if offset == 0:
-                make_private(self._folder)
+                make_private(self.folder)
             with open(path + self._suffix, "r+b" if offset else "wb") as file:
                 file.seek(offset)
                 file.write(data)
@@ -69,7 +69,7 @@ class Store:
         if failure := self.failure(digests):
             raise failure
         if self.missing(digests):
-            raise Failure(f"files in {self._folder} vanish or change as they are stored", "missing")
+            raise Failure(f"files in {self.folder} vanish or change as they are stored", "missing")
 
 
 def touch(path: str) -> bool:

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 
 _TABLE = "/proc/net/unix"
 _PREFIX = "remotetrial-1/"
-_NOTICE = rb" @remotetrial-1/((?:lease|claim)/[0-9a-f/]{1,90})\n"
+_NOTICE = rb" @remotetrial-1/((?:lease|claim|want)/[0-9a-f/]{1,90})\n"
 _MUTEX_PATIENCE = 0.02
 _serials = itertools.count()
 
@@ -67,6 +67,17 @@ class Claim:
         self.name = _name("claim", gpu, run, since, expiry)
 
 
+class Want:
+    """Goes with a claim, and says whose it is and how many GPUs that run needs at once."""
+
+    def __init__(self, gpu: int, uid: int, needs: int, expiry: int) -> None:
+        self.gpu = gpu
+        self.uid = uid
+        self.needs = needs
+        self.expiry = expiry
+        self.name = _name("want", gpu, uid, needs, expiry)
+
+
 def microseconds(seconds: float) -> int:
     return max(0, round(seconds * 1e6))
 
@@ -84,8 +95,8 @@ def post(name: str) -> socket.socket | None:
     return holder
 
 
-def read() -> tuple[list[Lease], list[Claim]]:
-    leases, claims = [], []
+def read() -> tuple[list[Lease], list[Claim], list[Want]]:
+    leases, claims, wants = [], [], []
     for name in sorted(set(re.findall(_NOTICE, _table()))):
         kind, *fields = name.decode().split("/")
         numbers = [int(field, 16) for field in fields if field]
@@ -93,7 +104,9 @@ def read() -> tuple[list[Lease], list[Claim]]:
             leases.append(Lease(*numbers))
         elif kind == "claim" and len(numbers) == 4:
             claims.append(Claim(*numbers))
-    return leases, claims
+        elif kind == "want" and len(numbers) == 4:
+            wants.append(Want(*numbers))
+    return leases, claims, wants
 
 
 def _table() -> bytes:

@@ -13,7 +13,7 @@ from .leases import CLAIM_LIFE, Grant, Leases, Refused
 from .owners import Owners
 from .preset import Preset
 from .prober import Prober
-from .processes import lineage
+from .processes import lineage, user_name
 from .visibility import indices_mislead, within_preset
 
 TYPE_CHECKING = False
@@ -70,7 +70,7 @@ class Collector:
         self._failures = 0
         self._error: str | None = None
         self._sent: Reading | None = None
-        self._claim: tuple[list[str], float] = ([], 0.0)
+        self._claim: tuple[list[str], float, int] = ([], 0.0, 1)
         self._claimed_at = 0.0
         self._timer: Timer | None = None
         self._timer_due = math.inf
@@ -134,9 +134,9 @@ class Collector:
         self._wake(_SOON)
         return grant
 
-    def claim(self, uuids: Sequence[str], since: float | None) -> None:
+    def claim(self, uuids: Sequence[str], since: float | None, needs: int = 1) -> None:
         """Tells other runs that this one has waited for these GPUs. No `uuids` ends the claim."""
-        claim = ([], 0.0) if since is None else (list(uuids), since)
+        claim = ([], 0.0, 1) if since is None else (list(uuids), since, needs)
         if claim != self._claim:
             self._claim = claim
             self._post_claim()
@@ -260,11 +260,13 @@ class Collector:
     def gpus(self) -> list[dict[str, Any]]:
         """As a `Reading` lists them. There are none while the probe fails."""
         leases = self._leases
-        return [
-            each.describe(leases.on(each.gpu), leases.run, leases.claims.get(each.gpu))
-            for each in self._owners.usages.values()
-            if self._error is None
-        ]
+        described = []
+        for each in self._owners.usages.values() if self._error is None else ():
+            gpu = each.describe(leases.on(each.gpu), leases.run, leases.claims.get(each.gpu))
+            if rivals := sorted({(w.uid, w.needs) for w in leases.wants if w.gpu == each.gpu}):
+                gpu["rivals"] = [{"user": user_name(uid), "needs": needs} for uid, needs in rivals]
+            described.append(gpu)
+        return described
 
     def _publish(self) -> None:
         if not self._has_worked and self._error is None:

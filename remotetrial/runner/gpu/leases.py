@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import time
 from collections.abc import Callable, Sequence
 
 from . import board
-from .board import Claim, Lease
+from .board import Claim, Lease, Want
 from .devices import FAULTS, Device
 
 CLAIM_LIFE = 4.0  # A claim that is not renewed lapses, so a stopped runner holds nobody up.
@@ -65,17 +66,19 @@ class Leases:
         self.grants: list[Grant] = []
         self.live: list[Lease] = []
         self.claims: dict[int, int] = {}  # by GPU: since when the first other run has waited
+        self.wants: list[Want] = []  # of other users
         self._released: set[str] = set()  # A keeper may report its trial's end before it exits.
         self._claim_sockets = contextlib.ExitStack()
 
     def read(self) -> None:
-        posted, claims = board.read()
+        posted, claims, wants = board.read()
         leases = {lease.name: lease for lease in posted}
         self._released.intersection_update(leases)
         leases.update((lease.name, lease) for grant in self.grants for lease in grant.leases)
         self.live = [lease for name, lease in leases.items() if name not in self._released]
         self.claims = {}
         now = time.time()
+        self.wants = [w for w in wants if w.uid != os.geteuid() and w.expiry / 1e6 > now]
         for claim in claims:
             # The upper bound keeps a stopped runner's claim from reviving if the clock steps back.
             if claim.run != self._claimant and 0 < claim.expiry / 1e6 - now < 2 * CLAIM_LIFE:
@@ -138,14 +141,14 @@ class Leases:
         self._released.update(lease.name for lease in grant.leases)
         self.live = [lease for lease in self.live if lease.name not in self._released]
 
-    def claim(self, uuids: Sequence[str], since: float) -> None:
+    def claim(self, uuids: Sequence[str], since: float, needs: int = 1) -> None:
         """Replaces this run's claims with no gap between the old and the new."""
         expiry = board.microseconds(time.time() + CLAIM_LIFE)
         with self._claim_sockets:
             self._claim_sockets = contextlib.ExitStack()
             for uuid in uuids:
                 claim = Claim(board.key(uuid), self._claimant, board.microseconds(since), expiry)
-                with contextlib.suppress(OSError):  # Without its claim, a run only loses its turn.
-                    posted = board.post(claim.name)
-                    if posted is not None:
-                        self._claim_sockets.enter_context(posted)
+                for name in (claim.name, Want(claim.gpu, os.geteuid(), needs, expiry).name):
+                    with contextlib.suppress(OSError):  # Without these, a run only loses its turn.
+                        if (posted := board.post(name)) is not None:
+                            self._claim_sockets.enter_context(posted)

@@ -98,6 +98,8 @@ class Supervisor:
         self._timers: dict[str, Timer] = {}
         self._ranks: dict[int, int] = {}  # by process id; -1 is the setup
         self._groups: list[int] = []
+        self._saving: set[int] | None = None  # the scripts that were asked to save and end
+        self._kill_at = math.inf
         self._doomed: set[int] | None = None  # who was sent TERM
         self._setup: Setup | None = None
         self._lister: Lister | None = None
@@ -150,6 +152,8 @@ class Supervisor:
     def _launch(self) -> None:
         plan, order, common = self._plan, self._trial, self._plan["variables"]
         assert order is not None
+        if self._folder.has_outputs and "again" in order:
+            order = self._trial = {**order, **order["again"]}
         os.chdir(self._cwd)  # the keeper leaves it to make its socket again
         self._warnings += self._folder.hand_over()
         # Ranks on other machines may be making the same folders on a shared disk.
@@ -274,15 +278,40 @@ class Supervisor:
     def stop(self, why: StopCause) -> None:
         if self._ranks or (why == "evicted" and "suspense" in self._timers):
             self._outcome.setdefault("stopped", why)
-        self._terminate()
+        if self._doomed is None and self._saving is None and self._can_save(why):
+            self._ask_to_save()
+        elif self._saving is None:
+            self._terminate()
+
+    def _can_save(self, why: StopCause) -> bool:
+        is_running = bool(self._ranks) and -1 not in self._ranks.values()
+        return is_running and why != "evicted" and self._plan.get("resumable", False)
+
+    def _ask_to_save(self) -> None:
+        """TERM would kill a script's workers before it has saved, so only the script gets it."""
+        from . import scripts
+
+        self._saving, shells = scripts.find(self._ranks)
+        tree.send(shells, signal.SIGSTOP)  # or they would take its exit for the end of its work
+        tree.send(self._saving, signal.SIGTERM)
+        tree.send(self._saving, signal.SIGCONT)
+        self._kill_at = time.monotonic() + self._plan.get("grace", GRACE)
+        self._await_saving()
+
+    def _await_saving(self) -> None:
+        if time.monotonic() < self._kill_at and self._members() & (self._saving or set()):
+            self._later("saving", _POLL, self._await_saving)
+        else:
+            self._terminate()
 
     def _terminate(self) -> None:
         if self._doomed is None:
             self._doomed = tree.members(os.getpid())
             tree.send(self._doomed, signal.SIGTERM)
             tree.send(self._doomed, signal.SIGCONT)  # a suspended process cannot act on TERM
-            self._later("kill", GRACE, self._kill)
-            self._later("give up", 2 * GRACE, self._give_up)
+            grace = min(self._plan.get("grace", GRACE), max(0, self._kill_at - time.monotonic()))
+            self._later("kill", grace, self._kill)
+            self._later("give up", grace + GRACE, self._give_up)
 
     def _kill(self) -> None:
         tree.send(self._members(), signal.SIGKILL)
@@ -331,7 +360,7 @@ class Supervisor:
             outcome.update({"code": code, "rank": rank, "failed_at": time.time()})
             if "stopped" not in outcome and (code in _DEADLY or self._plan["in_slurm_job"]):
                 self._later("suspense", _SUSPENSE, self._end_suspense)
-            if self._ranks:
+            if self._ranks and self._saving is None:
                 self._terminate()
         elif setup and self._doomed is None:
             if "error" in outcome:
@@ -405,7 +434,7 @@ class Supervisor:
         self._folder.settle(outcome)
         if order and is_success and plan["needs_value"] and not output.intake.counted:
             outcome["files"] = files.likely_metric_files(order["output"])
-        if order and not is_success:
+        if order and (not is_success or plan.get("resumable")):
             with contextlib.suppress(OSError):
                 outcome["has_outputs"] = bool(files.names(order["output"]))
         if order:

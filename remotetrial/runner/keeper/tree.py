@@ -32,15 +32,20 @@ def members(session: int | None, known: Iterable[int] = (), marker: bytes = b"")
     found.update(pid for pid, (_, sid) in table.items() if sid == session)
     if marker:
         found.update(pid for pid in table if marker in _environment(pid))
-    children: dict[int, list[int]] = {}
-    for pid, (parent, _) in table.items():
-        children.setdefault(parent, []).append(pid)
+    children = children_by_parent(table)
     queue = list(found)
     while queue:
         fresh = [pid for pid in children.get(queue.pop(), ()) if pid not in found]
         found.update(fresh)
         queue += fresh
     return found - {os.getpid()}
+
+
+def children_by_parent(table: dict[int, tuple[int, int]] | None = None) -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for pid, (parent, _) in (table or _table()).items():
+        children.setdefault(parent, []).append(pid)
+    return children
 
 
 def send(pids: Iterable[int], number: int) -> None:

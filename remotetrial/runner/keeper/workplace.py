@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 
 from .. import files, layout
 from ..environment import store
+from ..wire import NNI_CHECKPOINTS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +28,8 @@ class Workplace:
         self._is_job = bool(order and plan.get("is_job") and plan.get("own_copy"))
         self._owner: str | None = None  # once a job has been handed its folder
         self._copy: str | None = None  # one that is deleted at the end
-        self.may_hold_files = bool(self._is_job or plan.get("start_from"))  # its output folder
+        self.may_hold_files = bool(self._is_job or plan.get("start_from") or plan.get("resumable"))
+        self.has_outputs = False  # from before this attempt
 
     def make(self) -> str:
         plan, order = self._plan, self._order
@@ -35,8 +38,15 @@ class Workplace:
         if self.may_hold_files:
             from ..environment import job_folder
 
-            if (source := plan.get("start_from")) and not files.names(order["output"]):
-                job_folder.copy_outputs(source, order["output"])
+            source, output = plan.get("start_from"), order["output"]
+            if "parent" in order and not order["node"]:
+                source = f"{os.path.dirname(output)}/{order['parent']}"
+            job_folder.settle(output, owner=None)
+            if source and not files.names(output):
+                job_folder.copy_outputs(source, output)
+            self.has_outputs = bool(files.names(output))
+            if plan["compat"]:
+                _fill_in_checkpoints(order)
             if self._is_job:
                 job_folder.vacate(order["output"])
                 return self._build(order["output"])
@@ -94,3 +104,13 @@ class Workplace:
                 names = sorted(files.names(order["output"]))[:_NAMED]
                 folder = order["output"]
                 outcome["outputs"] = [n + "/" * os.path.isdir(f"{folder}/{n}") for n in names]
+
+
+def _fill_in_checkpoints(order: Launch) -> None:
+    """For NNI's PBT. The folder came from the parent, with a generation that nobody reads now."""
+    folder = f"{order['output']}/{os.path.basename(NNI_CHECKPOINTS)}"
+    if NNI_CHECKPOINTS + "/" in order["params"]:
+        for name in files.names(folder):
+            if name.isdigit() and f'{NNI_CHECKPOINTS}/{name}"' not in order["params"]:
+                layout.remove_tree(f"{folder}/{name}")
+        order["params"] = order["params"].replace(NNI_CHECKPOINTS, json.dumps(folder)[1:-1])

@@ -27,6 +27,7 @@ class Room:
         since: float | None,
     ) -> None:
         self.wanted: list[str] = []  # GPUs that other runs should leave to us
+        self.needed = 1  # of those, at once
         self.waits_for_others = False  # a new reading could give a slot
         self._terms = terms
         self._gpus = gpus
@@ -51,7 +52,7 @@ class Room:
         if rivalled and not self.wanted and len(usable) >= needs["gpus"]:
             self.waits_for_others = True
             wanted = rivalled if needs["gpus"] == 1 else usable[: needs["gpus"]]
-            self.wanted = sorted(gpu["uuid"] for gpu in wanted)
+            self.wanted, self.needed = sorted(gpu["uuid"] for gpu in wanted), needs["gpus"]
         return None
 
     def _is_full(self, needs: Needs) -> bool:

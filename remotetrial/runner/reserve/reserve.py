@@ -101,7 +101,7 @@ class Reserve:
             self._since = None if slot["gpus"] else self._since
         wanted = room.wanted if room else []
         self._since = (self._since or time.time()) if wanted else None
-        self._collector.claim(wanted, self._since)
+        self._collector.claim(wanted, self._since, room.needed if room else 1)
         self.waits_for_others = bool(room and room.waits_for_others)
 
     def _is_over(self) -> bool:

@@ -1,4 +1,4 @@
-"""`stop` and `set`: acting on a run from another terminal."""
+"""`stop`, `set` and `release`: acting on a run from another terminal."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from argparse import Namespace
 
 from ...errors import ConfigError, RunError
 from ...model.results import Event
-from ...model.wording import going_on
+from ...model.wording import duration_text, going_on
 from ...record import Reader, RunFolder, inbox
 from ...record.finding import find_run
 from ..text import complain, say
@@ -56,10 +56,13 @@ def stop(arguments: Namespace) -> int:
 
 
 def _wait_for_end(folder: RunFolder) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    with Reader(folder) as reader:
+        graces = (each["config"].get("grace", 0) for each in reader.groups().values())
+        patience = _PATIENCE + max(graces, default=0)
+    deadline = time.monotonic() + patience
     while folder.is_live():
         if time.monotonic() > deadline:
-            raise RunError(f"The run has not stopped in {_PATIENCE:.0f} s. See `status` for why.")
+            raise RunError(f"The run has not stopped in {patience:.0f} s. See `status` for why.")
         time.sleep(0.05)
 
 
@@ -109,6 +112,22 @@ def change(arguments: Namespace) -> None:
         ends = {name: end for name, end in reader.reserve_ends().items() if name not in reached}
     if text := going_on(ends):
         complain(f"A machine that is out of reach keeps the old limits.{text}")
+
+
+def release(arguments: Namespace) -> None:
+    from ...config import read_time
+
+    seconds = None if arguments.time is None else read_time(arguments.time, "--for")
+    folder, when_done = find_run(arguments.run), arguments.when_done
+    if not folder.is_live():
+        raise ConfigError(f"The run in {folder.path} is not running. `stop` ends what it left.")
+    target = arguments.target
+    inbox.ask(
+        folder, {"op": "release", "target": target, "seconds": seconds, "when_done": when_done}
+    )
+    trials = "finish first" if when_done else "are being paused, and queue again"
+    until = f"for {duration_text(seconds)}" if seconds else "until it ends"
+    say(f"The run leaves {target} alone {until}. Its trials there {trials}.")
 
 
 def _from_here(change: str) -> str:

@@ -121,7 +121,14 @@ class _Shell:
 def _for_shell(spec: GroupSpec) -> GroupSpec:
     """One process, with no time limit and nothing to read from it."""
     trial = attrs.evolve(
-        spec.trial, ranks=1, nodes=1, timeout=None, metric_pattern=(), metric_file=None
+        spec.trial,
+        ranks=1,
+        nodes=1,
+        timeout=None,
+        metric_pattern=(),
+        metric_file=None,
+        resume_command=None,
+        resumable=False,
     )
     environment = attrs.evolve(spec.environment, preload=())
     return attrs.evolve(spec, trial=trial, environment=environment, start_from=None)

@@ -15,7 +15,7 @@ from ...record import Reader
 from ...record.finding import find_run
 from ...record.origins import run_origin, trial_origin
 from ..naming import only_trial, run_and_trial, trial_number
-from ..text import one_line, parameters_text, place_text, say
+from ..text import one_line, parameters_text, place_text, say, schedule_lines
 
 
 def show(arguments: Namespace) -> None:
@@ -52,6 +52,8 @@ def _sections(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Command", found["command"] + (f"\nin {found['folder']}" if found["folder"] else "")
         if found["parameters"]:
             yield "Parameters", parameters_text(found["parameters"], digits=17)
+        if lines := schedule_lines([(s["trial"], s["parameters"]) for s in found["schedule"]]):
+            yield "Schedule", "\n".join(lines)
     yield "Config", to_yaml(found["config"])
     versions = found.get("versions") or [found]
     for each in (each for each in versions if each["code"]):

@@ -38,7 +38,7 @@ class OneMachine(RuleBasedStateMachine):
         journal, hosts = Mock(meta=Meta()), {"a": self.host}
         book, treaty = Mock(depots={}, relinked=lambda _: []), Mock()
         treaty.clear.return_value = None
-        parts = streams, book, treaty, None, None, self._on_step
+        parts = streams, book, treaty, Mock(must_move=lambda *_: False), None, None, self._on_step
         self.attempts = Attempts(journal, turns, hosts, *parts)
 
     def _book(self):
