@@ -51,6 +51,7 @@ from .trials.streams import Streams
 from .turns import Turns
 
 _POLL = 0.25  # of the inbox; every fourth round is the second's chores
+_FIRST_CONTACT = 15.0  # by then, a machine that has never answered is given up
 _STOP_PATIENCE = 40.0  # TERM, KILL after 10 s, and the last of the logs
 
 
@@ -280,6 +281,10 @@ class Engine:
             is_late = (host.is_up and host.is_getting_ready for host in hosts)
             return not (any(is_late) or trial.attempt)
 
+        def may_run() -> bool:
+            return number not in self._trials.unfinished or not hosts or any(h.is_up for h in hosts)
+
+        await self.until(may_run, _FIRST_CONTACT)
         await self.until(is_known)
         await self._reserves.settle()
 

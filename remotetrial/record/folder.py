@@ -85,7 +85,8 @@ class RunFolder:
             if os.path.isfile(path / JOURNAL):
                 return cls(path.resolve())
         raise ConfigError(
-            f"{os.fspath(run)!r} is no run's id, name or folder. `remotetrial ls` lists runs."
+            f"{os.fspath(run)!r} is neither a run's id, its name nor its folder. "
+            "`remotetrial ls` lists runs."
         )
 
     @classmethod

@@ -51,7 +51,7 @@ def test_mail(reader):
     reader.write("bin/mail", '#!/bin/sh\ncat > "$2"\n').chmod(0o755)
     reader.environ["PATH"] = f"{reader.code}/bin:{reader.environ['PATH']}"
     run_with_hook(reader, "mail -s")
-    assert json.loads((reader.code / "remotetrial: a run has ended").read_text())["best"]
+    assert json.loads((reader.code / "A run has ended").read_text())["best"]
 
 
 def test_a_webhook(reader):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remotetrial.model.wording import duration_text
+from remotetrial.model.wording import duration_text, size_text
 from remotetrial.ui import text
 from tests.ui.samples import HOSTILE, is_inert
 
@@ -29,7 +29,7 @@ def test_parameters_that_are_not_one_word_are_quoted():
     [(0, "0 B"), (100, "100 B"), (1536, "1.5 KiB"), (24 << 30, "24 GiB"), (1 << 51, "2048 TiB")],
 )
 def test_sizes(count, shown):
-    assert text.size_text(count) == shown
+    assert size_text(count) == shown
 
 
 @pytest.mark.parametrize(

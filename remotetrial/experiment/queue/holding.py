@@ -63,7 +63,9 @@ async def stop_job(
     if not queue.is_live():
         async with holding(queue, None, prompt, listener, paused=True) as held:
             await held.stop(job.path.name)
-    if not job.is_live():
+    with Reader(job) as reader:
+        has_strays = bool(reader.meta.strays)
+    if has_strays and not job.is_live():
         with contextlib.closing(Record(job)) as record, contextlib.ExitStack() as stack:
             is_there = queue.journal.exists()
             strays = stack.enter_context(Reader(queue)).meta.strays if is_there else []

@@ -83,7 +83,7 @@ def test_from_a_missing_module_to_a_run_without_values(project):
     said = project.call("resume").said
     assert "no trial is left to run: 1 succeeded" in said
     assert "differs" not in said
-    assert project.call("ls").stdout.endswith(" config.yml\n")
+    assert project.call("ls").stdout.endswith(" config.yml: python3 train.py\n")
 
 
 def test_a_machine_that_never_worked_is_named_at_the_end_and_left_out_of_gc(project, pair):

@@ -67,9 +67,9 @@ function showTable(view) {
   table.page = Math.max(0, Math.min(table.page, Math.ceil(rows.length / PAGE_ROWS) - 1));
   const first = table.page * PAGE_ROWS;
   const page = rows.slice(first, first + PAGE_ROWS);
-  fill(find("thead"), [element("tr", {}, ...columns.map((column) => heading(column, sort)))]);
+  fill(find("#trials thead"), [element("tr", {}, ...columns.map((column) => heading(column, sort)))]);
   fill(
-    find("tbody"),
+    find("#trials tbody"),
     page.map((trial) => tableRow(trial, columns, view)),
   );
   const narrowed = rows.length < view.trials.length;
