@@ -1,6 +1,6 @@
 """The cases by name. Each yields tables, and its docstring's first line describes it."""
 
-from . import command, dispatch, fleet, growth, idle, jobs, preload, unattended
+from . import command, dispatch, fleet, growth, halving, idle, jobs, preload, unattended
 
 CASES = {
     "rate": dispatch.rate,
@@ -9,6 +9,7 @@ CASES = {
     "job": jobs.job,
     "queue": jobs.queue,
     "preload": preload.preload,
+    "halving": halving.halving,
     "scale": growth.scale,
     "fleet": fleet.fleet,
     "absence": unattended.absence,
