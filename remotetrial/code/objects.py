@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import filecmp
 import functools
 import hashlib
 import io
@@ -19,6 +20,9 @@ from .library import library_files
 
 ManifestEntry: TypeAlias = tuple[str, str, int, str]
 """One line of a manifest: a name, `file`, `folder` or `link`, a mode, and a digest or target."""
+
+_WORTH_SHARING = 16 << 10
+_MOST_NEIGHBOURS = 100
 
 
 class DamagedError(RunError):
@@ -48,6 +52,7 @@ class Objects:
                 while chunk := source.read(1 << 20):
                     digest.update(chunk)
                     copy.write(chunk)
+            self._share(draft, digest.hexdigest())
             draft.rename(self._folder / digest.hexdigest())
         except OSError as error:
             draft.unlink(missing_ok=True)
@@ -58,16 +63,33 @@ class Objects:
             ) from None
         return digest.hexdigest()
 
-    def pieces(self, digest: str, size: int) -> Iterator[bytes]:
-        """Each has `size` bytes but the last. That one comes only if the whole is sound."""
+    def _share(self, draft: Path, digest: str) -> None:
+        """Swaps it for a hard link to another run's file, so each run's folder is still whole."""
+        if draft.stat().st_size < _WORTH_SHARING:
+            return
+        for folder in self._neighbours:
+            with contextlib.suppress(OSError):  # it has none, or is on another disk
+                if filecmp.cmp(folder / digest, draft, shallow=False):
+                    os.link(folder / digest, link := draft.with_suffix(".link"))
+                    link.replace(draft)
+                    return
+
+    @functools.cached_property
+    def _neighbours(self) -> list[Path]:
+        latest = reversed(RunFolder.all()[-_MOST_NEIGHBOURS:])
+        return [run.objects for run in latest if run.objects != self._folder]
+
+    def pieces(self, digest: str, size: int, start: int = 0) -> Iterator[bytes]:
+        """Each has `size` bytes but the last. Read from 0, that one comes only if all are sound."""
         found, data = hashlib.sha256(), _library()[1].get(digest)
         try:
             with (self._folder / digest).open("rb") if data is None else io.BytesIO(data) as file:
+                file.seek(start)
                 while len(piece := file.read(size)) == size:
                     found.update(piece)
                     yield piece
             found.update(piece)
-            if found.hexdigest() == digest:
+            if start or found.hexdigest() == digest:
                 yield piece
                 return
             (self._folder / digest).unlink()  # so that it is stored again

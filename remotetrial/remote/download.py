@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import errno
-import itertools
+import functools
+import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import attrs
+
 from ..code.ignore import matcher
-from ..errors import MachineError, RemoteError, UnreachableError
+from ..errors import MachineError, RemoteError
 from ..runner.protocol import ListFiles, Listing, ReadFile, Version
-from ..runner.wire import CHUNK
 from .link import Link
 from .progress import Progress
+from .reading import read_all
 
-_WINDOW = 8
 _TRIES = 3
 _DRAFT = ".remotetrial-part-"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EFBIG)
@@ -31,40 +33,36 @@ async def download(
     may_place: Callable[[Path], bool] = lambda _: True,
     key: str | None = None,
     tell: Callable[[str], None] | None = None,
+    drafts: Path | None = None,
 ) -> list[Path]:
     """Copies the matching files below `target`. Each appears whole or not at all.
 
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
     raises `OSError`. `may_place` is asked just before a copy takes its name. With an attempt's
     `key`, it is an error if that attempt's files were removed. `tell` hears how far it is.
+    With a folder for `drafts`, a call goes on where an earlier one was cut.
     """
     is_chosen = matcher(patterns)
-    copies, problems = [], []
     request: ListFiles = {"op": "list", "trial": trial}
     listed = await link.call({**request, "key": key} if key else request, Listing)
     chosen = [each for each in listed if is_chosen(each[0].lstrip("/"))]
-    progress = Progress("fetching files", sum(version[0] for *_, version in chosen), tell)
-    for name, mode, version in chosen:
-        try:
-            path = _inside(target, name)
-            with _draft_beside(path) as draft:
-                await _copy_one_version(link, trial, name, version, draft, progress)
-                draft.chmod(mode & 0o755 | 0o600)
-                if may_place(path):
-                    draft.rename(path)
-        except UnreachableError:
-            raise
-        except MachineError as error:
-            problems.append(str(error))
-        except OSError as error:  # such as a name that this disk cannot hold
-            if error.errno in _DISK_FAULTS:
-                raise
-            problems.append(f"{name!r}: {error.strerror}")
-        else:
-            copies.append(path)
+    copier = _Copier(link, trial, target, may_place, drafts)
+    for turn in range(_TRIES):  # a running trial may save its checkpoint again
+        if turn:
+            now = {each[0]: each for each in await link.call(request, Listing)}
+            chosen = [now.get(each[0], each) for each in chosen]
+        if not (chosen := await copier.copy(chosen, tell)):
+            break
+    if drafts:
+        shutil.rmtree(drafts, ignore_errors=True)
+    problems = copier.problems + [
+        f"{name!r}: it changed while it was being copied, {_TRIES} times. Fetch it when the trial "
+        "has ended"
+        for name, *_ in chosen
+    ]
     if problems:
         raise MachineError(problems[0] + f" (and {len(problems) - 1} more)" * (len(problems) > 1))
-    return copies
+    return copier.copies
 
 
 def remove_drafts(target: Path) -> None:
@@ -74,54 +72,110 @@ def remove_drafts(target: Path) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _inside(target: Path, name: str) -> Path:
-    path = target / name
-    if "\0" in name or target.resolve() not in path.resolve().parents:
-        raise MachineError(f"it named a file outside the trial's output folder: {name!r}")
-    return path
+@attrs.frozen
+class _File:
+    mode: int
+    version: Version
+    path: Path
+    draft: Path
 
 
-@contextlib.contextmanager
-def _draft_beside(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_DRAFT}{os.urandom(6).hex()}")
-    try:
-        yield draft
-    finally:
-        draft.unlink(missing_ok=True)
+class _Copier:
+    def __init__(
+        self,
+        link: Link,
+        trial: int,
+        target: Path,
+        may_place: Callable[[Path], bool],
+        drafts: Path | None,
+    ) -> None:
+        self.copies: list[Path] = []
+        self.problems: list[str] = []
+        self._link = link
+        self._trial = trial
+        self._target = target
+        self._may_place = may_place
+        self._drafts = drafts
+        self._open: dict[str, _File] = {}  # by its name on the machine
+        self._resolve = functools.cache(Path.resolve)
+        self._make = functools.cache(functools.partial(Path.mkdir, parents=True, exist_ok=True))
 
-
-async def _copy_one_version(
-    link: Link, trial: int, name: str, version: Version, draft: Path, progress: Progress
-) -> None:
-    """A running trial may save its checkpoint again, and a mix of two would be useless."""
-    for _ in range(_TRIES):
+    async def copy(self, files: Listing, tell: Callable[[str], None] | None) -> Listing:
+        """Gives those that changed meanwhile, since a mix of two versions would be useless."""
+        changed: Listing = []
+        reads = [read for each in files if (read := self._begin(*each))]
+        progress = Progress("fetching files", sum(r["version"][0] - r["offset"] for r in reads), tell)
         try:
-            await _copy(link, trial, name, version, draft, progress)
-            return
-        except RemoteError as error:
-            if error.code != "changed":
+            async with contextlib.aclosing(read_all(self._link, reads)) as pieces:
+                async for read, data, is_last in pieces:
+                    if (file := self._open.get(name := read["path"])) is None:
+                        continue
+                    if isinstance(data, RemoteError) and data.code == "changed":
+                        changed.append((name, file.mode, file.version))
+                        continue
+                    with self._noting_problems(name):
+                        if isinstance(data, RemoteError):
+                            raise data
+                        with file.draft.open("ab") as draft:
+                            progress.add(draft.write(data))
+                        if is_last:
+                            self._place(name, file)
+        finally:
+            while self._open and not self._drafts:
+                self._open.popitem()[1].draft.unlink(missing_ok=True)
+        return changed
+
+    @contextlib.contextmanager
+    def _noting_problems(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (MachineError, OSError) as error:  # such as a name that this disk cannot hold
+            if file := self._open.pop(name, None):
+                file.draft.unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
                 raise
-        listed = await link.call({"op": "list", "trial": trial}, Listing)
-        version = next((now for each, _, now in listed if each == name), version)
-    raise MachineError(
-        f"{name!r}: it changed while it was being copied, {_TRIES} times. Fetch it when the trial "
-        "has ended"
-    )
+            is_ours = isinstance(error, OSError)
+            self.problems.append(f"{name!r}: {os.strerror(error.errno)}" if is_ours else str(error))
+
+    def _begin(self, name: str, mode: int, version: Version) -> ReadFile | None:
+        with self._noting_problems(name):
+            path, offset = self._inside(name), 0
+            self._make(path.parent)
+            draft = path.with_name(f"{_DRAFT}{os.urandom(6).hex()}")
+            if self._drafts and _is_copy(path, version):
+                self._may_place(path)
+                self.copies.append(path)
+                return None
+            if self._drafts:
+                self._make(self._drafts)
+                draft = self._drafts / hashlib.sha256(ascii([name, version]).encode()).hexdigest()
+                offset = draft.stat().st_size if draft.exists() else 0
+            self._open[name] = _File(mode, version, path, draft)
+            return ReadFile(op="read", trial=self._trial, path=name, version=version, offset=offset)
+        return None
+
+    def _inside(self, name: str) -> Path:
+        path = self._target / name
+        if "\0" not in name and path.name != "..":
+            real = path.resolve() if path.is_symlink() else self._resolve(path.parent) / path.name
+            if path != self._target and self._resolve(self._target) in real.parents:
+                return path
+        raise MachineError(f"it named a file outside the trial's output folder: {name!r}")
+
+    def _place(self, name: str, file: _File) -> None:
+        file.draft.chmod(file.mode & 0o755 | 0o600)
+        if self._drafts:
+            os.utime(file.draft, ns=(file.version[-1], file.version[-1]))  # for `_is_copy`
+        if self._may_place(file.path):
+            file.draft.replace(file.path)
+        else:
+            file.draft.unlink()
+        del self._open[name]
+        self.copies.append(file.path)
 
 
-async def _copy(
-    link: Link, trial: int, name: str, version: Version, draft: Path, progress: Progress
-) -> None:
-    read: ReadFile = {"op": "read", "trial": trial, "path": name, "version": version, "offset": 0}
-    calls = (link.call({**read, "offset": at}, bytes) for at in range(0, version[0], CHUNK))
-    reads = collections.deque(itertools.islice(calls, _WINDOW))
-    try:
-        with draft.open("wb") as file:
-            while reads:
-                progress.add(file.write(await reads.popleft()))
-                reads += itertools.islice(calls, 1)
-    finally:
-        for pending in reads:
-            if not pending.cancel():
-                pending.exception()
+def _is_copy(path: Path, version: Version) -> bool:
+    """To the microsecond, which most disks can store."""
+    about = path.stat() if path.exists() else None
+    found = about and (about.st_size, about.st_mtime_ns // 1000)
+    return found == (version[0], version[-1] // 1000)

@@ -16,6 +16,7 @@ from ..model.gpus import Gpu
 from ..runner import wire
 from ..runner.protocol import FromRunner, Hello, News, Order, Reading, Reply, Request
 from ..transport import Channel
+from .window import Window
 
 T = TypeVar("T")
 
@@ -52,6 +53,7 @@ class Link:
         self.may_send: Callable[[], bool] = lambda: True
         self.broken: str | None = None
         self.misunderstanding: Exception | None = None  # if it ended at a bad message
+        self.outward, self.inward = Window(), Window()  # for all transfers of files
         self._channel = channel
         self._decoder = wire.Decoder()
         self._loop = asyncio.get_running_loop()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-import collections
-import itertools
+import contextlib
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import PurePosixPath
@@ -16,10 +14,11 @@ from ..runner.protocol import Packed, Put, ReadFile, Version
 from ..runner.wire import CHUNK
 from .link import Link
 from .progress import Progress
+from .reading import read_all
+from .upload import Sender
 
 T = TypeVar("T")
 
-_WINDOW = 8  # pieces under way on each link
 
 
 class SourceError(MachineError):
@@ -38,30 +37,23 @@ async def relay(
     _check(packed)
     found = {digest: (name, version) for name, kind, _, digest, version in packed if kind == "file"}
     missing = await writer.call({"op": "stage", "folder": folder, "digests": [*found]}, list[str])
-    progress = Progress("moving its output folder", sum(found[d][1][0] for d in missing), tell)
-
-    def pieces(digest: str, name: str, version: Version) -> Iterator[tuple[Put, Awaitable[bytes]]]:
-        for offset in range(0, max(1, version[0]), CHUNK):
-            last = offset + CHUNK >= version[0]
-            put = Put(op="put", folder=folder, digest=digest, offset=offset, last=last)
-            read = ReadFile(
-                op="read", trial=0, folder=origin, path=name, offset=offset, version=version
-            )
-            yield put, reader.call(read, bytes)
-
-    coming = (piece for digest in missing for piece in pieces(digest, *found[digest]))
-    reads, writes = collections.deque(itertools.islice(coming, _WINDOW)), []
-    try:
-        while reads and is_wanted():
-            put, read = reads.popleft()
-            writer.send(put, data := await _of_source(read))
+    sender, sizes = Sender(writer, folder), {each: found[each][1][0] for each in missing}
+    starts = await sender.starts(sizes)
+    progress = Progress("moving its output folder", sum(sizes.values()) - sum(starts.values()), tell)
+    digests = {found[each][0]: each for each in missing}
+    reads = (
+        ReadFile(op="read", trial=0, folder=origin, path=name, offset=starts[d], version=found[d][1])
+        for name, d in digests.items()
+    )
+    async with contextlib.aclosing(read_all(reader, reads)) as pieces:
+        async for read, data, is_last in pieces:
+            if isinstance(data, RemoteError):
+                raise SourceError(str(data))
+            if not is_wanted():
+                return
+            await sender.put(digests[read["path"]], read["offset"], data, is_last)
             progress.add(len(data))
-            writes.append(writer.call({"op": "ping"}, NoneType))
-            if len(writes) >= _WINDOW:
-                await writes.pop(0)
-            reads += itertools.islice(coming, 1)
-    finally:
-        await asyncio.gather(*(read for _, read in reads), return_exceptions=True)
+    await sender.flush()
     if is_wanted():
         await writer.call({"op": "unpack", "folder": folder, "packed": packed}, NoneType)
 

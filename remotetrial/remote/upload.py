@@ -1,22 +1,87 @@
-"""Sending objects to a machine, each at most once."""
+"""Sending files to a machine by digest: each at most once, and on from where a cut left it."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import NoneType
+from typing import Protocol
 
 from ..code.objects import DamagedError, Objects
+from ..runner.protocol import Put
 from ..runner.wire import CHUNK
 from .link import Link
 from .progress import Progress
+from .window import OVERHEAD
 
-_WINDOW = 8  # pieces under way, which bounds memory and the wait of other messages
+_DIGESTS = 2000  # in one message, or it would hold up the pings
+
+
+class Files(Protocol):
+    def size(self, digest: str) -> int: ...
+
+    def pieces(self, digest: str, size: int, start: int = 0) -> Iterator[bytes]:
+        """Each has `size` bytes but the last, which may be empty."""
+
+
+class Sender:
+    """Puts pieces into a store: a machine's objects, or the one for `folder`."""
+
+    def __init__(self, link: Link, folder: str | None = None) -> None:
+        self._link = link
+        self._folder = folder
+        self._batch: list[tuple[Put, bytes]] = []
+        self._cost = 0
+
+    async def starts(self, sizes: dict[str, int]) -> dict[str, int]:
+        """For each of these digests, how many bytes an earlier try has left there."""
+        found = dict.fromkeys(sizes, 0)
+        if large := [digest for digest, size in sizes.items() if size > 4 * CHUNK][:_DIGESTS]:
+            found |= await self._link.call(
+                {"op": "partial", "digests": large, "folder": self._folder}, dict[str, int]
+            )
+        return {digest: found[digest] * (found[digest] < size) for digest, size in sizes.items()}
+
+    async def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
+        size = self._link.outward.piece
+        for at in range(0, max(1, len(data)), size):
+            is_last = last and at + size >= len(data)
+            order = Put(op="put", digest=digest, offset=offset + at, last=is_last)
+            if self._folder:
+                order["folder"] = self._folder
+            self._batch.append((order, piece := data[at : at + size]))
+            self._cost += len(piece) + OVERHEAD
+            if self._cost >= size:
+                await self.flush()
+
+    async def flush(self) -> None:
+        """A later request reaches the machine after all that was put."""
+        batch, cost, self._batch, self._cost = self._batch, self._cost, [], 0
+
+        def ask() -> asyncio.Future[None]:
+            for order, piece in batch:
+                self._link.send(order, piece)
+            return self._link.call({"op": "ping"}, NoneType)
+
+        if batch:
+            await self._link.outward.admit(cost, ask)
+
+    async def send(
+        self, files: Files, digests: Sequence[str], doing: str, tell: Callable[[str], None] | None
+    ) -> None:
+        sizes = {digest: files.size(digest) for digest in digests}
+        starts = await self.starts(sizes)
+        progress = Progress(doing, sum(sizes.values()) - sum(starts.values()), tell)
+        for digest, start in starts.items():
+            for number, piece in enumerate(files.pieces(digest, CHUNK, start)):
+                await self.put(digest, start + number * CHUNK, piece, len(piece) < CHUNK)
+                progress.add(len(piece))
+        await self.flush()
 
 
 class Uploader:
-    """Sends objects over one link, and remembers which the machine has."""
+    """Sends a run's objects over one link, and remembers which the machine has."""
 
     def __init__(
         self, link: Link, objects: Objects, tell: Callable[[str], None] | None = None
@@ -25,7 +90,7 @@ class Uploader:
         self._link = link
         self._objects = objects
         self._there: set[str] = set()
-        self._lock = asyncio.Lock()
+        self._lock = asyncio.Lock()  # two uploads of one file would write into each other
 
     def push(self, digests: Iterable[str]) -> bool:
         """Sends small objects without asking. The runner returns an attempt that lacks one.
@@ -39,8 +104,9 @@ class Uploader:
             return False
         with contextlib.suppress(DamagedError):  # `ensure` says so
             for digest in wanted:
-                for _ in self._send(digest):
-                    self._there.add(digest)
+                for data in self._objects.pieces(digest, CHUNK):
+                    self._link.send(Put(op="put", digest=digest, offset=0, last=True), data)
+                self._there.add(digest)
             return True
         return False
 
@@ -50,27 +116,15 @@ class Uploader:
 
     async def ensure(self, digests: Iterable[str]) -> None:
         async with self._lock:
-            wanted = list(set(digests) - self._there)
-            if not wanted:
-                return
-            missing = await self._link.call({"op": "missing", "digests": wanted}, list[str])
-            marks, unmarked = [], 0
-            progress = Progress("sending files", sum(map(self._objects.size, missing)), self._tell)
-            for digest in missing:
-                for size in self._send(digest):
-                    progress.add(size)
-                    unmarked += size + 200
-                    if unmarked >= CHUNK:
-                        marks.append(self._link.call({"op": "ping"}, NoneType))
-                        unmarked = 0
-                    if len(marks) >= _WINDOW:
-                        await marks.pop(0)
-            if missing:
-                await self._link.call({"op": "stored", "digests": missing}, NoneType)
+            link, wanted = self._link, list(set(digests) - self._there)
+            missing: list[str] = []
+            for some in _in_batches(wanted):
+                missing += await link.call({"op": "missing", "digests": some}, list[str])
+            await Sender(link).send(self._objects, missing, "sending files", self._tell)
+            for some in _in_batches(missing):
+                await link.call({"op": "stored", "digests": some}, NoneType)
             self._there.update(wanted)
 
-    def _send(self, digest: str) -> Iterator[int]:
-        for number, piece in enumerate(self._objects.pieces(digest, CHUNK)):
-            offset, last = number * CHUNK, len(piece) < CHUNK
-            self._link.send({"op": "put", "digest": digest, "offset": offset, "last": last}, piece)
-            yield len(piece)
+
+def _in_batches(digests: list[str]) -> Iterator[list[str]]:
+    return (digests[at : at + _DIGESTS] for at in range(0, len(digests), _DIGESTS))

@@ -62,6 +62,7 @@ class Visit:
         self.id = f"visit-{time.time():.0f}-{os.urandom(4).hex()}"
         self._inner = f"/runs/{self.id}" if scratch else ""
         self._machine = attrs.evolve(machine, work_dir=machine.work_dir + self._inner)
+        self._outer_dir = machine.work_dir
         self._transport = transport
         self._run = run or self.id
         self.on_attempt: Callable[[AttemptNews, bytes], None] = lambda *_: None
@@ -72,6 +73,7 @@ class Visit:
 
     async def connect(self) -> None:
         call = runner_call(self._run, self.id, self._machine, [next(self._connections)])
+        call["outer_dir"] = self._outer_dir
         self.link = await attach(self._transport, self._machine, call)
         self._serving = asyncio.create_task(self.link.serve(self._handle))
 

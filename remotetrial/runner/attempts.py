@@ -261,6 +261,7 @@ class Attempts:
             "master": master,
             "cuda": grant.cuda_devices if grant else [],
             "nvidia": devices,
+            "uuids": list(slot["gpus"]),
             "sharing": bool(grant) and slot["cap"] != 1,
             "watch": self._environments.watch(group),
             "lists_packages": not node and self._environments.is_first(group),
@@ -357,6 +358,10 @@ class Attempts:
             tree.send(left, signal.SIGKILL)
             self._loop.call_later(0.05, lambda: self._recover(attempt))
             return
+        if engine := state.get("engine"):
+            from .containers.engines import remove
+
+            children.offload(self._loop, lambda: remove(engine, state["signal"]), lambda _: None)
         prefix = attempt.key + "."
         sizes = {
             name[len(prefix) :]: os.stat(f"{self._layout.attempts}/{name}").st_size

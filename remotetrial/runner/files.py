@@ -85,9 +85,9 @@ def read(path: str, offset: int, count: int = CHUNK) -> bytes:
         os.close(fd)
 
 
-def read_version(path: str, offset: int, version: Version) -> bytes:
-    """A chunk of the file as `listing` saw it. It may have grown since, as a log does."""
-    data, now = read(path, offset), version_of(os.stat(path))
+def read_version(path: str, offset: int, version: Version, size: int = CHUNK) -> bytes:
+    """A piece of the file as `listing` saw it. It may have grown since, as a log does."""
+    data, now = read(path, offset, size), version_of(os.stat(path))
     if now != version and (now[1] != version[1] or now[0] <= version[0]):
         raise Failure("it changed while it was being copied", "changed")
     return data[: version[0] - offset]
@@ -134,9 +134,10 @@ def survey(layout: Layout) -> Survey:
     }
 
 
-def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
+def collect(layout: Layout, whole: list[str], partly: list[str], kept: bool = False) -> int:
     """Removes the runs `whole`, all but the outputs of `partly`, and unused objects.
 
+    With `kept`, also the data, virtual environments and images that no other run uses.
     Returns the bytes freed. A run marks the objects it uses, so none that is older than every
     other run on this disk can be in use.
     """
@@ -160,21 +161,36 @@ def collect(layout: Layout, whole: list[str], partly: list[str]) -> int:
             with contextlib.suppress(FileNotFoundError):
                 if os.lstat(path).st_mtime < oldest:
                     doomed.append(path)
+    if kept:
+        from .environment.kept import unused
+
+        doomed += unused(layout, whole + partly)
     return sum(map(_remove, doomed))
 
 
 def _remove(path: str) -> int:
     """Here and below, another machine on the same disk may have removed a file first."""
-    if os.path.isdir(path):
-        size = _size(path)
+    if os.path.isdir(path) and not os.path.islink(path):
+        size = _unshared(path)
         remove_tree(path)
-        return size - _size(path)
+        return size - _unshared(path)
     try:
-        size = os.lstat(path).st_size
+        about = os.lstat(path)
         os.unlink(path)
     except FileNotFoundError:
         return 0
-    return size
+    return about.st_size * (about.st_nlink == 1)
+
+
+def _unshared(folder: str) -> int:
+    """The bytes of its files that have no hard link elsewhere."""
+    total = 0
+    links: dict[int, int] = {}
+    for _, about in tree(folder):
+        if not stat.S_ISDIR(about.st_mode):
+            links[about.st_ino] = seen = links.get(about.st_ino, 0) + 1
+            total += max(about.st_size, 1) * (seen == about.st_nlink)
+    return total
 
 
 def _copies(run: str) -> Iterator[tuple[str, int]]:

@@ -17,8 +17,9 @@ def on_machine(path: str, home: str) -> str:
 
 
 class Layout:
-    def __init__(self, work_dir: str, run: str, place: str) -> None:
+    def __init__(self, work_dir: str, run: str, place: str, outer: str | None = None) -> None:
         self.work_dir = work_dir
+        self.kept = f"{outer or work_dir}/kept"
         self.objects = f"{work_dir}/objects"
         self.libraries = f"{work_dir}/libraries"
         self.runs = f"{work_dir}/runs"
@@ -29,7 +30,8 @@ class Layout:
 
     @classmethod
     def of(cls, call: Attach, home: str) -> Layout:
-        return cls(on_machine(call["work_dir"], home), call["run"], call["place"])
+        outer = on_machine(call.get("outer_dir", call["work_dir"]), home)
+        return cls(on_machine(call["work_dir"], home), call["run"], call["place"], outer)
 
     def attempt(self, key: str) -> str:
         """An attempt's files are this, a dot, and `state` or a stream's name."""
@@ -37,6 +39,9 @@ class Layout:
 
     def code(self, environment: str) -> str:
         return f"{self.run}/code/{self._place}-{environment}"
+
+    def packages(self, environment: str) -> str:
+        return f"{self.run}/packages/{self._place}-{environment}"
 
     def output(self, trial: int | str) -> str:
         job = self.jobs.get(str(trial))

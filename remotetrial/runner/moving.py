@@ -32,7 +32,7 @@ def pack(folder: str) -> Packed:
             os.listdir(path)  # it raises for one that `tree` passes over
             packed.append((name, "folder", mode, "", []))
         elif stat.S_ISREG(about.st_mode):
-            packed.append((name, "file", mode, _digest(path), files.version_of(about)))
+            packed.append((name, "file", mode, digest_of(path), files.version_of(about)))
     if not packed:
         raise Failure(f"{folder} is empty or gone")
     return packed
@@ -45,7 +45,7 @@ def _link_target(path: str, folder: str) -> str:
     return os.path.relpath(target, os.path.dirname(path)) if is_inside else target
 
 
-def _digest(path: str) -> str:
+def digest_of(path: str) -> str:
     found = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
@@ -60,8 +60,10 @@ def stage(folder: str, store: Store, digests: list[str]) -> list[str]:
         if each.startswith(f"{name}.draft-"):
             discard(f"{parent}/{each}")  # an `unpack` of an earlier link may still be at work
     make_private(store.folder)
-    for each in set(files.names(store.folder)).difference(digests):
-        os.unlink(f"{store.folder}/{each}")
+    wanted = set(digests)
+    for each in files.names(store.folder):
+        if each.partition(".")[0] not in wanted:
+            os.unlink(f"{store.folder}/{each}")
     return store.missing(digests)
 
 

@@ -45,6 +45,7 @@ class Attach(TypedDict):
     run: str
     place: str  # names this machine's files, since `work_dir` may be shared
     work_dir: str
+    outer_dir: NotRequired[str]  # the machine's own `work_dir`, if that is a scratch folder in it
     is_remote: bool
     epoch: list[int]  # of two callers, the runner serves the higher
     lineage: list[str]  # a mark for each dispatcher that this run folder has had; empty for a visit
@@ -53,6 +54,20 @@ class Attach(TypedDict):
 
 
 # What trials are made of
+
+
+class Image(TypedDict):
+    """A container image on one machine, and how to run it there."""
+
+    engine: str
+    program: str  # the engine's path
+    id: str  # for Apptainer, a path
+    digest: str  # empty for a folder
+    user: list[str]  # the options that make a container its user's
+    mounts: list[str]
+    scratch: str  # a private folder among them
+    shell: str
+    variables: dict[str, str]
 
 
 class EnvironmentSpec(TypedDict):
@@ -71,6 +86,9 @@ class EnvironmentSpec(TypedDict):
     preload: Sequence[str]
     local: bool
     own_copy: NotRequired[bool]  # each attempt builds a copy from the stored files
+    data: NotRequired[dict[str, str]]  # by a path in the copy, the one on the machine
+    needs: NotRequired[list[str]]  # paths without which it must be made again
+    image: NotRequired[Image]
 
 
 class Settings(TypedDict):
@@ -129,6 +147,7 @@ class Origin(TypedDict):
     command: str
     folder: str
     code: str | None  # the start of its manifest's digest
+    image: NotRequired[str]  # its digest
 
 
 class Outcome(TypedDict):
@@ -242,7 +261,7 @@ class Put(TypedDict):
     digest: str
     offset: int
     last: bool
-    folder: NotRequired[str]  # it is for this one, after `Stage`, and not for the store
+    folder: NotRequired[str]  # it is for this one, after `Stage`, or for `wire.DATA`
 
 
 class Undefine(TypedDict):
@@ -337,6 +356,74 @@ class Digests(TypedDict):
 
     op: Literal["missing", "stored"]
     digests: list[str]
+
+
+class Partial(TypedDict):
+    """It gives the bytes that have come of each of these, by digest, if any have."""
+
+    op: Literal["partial"]
+    digests: list[str]
+    folder: str | None  # as in `Put`
+
+
+class Plant(TypedDict):
+    """Makes the tree `kept/data/<manifest>`. It gives the digests that must be `Put` first.
+
+    Its manifest is JSON: a list of folders, and one with each file's name, size and digest.
+    """
+
+    op: Literal["plant"]
+    manifest: str
+
+
+class GetImage(TypedDict):
+    """It gives an `Image`."""
+
+    op: Literal["image"]
+    name: str
+    engine: str | None
+    path: str | None
+    wants_gpus: bool
+    log: str  # for `ReadSetup`
+
+
+class Tools(TypedDict):
+    """How to run uv on a machine."""
+
+    uv: str  # the manifest of its tree
+    path: str | None
+    env: dict[str, str]
+    image: Image | None
+
+
+class FindPython(TypedDict):
+    """It gives `FoundPython`."""
+
+    op: Literal["python"]
+    tools: Tools
+    wanted: str  # such as `>=3.10`
+    may_fetch: bool
+
+
+class FoundPython(TypedDict):
+    path: str
+    version: str
+    glibc: str  # its version; empty if there is none
+    macos: str
+
+
+class BuildVenv(TypedDict):
+    """It gives `Built`."""
+
+    op: Literal["venv"]
+    tools: Tools
+    key: str
+    python: str
+    lines: list[str] | None  # of a requirements file; None only asks if it is there
+
+
+class Built(TypedDict):
+    path: str | None
 
 
 class Define(TypedDict):
@@ -484,12 +571,13 @@ Listing: TypeAlias = list[tuple[str, int, Version]]  # name, mode and version
 
 
 class ReadFile(TypedDict):
-    """It gives `wire.CHUNK` bytes of an output file, unless that has `changed`."""
+    """It gives `size` bytes of an output file, unless that has `changed`."""
 
     op: Literal["read"]
     trial: int
     path: str
     offset: int
+    size: NotRequired[int]  # `read_all` fills it in
     version: Version
     folder: NotRequired[str]  # in place of the trial's
 
@@ -555,6 +643,7 @@ class Collect(TypedDict):
     op: Literal["collect"]
     whole: list[str]
     partly: list[str]
+    kept: NotRequired[Literal[True]]  # also what only those runs used of the machine's `kept`
 
 
 class RunProgram(TypedDict):
@@ -575,6 +664,11 @@ class Ran(TypedDict):
 Request: TypeAlias = (
     Query
     | Digests
+    | Partial
+    | Plant
+    | GetImage
+    | FindPython
+    | BuildVenv
     | Define
     | ReadSetup
     | Sync
@@ -608,6 +702,8 @@ class Hello(TypedDict):
     work_dir: str
     sockets: str
     network: str  # the same for runners that share their loopback address
+    kept: NotRequired[str]  # the folder of what outlives runs
+    system: NotRequired[list[str]]  # as `sys.platform` and `platform.machine` name it
 
 
 class Reply(TypedDict):
@@ -710,6 +806,8 @@ class Plan(Settings, Inherited):
     local: bool
     shell: str
     in_slurm_job: bool
+    image: NotRequired[Image | None]
+    data: NotRequired[dict[str, str]]
 
 
 class SetUp(TypedDict):
@@ -731,6 +829,7 @@ class Launch(Work):
     master: Address | None
     cuda: list[str]
     nvidia: list[str]
+    uuids: NotRequired[list[str]]
     sharing: bool
     watch: int | None  # look for files in the shared copy that are newer than this
     lists_packages: NotRequired[bool]
@@ -770,4 +869,5 @@ class State(Begun, total=False):
     signal: str
     nodes: int
     job: str  # the run that has its output folder
+    engine: str  # the program that can remove its containers
     outcome: Outcome

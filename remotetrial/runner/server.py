@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from .children import Done
     from .protocol import (
         Attach,
+        BuildVenv,
+        FindPython,
+        GetImage,
+        Plant,
         FromRunner,
         OfFolder,
         Order,
@@ -65,7 +69,7 @@ class Runner:
         layout = Layout.of(call, home)
         self._layout = layout
         self._store = Store(layout)
-        self._incoming: dict[str, Store] = {}  # by the folder that is on its way here
+        self._incoming: dict[str, Store] = {}  # by the folder that is on its way here, or `DATA`
         self._link: Peer | None = None
         self._relay: socket.socket | None = None
         self._epoch: list[int] = []
@@ -236,6 +240,8 @@ class Runner:
                 "work_dir": self._layout.work_dir,
                 "sockets": self._keepers.sockets,
                 "network": session.network_mark(),
+                "kept": self._layout.kept,
+                "system": [sys.platform, os.uname().machine],
             }
         )
 
@@ -308,7 +314,7 @@ class Runner:
         elif order["op"] == "forget":
             attempts.forget(order["keys"], order["finished"])
         elif order["op"] == "put":
-            store = self._incoming[order["folder"]] if "folder" in order else self._store
+            store = self._store_for(order.get("folder"))
             store.put(order["digest"], order["offset"], blob, order["last"])
         elif order["op"] == "undefine":
             self._environments.undefine(order["group"])
@@ -366,6 +372,15 @@ class Runner:
                 done(request["digests"])
         elif request["op"] == "stored":
             offload(lambda: self._store.confirm(request["digests"]))
+        elif request["op"] == "partial":
+            offload(lambda: self._store_for(request["folder"]).partial(request["digests"]))
+        elif (
+            request["op"] == "plant"
+            or request["op"] == "python"
+            or request["op"] == "venv"
+            or request["op"] == "image"
+        ):
+            offload(self._supply(request))
         elif request["op"] == "room":
             disk.make_run(layout)
             done(files.free_bytes(layout.run))
@@ -381,7 +396,7 @@ class Runner:
                 f"{layout.runs}/{named}" if named else files.outputs_at(layout, request["trial"])
             )
             path = os.path.join(folder, request["path"])
-            done(files.read_version(path, request["offset"], request["version"]))
+            done(files.read_version(path, request["offset"], request["version"], request["size"]))
         elif request["op"] == "list":
             offload(lambda: files.outputs(layout, request))
         elif (
@@ -406,11 +421,33 @@ class Runner:
         elif request["op"] == "survey":
             offload(lambda: files.survey(layout))
         elif request["op"] == "collect":
-            offload(lambda: files.collect(layout, request["whole"], request["partly"]))
+            offload(lambda: files.collect(layout, request["whole"], request["partly"], "kept" in request))
         elif request["op"] == "run":
             offload(lambda: _run_program(request, self._home))
         else:
             _refuse_unknown(request["op"])
+
+    def _store_for(self, folder: str | None) -> Store:
+        return self._incoming[folder] if folder else self._store
+
+    def _supply(self, request: Plant | FindPython | BuildVenv | GetImage) -> Callable[[], object]:
+        """These modules load here, so that a runner with no use for them stays small."""
+        layout, home = self._layout, self._home
+        if request["op"] == "image":
+            from .containers import images
+
+            return functools.partial(images.get, layout, home, self._keepers.sockets, request)
+        if request["op"] == "plant":
+            from .environment import data
+
+            store = self._incoming.setdefault(wire.DATA, data.DataStore(layout))
+            if failure := store.take_failures():
+                raise failure
+            return functools.partial(data.plant, layout, store, request["manifest"])
+        from .environment.venvs import Uv
+
+        uv = Uv(layout, home, request["tools"])
+        return lambda: uv.find(request) if request["op"] == "python" else uv.build(request)
 
     def _move(self, request: OfFolder | Stage | Unpack) -> Callable[[], object]:
         from . import moving

@@ -21,6 +21,7 @@ HEAD = TAIL = 16 << 20  # what is brought back of a longer log
 LEAST_FREE = 16 << 20  # with fewer bytes free in `work_dir`, no trial starts
 GRACE = 10.0  # seconds between TERM and KILL, unless `grace` says otherwise
 NNI_CHECKPOINTS = "{{output_dir}}/checkpoint"  # in parameters, until the machine fills it in
+DATA = "/data"  # as the `folder` of a piece: it is for the store of `environment.data`
 QUEUE = "queue-"  # starts the id of the run that holds detached jobs
 
 _LENGTHS = struct.Struct("!II")

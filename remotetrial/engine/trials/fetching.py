@@ -56,7 +56,8 @@ class Fetcher:
         folder.check_in_place()
         try:
             with writing(folder):
-                await download(link, number, patterns, target, may_place, attempt.key, tell)
+                drafts = folder.trial(number) / f".fetching-{attempt.parts.index(part)}"
+                await download(link, number, patterns, target, may_place, attempt.key, tell, drafts)
         except UnreachableError:
             return False
         except MachineError as error:

@@ -22,6 +22,8 @@ from . import store, variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
     from ..children import Done
     from ..protocol import (
         Define,
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     )
     from .preload import Warm
 
+    _Examined = tuple[str | None, str | None, list[str], list[str]]
+
 
 _VERSION = "import sys;print('%s %d.%d' % (sys.implementation.name, *sys.version_info[:2]))"
 
@@ -43,13 +47,18 @@ _VERSION = "import sys;print('%s %d.%d' % (sys.implementation.name, *sys.version
 class Environment:
     """One folder with its variables, and what was started for it."""
 
-    def __init__(self, spec: EnvironmentSpec, cwd: str) -> None:
+    def __init__(self, spec: EnvironmentSpec, cwd: str, packages: str) -> None:
         self.spec = spec
         self.cwd = cwd
         self.is_copy = spec["cwd"] is None and not spec.get("own_copy")  # `cwd` is one of the code
         self.setup: str | None = None  # what each trial still has to run
+        image, base = spec.get("image"), dict(os.environ)
+        if image:
+            # A container's own files go with it. So `pip install` in `setup` needs a place here.
+            base = {"PYTHONUSERBASE": packages, **image["variables"]}
+            base["PATH"] = f"{base['PYTHONUSERBASE']}/bin:{base.get('PATH', os.defpath)}"
         self.inherited: Inherited = {
-            "variables": {**os.environ, **spec["env"]},
+            "variables": {**base, **spec["env"]},
             "extended": {},
             "limits": {},
             "warnings": [],
@@ -97,7 +106,8 @@ class Environments:
         if old and old.waiting is None and not self._is_intact(old):
             self._end(self._pool.pop(spec["id"]))
         is_new = spec["id"] not in self._pool
-        environment = Environment(spec, self._cwd(spec)) if is_new else self._pool[spec["id"]]
+        packages = self._layout.packages(spec["id"])
+        environment = self._pool.get(spec["id"]) or Environment(spec, self._cwd(spec), packages)
 
         def finish(result: Defined | Failure) -> None:
             was_removed = not os.path.exists(f"{self._layout.objects}/{spec['library']}")
@@ -131,10 +141,13 @@ class Environments:
 
     def _is_intact(self, environment: Environment) -> bool:
         copy = environment.cwd + ".ready" * (environment.ready_ns is not None)
-        return os.access(copy, os.F_OK) and os.access(self._library(environment.spec), os.F_OK)
+        paths = copy, self._library(environment.spec), *environment.spec.get("needs", ())
+        return all(os.access(path, os.F_OK) for path in paths)
 
     def setup_log(self, name: str) -> SetupLog:
         log = self._pool[name].log if name in self._pool else None
+        if name.startswith("image-"):  # of a pull
+            log = self._layout.attempt(f"setup-{name}")
         return {"is_running": bool(log), "lines": _last_lines(log) if log else []}
 
     def undefine(self, group: int) -> None:
@@ -187,6 +200,8 @@ class Environments:
                         layout.objects, spec["code"], environment.cwd, spec["origin"], ready_ns
                     )
                 make_private(environment.cwd)
+                if environment.is_copy:
+                    store.link_data(environment.cwd, spec.get("data", {}))
                 make_private(layout.attempts)
             except OSError as error:
                 code = "missing" if isinstance(error, FileNotFoundError) else Failure.of(error).code
@@ -245,7 +260,7 @@ class Environments:
 
     def _base_plan(self, environment: Environment, settings: Settings) -> Plan:
         spec = environment.spec
-        folders = spec["path"].split(":") if spec["path"] else []
+        folders, image = spec["path"].split(":") if spec["path"] else [], spec.get("image")
         return {
             "op": "plan",
             "unread": [],
@@ -261,7 +276,9 @@ class Environments:
             "library": self._library(spec),
             "objects": self._layout.objects,
             "local": spec["local"],
-            "shell": self._shell,
+            "shell": image["shell"] if image else self._shell,
+            "image": image,
+            "data": spec.get("data", {}),
             "in_slurm_job": self._in_slurm_job,
         }
 
@@ -277,27 +294,31 @@ class Environments:
             _load_readers(plan)
             return
         found = plan["variables"] = variables.shared(plan)
-        program = shell.which(wanted, found, plan["cwd"]) if wanted else None
-        if plan["function"]:
+        image = plan.get("image")
+        program = shell.which(wanted, found, plan["cwd"]) if wanted and not image else None
+        if plan["function"] and not image:
             program = plan["python"] = plan["python"] or shell.default_python(found, plan["cwd"])
             if program is None:
                 raise Failure("no python3 is on the trials' PATH. Activate one in `setup`")
         facts: Defined = {"program": program}
 
-        def examine() -> tuple[str | None, list[str], list[str]]:
+        def examine() -> _Examined:
             from . import project
 
-            version = _version(program, found) if program and plan["function"] else None
-            return (version, *project.check(plan, plan["cwd"]))
+            path = _find_in_image(plan, wanted) if image else program
+            version = _version(plan, path) if path and plan["function"] else None
+            return (path, version, *project.check(plan, plan["cwd"]))
 
-        def examined(result: tuple[str | None, list[str], list[str]] | Failure) -> None:
+        def examined(result: _Examined | Failure) -> None:
             if isinstance(result, Failure):
                 done(result)
                 return
-            facts["version"], plan["unread"], warnings = result
+            facts["program"], facts["version"], plan["unread"], warnings = result
             plan["warnings"] = plan["warnings"] + warnings
             facts["warnings"] = list(map(Redactor(plan["secrets"]).excerpt, plan["warnings"]))
-            if not (program and request["fork"]):
+            if image and request["fork"]:
+                done({**facts, "cold": "each trial of an `image` has a container of its own"})
+            elif not (program and request["fork"]):
                 done(facts)
             elif sys.platform == "darwin":
                 done({**facts, "cold": "on macOS a fork may crash in Metal and its like"})
@@ -364,10 +385,27 @@ def _load_readers(plan: Plan) -> None:
         from ..metrics import following  # noqa: F401
 
 
-def _version(python: str, env: dict[str, str]) -> str:
+def _run(plan: Plan, argv: list[str]) -> CompletedProcess[bytes]:
+    """Runs a short program where the trials run."""
     import subprocess
 
-    ran = subprocess.run([python, "-Sc", _VERSION], env=env, capture_output=True, timeout=60)
+    if image := plan.get("image"):
+        from ..containers import images
+
+        return images.run(image, argv, plan["variables"], plan["cwd"])
+    return subprocess.run(argv, env=plan["variables"], capture_output=True, timeout=60)
+
+
+def _find_in_image(plan: Plan, program: str | None) -> str | None:
+    program = "python3" if plan["function"] else program
+    ran = _run(plan, ["/bin/sh", "-c", 'command -v "$0"', program]) if program else None
+    if plan["function"] and ran and ran.returncode:
+        raise Failure("a function needs python3, and the `image` has none on its PATH")
+    return os.fsdecode(ran.stdout).strip() or None if ran else None
+
+
+def _version(plan: Plan, python: str) -> str:
+    ran = _run(plan, [python, "-Sc", _VERSION])
     if ran.returncode:
         raise Failure(f"{python} does not run as Python 3: {ran.stderr.decode(errors='replace')}")
     return ran.stdout.decode().strip()

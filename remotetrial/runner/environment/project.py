@@ -34,9 +34,8 @@ def check(plan: Plan, cwd: str) -> tuple[list[str], list[str]]:
     warnings: list[str] = []
     if plan["code"]:
         warnings += _dangling_links(f"{plan['objects']}/{plan['code']}", cwd)
-        if command and not any(
-            map(_SETS_ITS_PATH.search, [command.encode(), *map(_head, scripts)])
-        ):
+        sources = [command.encode(), *map(_head, scripts)]
+        if command and not (plan.get("image") or any(map(_SETS_ITS_PATH.search, sources))):
             warnings += _shadowed_packages(command, plan["variables"], cwd, scripts)
     is_read = not plan["unpassed"] or "REMOTETRIAL_PARAMS" in command or _reads(scripts, cwd)
     return [] if is_read else plan["unpassed"], warnings
@@ -79,7 +78,8 @@ def _dangling_links(manifest: str, cwd: str) -> Iterator[str]:
     if dangling:
         yield (
             f"the link {', '.join(dangling[:3])} leads nowhere on this machine, since only the "
-            "link is copied. Point it at the files there in `setup`, with `ln -sfn`."
+            "link is copied. Name it under `data` to have its files sent, or point it at the files "
+            "there in `setup`, with `ln -sfn`."
         )
 
 

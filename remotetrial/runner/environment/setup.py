@@ -87,6 +87,7 @@ class Setup:
         self._plan = plan
         self._lines = plan["setup"] or ""
         self._cwd = cwd
+        self._logs_in = not (plan["local"] or plan.get("image"))
 
     def argv(self) -> list[str]:
         """Our own part shares the user's first line, so the shell's line numbers are theirs."""
@@ -102,7 +103,7 @@ class Setup:
             prelude += _STRICT + _NOTE_FAILURES
         else:
             prelude += "set -e; "
-        return [shell, "-c" if self._plan["local"] else "-lc", prelude + lines, "setup"]
+        return [shell, "-lc" if self._logs_in else "-c", prelude + lines, "setup"]
 
     def variables(self) -> dict[str, str]:
         plan = self._plan
@@ -148,7 +149,7 @@ class Setup:
     def error(self, status: int, errors: str) -> str | None:
         """What is wrong, where the status and the shell's own `errors` would not tell."""
         home = os.path.expanduser("~")
-        if not self.notes and not self._plan["local"] and "syntax error" not in errors.lower():
+        if not self.notes and self._logs_in and "syntax error" not in errors.lower():
             return startup_files.takeover(home)
         if not status and not self._exported():
             return "it replaced its shell or its EXIT trap"
@@ -185,6 +186,12 @@ class Setup:
                 f"`{step}` at the end of `setup` does not move the trials. Start `command` with "
                 f"`{step} &&` instead."
             )
+
+
+def limit_lines(limits: Mapping[str, str]) -> str:
+    """The same as `limited`, for a shell that does not descend from this process."""
+    lines = (f"umask {n}" if f == "umask" else f"ulimit -S -{f} {n}" for f, n in limits.items())
+    return "".join(f"{line} 2>/dev/null\n" for line in lines)
 
 
 @contextlib.contextmanager

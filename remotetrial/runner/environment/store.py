@@ -6,11 +6,15 @@ import contextlib
 import json
 import math
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 
 from ..children import Failure
 from ..disk import cannot_write
+from ..files import names
 from ..layout import Layout, make_private, remove_tree
+
+_LEFT = 3.0  # seconds without a write, after which a draft has no owner
 
 
 class Store:
@@ -55,14 +59,37 @@ class Store:
                 file.seek(offset)
                 file.write(data)
             if last:
-                os.rename(path + self._suffix, path)
+                self._publish(path + self._suffix, path)
         except OSError as error:
             self._errors[digest] = cannot_write(self._layout, error)
             with contextlib.suppress(OSError):
                 os.unlink(path + self._suffix)
 
+    def _publish(self, draft: str, path: str) -> None:
+        os.rename(draft, path)
+
+    def partial(self, digests: list[str]) -> dict[str, int]:
+        """The bytes that have come of these. It takes over the drafts that others have left."""
+        found, wanted = {}, set(digests)
+        for name in names(self.folder):
+            digest, dot, _ = name.partition(".")
+            if dot and digest in wanted:
+                with contextlib.suppress(OSError):
+                    about = os.stat(draft := f"{self.folder}/{name}")
+                    is_free = name.endswith(self._suffix) or time.time() - about.st_mtime > _LEFT
+                    if is_free and digest not in found:
+                        os.rename(draft, ours := f"{self.folder}/{digest}{self._suffix}")
+                        found[digest] = os.stat(ours).st_size
+        return found
+
     def failure(self, digests: Sequence[str]) -> Failure | None:
         return next((self._errors[each] for each in digests if each in self._errors), None)
+
+    def take_failures(self) -> Failure | None:
+        """One of the failures so far. They are then forgotten."""
+        failure = next(iter(self._errors.values()), None)
+        self._errors.clear()
+        return failure
 
     def confirm(self, digests: list[str]) -> None:
         """Raises unless these, which were just put, read back as they should."""
@@ -117,6 +144,16 @@ def build(
         remove_tree(draft)
         if not os.path.isdir(target):  # else another machine on this disk was quicker
             raise
+
+
+def link_data(folder: str, data: Mapping[str, str]) -> None:
+    """Makes each of `data`'s paths in a copy lead to where its files are on this machine."""
+    for name, target in data.items():
+        make_private(os.path.dirname(path := f"{folder}/{name}"))
+        if not os.path.islink(path):
+            if os.path.lexists(path):
+                raise Failure(f"`data`: {name} is a part of the run's code. Start a new run")
+            os.symlink(target, path)
 
 
 def _is_damaged(path: str, source: str, since_ns: float) -> bool:

@@ -60,8 +60,12 @@ def for_rank(plan: Plan, order: Launch, cwd: str, spare: str, local: int) -> dic
         variables["REMOTETRIAL_RESULT"] = os.devnull if rank else attempt + ".result"
         variables["REMOTETRIAL_ANSWERS"] = attempt + ".answer"
         variables["REMOTETRIAL_KEEPER"] = str(os.getpid())
+    if plan.get("image"):  # tells the probe whose process this is
+        variables["REMOTETRIAL_KEEPER"] = str(os.getpid())
     if plan["gpu_bind"] != "off":
         cuda, nvidia = order["cuda"], order["nvidia"]
+        if (image := plan.get("image")) and image["engine"] != "apptainer":
+            cuda = order.get("uuids", [])  # these engines number a container's GPUs anew
         if plan["gpu_bind"] == "per-task":
             cuda, nvidia = share(cuda, local, ranks), share(nvidia, local, ranks)
         variables.update(gpu_variables(cuda, nvidia, sharing=order["sharing"], present=common))

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from . import board
 from .board import Lease
 from .devices import FAULTS, Device
-from .processes import is_another_users, lineage, user_name
+from .processes import is_another_users, lineage, named_keeper, user_name
 
 GRACE = 5.0  # for the driver to forget a trial that has ended
 _TINY_MIB = 64  # less than any CUDA context that computes
@@ -159,6 +159,8 @@ def _identify(
     uid, pids = lineage(pid)
     process = _Process(pid, name, memory, uid)
     keeper = next((each for each in pids if each in keepers), None)
+    if keeper is None and nearby and before is None:
+        keeper = next((each for each in map(named_keeper, pids[:-1]) if each in keepers), None)
     desktop = re.match(_DESKTOP_PROGRAM, name[:1000]) is not None
     if keeper is not None:
         process.suspects = {lease.name for lease in keepers[keeper][-1:]}

@@ -31,6 +31,16 @@ def lineage(pid: int) -> tuple[int | None, list[int]]:
     return owner, pids
 
 
+def named_keeper(pid: int) -> int | None:
+    """The keeper that a process's variables name. One under Docker does not descend from it."""
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            match = re.search(rb"(?:^|\0)REMOTETRIAL_KEEPER=(\d+)", file.read())
+    except OSError:
+        return None
+    return int(match[1]) if match else None
+
+
 def is_another_users(pid: int) -> bool:
     """Tells even where /proc hides other users' processes. Signal 0 is never delivered."""
     try:

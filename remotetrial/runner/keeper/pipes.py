@@ -29,6 +29,18 @@ class Pipes:
         reader, writer = self._pipe(read)
         return writer
 
+    def open_named(self, path: str, sink: Callable[[bytes], object]) -> None:
+        """Makes a pipe that others open by its `path`."""
+
+        def read() -> bool:
+            sink(data := self._read(fd))
+            return bool(data)
+
+        os.mkfifo(path, 0o600)
+        fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, so it never ends
+        self._readers[fd] = read
+        self._loop.on_readable(fd, read)
+
     def open_pair(self, sink: Callable[[dict[str, bytes], str | None], object]) -> tuple[int, int]:
         """The ends for standard output and standard error, whose order matters.
 

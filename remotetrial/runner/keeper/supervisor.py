@@ -13,11 +13,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from .. import children, disk, files, layout, session, shell
 from ..environment import variables
-from ..environment.setup import NOTES_FD, Setup, limited
+from ..environment.setup import Setup, limited
 from ..loop import Loop, Timer
 from ..wire import GRACE
 from . import crashes, tree
 from .crashes import ran_out_of_memory
+from .launching import Launcher, Processes, start_on
 from .output import Output
 from .packages import Lister
 from .pipes import Pipes
@@ -35,36 +36,7 @@ _LONGEST_LINE = 100_000
 _POLL = 0.1
 _LONGEST_POLL = 0.5
 _DURABLE_AFTER = 1.0  # a shorter trial is cheaper to run again than to fsync
-_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)  # by Python, and so by its children unless reset
 _DEADLY = (-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL)
-
-
-class Launcher:
-    """Starts a process in a group of its own. `fds` maps its descriptors to ours."""
-
-    def __init__(self, is_subreaper: bool) -> None:
-        self.is_subreaper = is_subreaper
-        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
-
-    def new_oom_kills(self, unless_within: float = 0.0) -> int:
-        """How many processes the kernel killed for memory since the last count."""
-        if time.monotonic() - self._counted_at < unless_within:
-            return 0
-        before = self._oom_kills
-        self._oom_kills, self._counted_at = _oom_kills(), time.monotonic()
-        return self._oom_kills - before
-
-    def start(
-        self, path: str, argv: list[str], env: Mapping[str, str], fds: Mapping[int, int]
-    ) -> int:
-        return os.posix_spawn(
-            path,
-            argv,
-            env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in fds.items()],
-            setpgroup=0,
-            setsigdef=_IGNORED,
-        )
 
 
 class Supervisor:
@@ -95,6 +67,11 @@ class Supervisor:
         self._output = Output(order["files"], spare, plan["secrets"], plan["metric"])
         self._announced: dict[str, int] = {}
         self._pipes = Pipes(loop)
+        self._processes = Processes(launcher, self._pipes)
+        if image := plan.get("image"):
+            from ..containers.launching import Containers
+
+            self._processes = Containers(launcher, self._pipes, image, order)
         self._timers: dict[str, Timer] = {}
         self._ranks: dict[int, int] = {}  # by process id; -1 is the setup
         self._groups: list[int] = []
@@ -169,9 +146,10 @@ class Supervisor:
             "".join(order["output"] if part is None else part for part in word)
             for word in order["argv"] or ()
         ]
-        if plan["function"]:
+        is_direct = self._processes.is_direct
+        if plan["function"] and is_direct:
             argv[0] = plan["python"] or shell.default_python(common, ".") or argv[0]
-        path = shell.which(argv[0], common) if argv else None
+        path = shell.which(argv[0], common) if argv and is_direct else None
         script = order["script"]
         if order["ending"] and os.path.basename(plan["shell"]) == "bash":
             log = order["files"] + ".failed"
@@ -182,6 +160,8 @@ class Supervisor:
         line = shlex.join(argv) if argv else order["script"]
         code = plan["code"] and plan["code"][:_VERSION]
         self._outcome["ran"] = {"command": line[:_LONGEST_LINE], "folder": self._cwd, "code": code}
+        if image := plan.get("image"):
+            self._outcome["ran"]["image"] = image["digest"] or image["id"]
         for local in range(plan["ranks"]):
             env = variables.for_rank(plan, order, self._cwd, self._output.spare, local)
             rank = self._first_rank + local
@@ -192,7 +172,7 @@ class Supervisor:
                     continue
             self._start(rank, [plan["shell"], "-c", script], plan["shell"], env)
         self._arm_timeout()
-        if order.get("lists_packages") and "terminal" not in order:
+        if order.get("lists_packages") and "terminal" not in order and is_direct:
             self._lister = Lister(self._pipes, path, common)
 
     def _watch_metrics(self, order: Launch) -> None:
@@ -220,9 +200,14 @@ class Supervisor:
             self._later("timeout", timeout, lambda: self.stop("timeout"))
 
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
-        if rank >= 0 and self._trial and "terminal" in self._trial:
+        terminal = self._trial.get("terminal") if self._trial and rank >= 0 else None
+        processes = self._processes
+        notes = processes.open_notes(self._setup.notes) if rank < 0 and self._setup else {}
+        processes.has_terminal = bool(terminal)
+        path, argv, env = processes.command(self._plan, argv, path, env, rank < 0)
+        if terminal:
             with limited(self._plan["limits"]):
-                self._ranks[_start_on(self._trial["terminal"], path, argv, env)] = rank
+                self._ranks[start_on(terminal, path, argv, env)] = rank
             return
         first = max(rank, self._first_rank)
         suffix = f".rank{first}" if first else ""
@@ -236,8 +221,7 @@ class Supervisor:
                 1: pipes.open(lambda data: output.log(out + suffix, data)),
                 2: pipes.open(lambda data: output.log("stderr" + suffix, data)),
             }
-        if rank < 0 and self._setup:
-            fds[NOTES_FD] = pipes.open(self._setup.notes.extend)
+        fds.update(notes)
         try:
             with limited(self._plan["limits"]):
                 pid = self._launcher.start(path, argv, env, fds)
@@ -291,7 +275,7 @@ class Supervisor:
         """TERM would kill a script's workers before it has saved, so only the script gets it."""
         from . import scripts
 
-        self._saving, shells = scripts.find(self._ranks)
+        self._saving, shells = scripts.find(self._processes.roots(self._ranks))
         tree.send(shells, signal.SIGSTOP)  # or they would take its exit for the end of its work
         tree.send(self._saving, signal.SIGTERM)
         tree.send(self._saving, signal.SIGCONT)
@@ -306,7 +290,7 @@ class Supervisor:
 
     def _terminate(self) -> None:
         if self._doomed is None:
-            self._doomed = tree.members(os.getpid())
+            self._doomed = self._processes.own() or set(self._ranks)  # a container may be starting
             tree.send(self._doomed, signal.SIGTERM)
             tree.send(self._doomed, signal.SIGCONT)  # a suspended process cannot act on TERM
             grace = min(self._plan.get("grace", GRACE), max(0, self._kill_at - time.monotonic()))
@@ -328,8 +312,7 @@ class Supervisor:
         self._finish()
 
     def _members(self) -> set[int]:
-        known = () if self._launcher.is_subreaper else self._doomed or ()
-        return tree.members(os.getpid(), known)
+        return self._processes.members(self._doomed or ())
 
     def reap(self) -> None:
         while not self._outcome["ended"]:
@@ -380,7 +363,7 @@ class Supervisor:
             self._later("stragglers", _POLL, self._end_stragglers)
             return
         if self._doomed is None and self._outcome["code"] == 0:
-            warning = crashes.left_running(self._members() - self._of_setup)
+            warning = crashes.left_running(self._processes.own() - self._of_setup)
             self._warnings += filter(None, [warning])
         self._terminate()
 
@@ -405,6 +388,7 @@ class Supervisor:
 
     def _finish(self) -> None:
         plan, order, outcome, output = self._plan, self._trial, self._outcome, self._output
+        self._processes.close(was_cut_short=self._doomed is not None)
         outcome["ended"] = time.time()
         children.close_fds(self._leases)
         for timer in self._timers.values():
@@ -488,12 +472,3 @@ class Supervisor:
                 os.unlink(order["files"] + ".params")
 
 
-def _start_on(terminal: str, path: str, argv: list[str], env: Mapping[str, str]) -> int:
-    """The first terminal that a new session opens becomes its own, with job control."""
-    opened = (os.POSIX_SPAWN_OPEN, 0, terminal, os.O_RDWR, 0)
-    streams = opened, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)
-    return os.posix_spawn(path, argv, env, file_actions=streams, setsid=True, setsigdef=_IGNORED)
-
-
-def _oom_kills() -> int:
-    return int(session.read_text("/proc/vmstat").partition("oom_kill ")[2].partition("\n")[0] or 0)

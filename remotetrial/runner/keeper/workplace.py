@@ -64,6 +64,7 @@ class Workplace:
         if code := self._plan["code"]:
             store.build(self._plan["objects"], code, folder, self._plan["origin"])
         layout.make_private(folder)
+        store.link_data(folder, self._plan.get("data", {}))
         return folder
 
     def hand_over(self) -> list[str]:

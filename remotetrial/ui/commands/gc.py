@@ -132,6 +132,8 @@ class _Collection:
         whole = [*(ended.keys() - partly), *filter(is_abandoned, disk.runs)]
         async with visit(visits.transport(disk.machine), disk.machine) as stay:
             request: Collect = {"op": "collect", "whole": whole, "partly": partly}
+            if not self._are_named:
+                request["kept"] = True
             return await stay.call(request, int, SLOW_DISK)
 
     def _tell_kept(self, disk: _Disk, with_outputs: bool) -> None:

@@ -1,0 +1,1 @@
+"""Running `setup` and trials in an `image`, with Docker, Podman or Apptainer."""
