@@ -13,6 +13,7 @@ import attrs
 from ..errors import ConfigError
 from ..model.machine import LOCAL, Machine
 from ..template import Template
+from .continuing import check_continuing
 from .files import load
 from .machines import DEFAULTS, with_defaults
 from .nni import NNI_KEYS, Translation, match_top
@@ -97,6 +98,8 @@ def read_experiment(root: Node, overrides: Sequence[str]) -> Config:
             _check_command(nodes[name], values[name], known, literal=nni)
 
     trial = TrialSettings(**TRIAL.pick(values))
+    if not (root.source.report.problems or all(node.source.stored for node in nodes.values())):
+        check_continuing(nodes, values.get("command", ""), trial, search, nni=nni)
     environment = EnvironmentSettings(**ENVIRONMENT.pick(values))
     in_place = environment.code if nni and translation.local_platform else None
     listed, defaults = _machines(nodes, values, in_place), DEFAULTS.pick(values)

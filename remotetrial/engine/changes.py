@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -48,6 +49,7 @@ def apply_changes(
         if defaults is not None:  # they were read from the record, which holds no password
             machines = [_with_login(each, fleet) for each in machines]
         defaults = meta.machine_defaults if defaults is None else defaults
+        _check_gpus_remain(machines, fleet)
         fleet.set_machines(with_defaults(machines, defaults))
         if not meta.simulated:
             meta.machine_keys = {**defaults, "machines": dump_machines(machines)}
@@ -60,6 +62,26 @@ def apply_changes(
     if is_held or "concurrency" in changes:
         turns.tell(Limited(None, 0 if is_held else meta.concurrency))
     reserves.set_seconds(unattended)
+
+
+def _check_gpus_remain(machines: Sequence[Machine], fleet: Fleet) -> None:
+    """A run that could never start a trial again would end as failed."""
+
+    def usable(machine: Machine) -> float:
+        if not ((host := fleet.hosts.get(machine.name)) and host.gpus):
+            return math.inf
+        indices = machine.gpu_indices
+        allowed = sum(indices is None or gpu.index in indices for gpu in host.gpus.values())
+        return min(allowed, len(host.gpus) - machine.leave_free)
+
+    needs = (group.request.gpus for group in fleet.groups.values())
+    if max(map(usable, machines)) < max(
+        (1 if n is None else n for n in needs if n != 0), default=-math.inf
+    ):
+        raise ConfigError(
+            "That would leave no machine enough GPUs for a trial. To hold the run for a while, use "
+            "`set concurrency=0`, or `release`."
+        )
 
 
 def machine_keys_now(meta: Meta) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Checkpoints:
         for point in [each for each in self._kept if each not in points]:
             if (last := self._kept[point]).trial not in numbers:
                 del self._kept[point]
-                last.places[0]["has_outputs"] = False
+                last.places[0].update({"has_outputs": False, "was_deleted": True})
                 self._record.journal.save_attempt(last)
                 folder = f"{self._record.id}/trials/{last.trial}"
                 self._mover.discard(last.places[0]["machine"], folder)

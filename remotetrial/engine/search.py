@@ -330,9 +330,13 @@ class RunningSearch:
         if self._checkpoints and (last := self._checkpoints.of(point.parent)):
             trial.row.parent = last.trial
             trials.note_home(trial, last)  # so that it queues for that machine first
-        elif order and self._can_start(order):
-            trials.start(trial, order)
-            return
+        else:
+            if self._checkpoints and point.parent is not None:
+                why = "Its parent saved nothing under {{output_dir}}, or that folder was deleted"
+                trials.do_without(trial, why)
+            if order and self._can_start(order):
+                trials.start(trial, order)
+                return
         if order:
             self._turns.tell(Released(order.booking))
         trials.queue(trial, urgent=True)
@@ -402,7 +406,7 @@ class RunningSearch:
     def _learn(self, row: TrialRow) -> None:
         assert row.point is not None
         self._explorer.finish(row.point, row.state, row.value)
-        if self._checkpoints:
+        if self._checkpoints and self.best:  # with no value so far, `metric` may be a typo
             self._tidy(self._checkpoints)
         if self._pause is NoPoint.NOT_YET:
             self._pause = None

@@ -18,6 +18,7 @@ from ..engine import GroupSpec, template
 from ..errors import ConfigError
 from ..model.machine import DEFAULT_WORK_DIR
 from ..model.space import Points
+from ..model.wording import deleted_text
 from ..record import Reader, Record, RunFolder
 from ..record.rows import TrialRow
 from . import running
@@ -71,6 +72,11 @@ def create_rerun(
             raise ConfigError(
                 f"Trial {number} is {row.state}, so there is nothing to continue yet."
             )
+        if (last := reader.last_attempt(number)) and last.places[0].get("was_deleted"):
+            raise ConfigError(deleted_text(number))
+        changed = set(map(key_of, overrides))
+        if old.trial.resume_command and "command" in changed and "resume_command" not in changed:
+            raise ConfigError("With `--continue` it runs its `resume_command`. Change that one.")
         machine = reader.meta.known_machines[row.machine]
         source = (
             f"{machine.get('work_dir', DEFAULT_WORK_DIR)}/runs/{reader.meta.id}/trials/{number}"

@@ -33,3 +33,10 @@ def going_on(ends: Mapping[str, float]) -> str:
         if end > time.time()
     }
     return "".join(f" {name} may go on starting trials until {end}." for name, end in times.items())
+
+
+def deleted_text(trial: int) -> str:
+    return (
+        f"The search deleted the output folder of trial {trial}, since no later trial could need "
+        "it. Of such trials only the `artifacts` are kept."
+    )

@@ -149,6 +149,10 @@ class RunFolder:
         name = f"{name}.rank{rank}" if rank else name
         return self.trial(number) / ("result.pickle" if name == "result" else f"{name}.log")
 
+    def earlier_logs(self, number: int) -> list[Path]:
+        """The first rank's logs of the attempts before a trial's last."""
+        return sorted(self.trial(number).glob("std???.attempt*[0-9].log"))
+
     def log_tail(self, number: int, lines: int = 20, rank: int = 0) -> str:
         """The last lines of a trial's standard error or, without any, of its output."""
         for name in ("stderr", "stdout"):

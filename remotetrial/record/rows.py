@@ -114,6 +114,7 @@ class StoredPlace(TypedDict):
     model: str | None
     cap: int | None
     has_outputs: NotRequired[bool]  # it left files there, which a further attempt may need
+    was_deleted: NotRequired[bool]  # its output folder, by the search
     ahead: NotRequired[bool]  # it is queued there, behind a trial whose slot it will take
     ran: NotRequired[Origin]  # once it has ended, if its command began
     outputs: NotRequired[list[str]]  # of a job: the first names in its output folder

@@ -27,7 +27,7 @@ def pack(folder: str) -> Packed:
     for name, about in files.tree(folder):
         path, mode = f"{folder}/{name}", about.st_mode & 0o777
         if stat.S_ISLNK(about.st_mode):
-            packed.append((name, "link", 0, _link_target(path, folder), []))
+            packed.append((name, "link", 0, job_folder.link_target(path, folder), []))
         elif stat.S_ISDIR(about.st_mode):
             os.listdir(path)  # it raises for one that `tree` passes over
             packed.append((name, "folder", mode, "", []))
@@ -36,13 +36,6 @@ def pack(folder: str) -> Packed:
     if not packed:
         raise Failure(f"{folder} is empty or gone")
     return packed
-
-
-def _link_target(path: str, folder: str) -> str:
-    """The folder has another path on the other machine."""
-    target = os.readlink(path)
-    is_inside = target.startswith(folder + "/")
-    return os.path.relpath(target, os.path.dirname(path)) if is_inside else target
 
 
 def _digest(path: str) -> str:

@@ -74,4 +74,5 @@ class Asha(Source):
     def possible_parents(self) -> set[int]:
         """Any point may be promoted some day. One that is far down then starts from nothing."""
         kept = max(_LEAST_KEPT, self._eta**2)
-        return {index for idle in self._idle[:-1] for _, index in idle[:kept]}
+        finest = {index for _, index in self._idle[-1][:1]}  # the best that was trained in full
+        return {index for idle in self._idle[:-1] for _, index in idle[:kept]} | finest

@@ -64,11 +64,16 @@ class Pbt(Source):
             return NoPoint.EXHAUSTED
         generation, before, place = self._generation, self._before, len(self._now)
         if place == self._population:
-            generation, before, place = generation + 1, self._now, 0
+            generation, before, place = generation + 1, self._ancestors(), 0
         if any(member.loss is None for member in before):
             return NoPoint.NOT_YET
         parent, own = self._descend(before, place, generator(self._seed, index))
-        return Point(index, {**own, **self._added(generation)}, generation, parent)
+        added = self._added(generation, generation if parent is None else before[0].point.memo)
+        return Point(index, {**own, **added}, generation, parent)
+
+    def _ancestors(self) -> list[_Member]:
+        """Of the next generation. One that failed as a whole, as in an outage, is passed over."""
+        return self._before if all(each.loss == math.inf for each in self._now) else self._now
 
     def _descend(
         self, before: list[_Member], place: int, rng: Random
@@ -89,15 +94,15 @@ class Pbt(Source):
 
         return model.index, self._layout.build(perturb)
 
-    def _added(self, generation: int) -> dict[str, Any]:
+    def _added(self, generation: int, parents: int) -> dict[str, Any]:
         if not self._compat:
             return {BUDGET: (generation + 1) * self._interval}
-        load, save = (f"{NNI_CHECKPOINTS}/{each}" for each in (max(0, generation - 1), generation))
+        load, save = (f"{NNI_CHECKPOINTS}/{each}" for each in (parents, generation))
         return {"load_checkpoint_dir": load, "save_checkpoint_dir": save}
 
     def begin(self, point: Point) -> None:
         if point.memo > self._generation:
-            self._generation, self._before, self._now = point.memo, self._now, []
+            self._generation, self._before, self._now = point.memo, self._ancestors(), []
         self._now.append(_Member(point))
 
     def finish(self, index: int, state: State, value: float | None) -> None:
@@ -106,5 +111,6 @@ class Pbt(Source):
                 member.loss = loss(usable(state, value), self._goal)
 
     def possible_parents(self) -> set[int]:
-        is_drawn = len(self._now) == self._population
+        has_heir = any(each.loss not in (None, math.inf) for each in self._now)
+        is_drawn = has_heir and len(self._now) == self._population
         return {each.point.index for each in (*self._now, *(() if is_drawn else self._before))}

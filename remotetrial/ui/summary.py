@@ -31,7 +31,7 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
         yield from best_lines(best)
         steps = [(row.number, row.parameters) for row in reader.ancestry(best.number)]
         if lines := schedule_lines(steps):
-            yield f"  Its schedule, in {len(steps)} steps:"
+            yield f"  Its schedule, in {len(steps)} generations:"
             yield from (f"    {line}" for line in lines)
     yield from other_warnings(reader, best)
     if reader.meta.versions[1:] and len(codes := set(reader.code_versions().values())) > 1:

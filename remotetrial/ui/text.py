@@ -73,7 +73,7 @@ def schedule_lines(steps: Sequence[tuple[int, Mapping[str, Any]]]) -> list[str]:
     for step, (number, parameters) in enumerate(steps):
         own = {name: value for name, value in parameters.items() if name not in _OF_THE_SEARCH}
         if own != before:
-            lines.append(f"from step {step + 1} (trial {number}): {parameters_text(own)}")
+            lines.append(f"from generation {step + 1} (trial {number}): {parameters_text(own)}")
         before = own
     return lines if len(lines) > 1 else []
 

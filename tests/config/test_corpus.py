@@ -44,6 +44,7 @@ SAMPLERS = {
     "BOHB": {"bohb"},
     "MetisTuner": {"tpe"},
     "SMAC": {"tpe"},
+    "PBTTuner": {"pbt"},
     "GPTuner": {"gp", "tpe"},
 }
 
@@ -112,8 +113,9 @@ async def test_the_search_gives_a_first_point(name):
     finally:
         await explorer.aclose()
     assert isinstance(point, Point)
+    added = {"TRIAL_BUDGET", "load_checkpoint_dir", "save_checkpoint_dir"}
     names = search.space.points[0] if isinstance(search.space, Points) else search.space.dimensions
-    assert point.parameters.keys() - {"TRIAL_BUDGET"} == names.keys()
+    assert point.parameters.keys() - added == names.keys()
 
 
 @pytest.mark.parametrize(("name", "cause"), REFUSED.items())

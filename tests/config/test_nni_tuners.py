@@ -42,6 +42,7 @@ def test_gp_falls_back_without_its_packages(read, monkeypatch, installed, sample
 @pytest.mark.parametrize("name", TUNERS | ASSESSORS)
 async def test_the_search_takes_every_argument_that_is_passed_on(read, name):
     special = {"exec_mode": "serial", "parallel_optimize": True, "random_fraction": 0.5}
+    special |= dict.fromkeys(["fraction", "factor", "resample_probability"], 0.25)
     builtin = (TUNERS | ASSESSORS)[name]
     arguments = {key: special.get(key, 4) for key in builtin.options}
     role = "tuner" if name in TUNERS else "assessor"

@@ -108,7 +108,7 @@ def test_pbt_solves_the_toy_problem_and_each_trial_begins_with_what_its_parent_s
     assert sum(len(folders(each)) for each in boxes) <= 4
     schedule = json.loads(project.call("show", "best", "--json").stdout)["schedule"]
     assert [each["parameters"]["TRIAL_BUDGET"] for each in schedule] == list(range(1, 26))
-    assert "Its schedule, in 25 steps:\n    from step 1 " in said
+    assert "Its schedule, in 25 generations:\n    from generation 1 " in said
 
 
 def test_nnis_pbt_tuner_with_its_two_folders(project, box):

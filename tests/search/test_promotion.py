@@ -48,7 +48,7 @@ def test_asha_keeps_a_bounded_number_of_checkpoints_and_promotes_no_failure():
         x = point.parameters["x"]
         assert point.parent is None or x > 0.1
         asha.finish(index, "succeeded" if x > 0.1 else "failed", x)
-    assert len(asha.possible_parents()) == 27
+    assert len(asha.possible_parents()) == 28
 
 
 SPACE = {

@@ -42,7 +42,7 @@ class Model(L.LightningModule):
 parser = argparse.ArgumentParser()
 parser.add_argument("--out")
 out = parser.parse_args().out
-saver = ModelCheckpoint(out, save_last=True, save_on_exception=True)
+saver = ModelCheckpoint(out, save_last=True, save_on_exception=True, enable_version_counter=False)
 trainer = L.Trainer(default_root_dir=out, max_steps=200, callbacks=[saver], accelerator="cpu")
 loader = torch.utils.data.DataLoader(x, batch_size=4, num_workers=2)
 trainer.fit(Model(), loader, ckpt_path="last")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from types import NoneType
 
 from ...config import read_machines
@@ -29,6 +29,7 @@ class Mover:
         hosts: Mapping[str, Host],
         connector: Connector,
     ) -> None:
+        self.on_loss: Callable[[Trial, str], None] = lambda *_: None  # of its folder on `home`
         self._record = record
         self._turns = turns
         self._events = events
@@ -39,6 +40,11 @@ class Mover:
     def _disk(self, machine: str) -> str:
         """The same for machines that share `work_dir`."""
         return self._record.meta.disks.get(machine, machine)
+
+    def are_apart(self, one: str, other: str) -> bool:
+        """Whether two machines are known not to share `work_dir`."""
+        disks = self._record.meta.disks
+        return one in disks and other in disks and disks[one] != disks[other]
 
     def must_move(self, trial: Trial, machine: str) -> bool:
         is_portable = trial.home is not None and trial.group.spec.is_portable
@@ -68,7 +74,7 @@ class Mover:
                     (source, self._folder(trial, trial.source)), (link, own), tell, is_wanted
                 )
         except SourceError as error:
-            self.do_without(trial, f"{home}: {str(error).rstrip('.')}")
+            self.on_loss(trial, f"{home}: {str(error).rstrip('.')}")
             return False
         return True
 
@@ -91,17 +97,12 @@ class Mover:
                 raise SourceError(str(error)) from None
             yield stay.link
 
-    def do_without(self, trial: Trial, why: str) -> None:
-        row = trial.row
-        self._events.notice(f"Trial {row.number} starts without its checkpoint. {why}.")
-        trial.home, row.parent = None, None
-        self._record.journal.save_trial(row)
-
     def on_begin(self, attempt: Attempt) -> None:
         """Call it before the trial forgets its `home`."""
         trial = attempt.trial
         is_own = trial.source == trial.row.number
-        if trial.home and is_own and self.must_move(trial, attempt.parts[0].machine):
+        has_moved = trial.home and self.are_apart(trial.home, attempt.parts[0].machine)
+        if trial.home and is_own and has_moved and trial.group.spec.is_portable:
             self.discard(trial.home, self._folder(trial, trial.row.number))
 
     def discard(self, machine: str, folder: str) -> None:

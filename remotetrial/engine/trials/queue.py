@@ -21,6 +21,7 @@ from ..turns import Turns
 from .attempts import Attempts
 from .moving import Mover
 from .states import Attempt, Phase, Question, Trial
+from .tally import CHECKPOINT
 
 MOST_LOSSES = 20  # a trial may itself be what brings its machines down
 
@@ -52,6 +53,8 @@ class Trials:
         self._attempts = attempts
         self._on_result = on_result
         self._waiting_for_home: dict[Trial, float] = {}  # since when
+        self._tied: set[Trial] = set()  # of those, the ones that were queued for it alone
+        mover.on_loss = self.lose_home
         self.reuse_numbers()
 
     def save(self, trial: Trial) -> None:
@@ -89,6 +92,7 @@ class Trials:
             near = trial.home or trial.row.machine
             prefer = None if near in avoid or trial.attempt else near
             only = trial.home if self._is_tied(trial) and not avoid else None
+            (self._tied.add if self._is_tied(trial) else self._tied.discard)(trial)
             self._want(trial, count=1, urgent=urgent, prefer=prefer, avoid=avoid, only=only)
 
     def _is_tied(self, trial: Trial) -> bool:
@@ -101,7 +105,8 @@ class Trials:
         """The next attempt needs any files that this one left: the trial's own, or its parent's."""
         place, is_portable = ended.places[0], trial.group.spec.is_portable
         # Format 1 did not say. An attempt that was interrupted may well have saved something.
-        has_outputs = place.get("has_outputs", ended.outcome == "interrupted")
+        may_have_saved = ended.outcome == "interrupted" or (is_portable and ended.outcome == "lost")
+        has_outputs = place.get("has_outputs", may_have_saved)
         is_tied = len(ended.places) == 1 and self._fleet.has_own_disk(place["machine"])
         trial.home = place["machine"] if has_outputs and (is_tied or is_portable) else None
         trial.is_fresh = ended.trial != trial.row.number
@@ -115,7 +120,32 @@ class Trials:
             if last := self._reader.last_attempt(parent):
                 self.note_home(trial, last)
             if trial.home is None:
-                self._mover.do_without(trial, f"The folder of trial {parent} was deleted")
+                self.do_without(trial, f"The folder of trial {parent} was deleted")
+
+    def lose_home(self, trial: Trial, why: str) -> None:
+        """The folder on its `home` cannot be had. Its parent's is the next best, and then none."""
+        parent, home = trial.row.parent, trial.home or ""
+        last = None if trial.is_fresh or parent is None else self._reader.last_attempt(parent)
+        self._waiting_for_home.pop(trial, None)
+        place = last.places[0] if last else None
+        if (
+            last
+            and place
+            and place.get("has_outputs")
+            and self._mover.are_apart(place["machine"], home)
+        ):
+            self._events.notice(
+                f"Trial {trial.row.number} goes back to its parent's folder. {why}."
+            )
+            self.note_home(trial, last)
+        else:
+            self.do_without(trial, why)
+
+    def do_without(self, trial: Trial, why: str) -> None:
+        row, text = trial.row, f"it starts without its checkpoint. {why}."
+        self._events.warn(f"Trial {row.number}", text)
+        trial.home, row.parent, row.warnings = None, None, [[CHECKPOINT, text]]
+        self._journal.save_trial(row)
 
     def restore_home(self, trial: Trial) -> None:
         """For a trial whose next attempt an earlier dispatcher did not see begin."""
@@ -129,14 +159,13 @@ class Trials:
     def end_long_waits(self) -> None:
         """After `lost_after`, a trial no longer waits for the machine that has its files."""
         for trial, since in list(self._waiting_for_home.items()):
-            is_portable = trial.group.spec.is_portable
-            if is_portable and not self._is_tied(trial):
-                self._waiting_for_home[trial] = time.monotonic()
-            elif time.monotonic() - since > self._fleet.lost_after:
-                del self._waiting_for_home[trial]
-                if is_portable:
-                    self._mover.do_without(trial, f"{trial.home} could not be reached")
-            if trial.queued and (is_portable or trial not in self._waiting_for_home):
+            is_tied, lost_after = self._is_tied(trial), self._fleet.lost_after
+            if not trial.group.spec.is_portable:
+                if time.monotonic() - since > lost_after:
+                    del self._waiting_for_home[trial]
+            elif is_tied and self._fleet.hosts[trial.home or ""].away >= lost_after:
+                self.lose_home(trial, f"{trial.home} could not be reached")
+            if trial.queued and (trial in self._tied) != self._is_tied(trial):
                 self.queue(trial, urgent=True)
 
     def _is_out_of_reach(self, trial: Trial) -> bool:
@@ -206,7 +235,7 @@ class Trials:
             if trial.group.spec.is_portable and attempt.has_begun:
                 trial.home, trial.is_fresh = attempt.parts[0].machine, False
                 if self._mover.must_move(trial, successor):  # or else they share a disk
-                    self._mover.do_without(trial, f"{trial.home} could not be reached")
+                    self.lose_home(trial, f"{trial.home} could not be reached")
         return attempt is not None
 
     def stop(
@@ -283,7 +312,8 @@ class Trials:
         trial.home = None
         row.state, row.attempts, row.started = "running", attempt.row.number, attempt.row.started
         row.machine, row.gpus, row.gpu_model = place["machine"], place["gpus"], place["model"]
-        row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = row.warnings = None
+        row.value = row.metrics = row.ended = row.exit_code = row.peak_mib = None
+        row.warnings = [each for each in row.warnings or () if each[0] == CHECKPOINT] or None
         row.reason = row.reason if row.stop else None
         self.save(trial)
         if self._events.listeners:
@@ -325,6 +355,7 @@ class Trials:
         self.save(trial)
         self._turns.log.debug("result", trial=row.number, state=state)
         del self.unfinished[row.number]
+        self._tied.discard(trial)
         self._waiting_for_home.pop(trial, None)
         self._turns.after_commit(lambda: self._announce(trial))
         self._on_result(trial)

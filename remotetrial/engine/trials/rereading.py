@@ -120,10 +120,19 @@ def _read_logs(
 
     if not patterns:
         return [], []
-    reader = PrintedReader(patterns, spec.metric, spec.trial.summary)
-    paths = {name: folder.stream(trial, name) for name in STREAMS}
-    entries = reader.feed_unordered({name: _pieces(path) for name, path in paths.items()})
-    entries += reader.close()
+    last = {name: folder.stream(trial, name) for name in STREAMS}
+    numbers = sorted({int(p.name.split(".")[1][7:]) for p in folder.earlier_logs(trial)})
+    earlier = [
+        {name: path.with_suffix(f".attempt{number}.log") for name, path in last.items()}
+        for number in (numbers if spec.trial.can_resume else ())
+    ]
+    entries: list[Entry] = []
+    for paths in (*earlier, last):  # a resumable trial's curve carries on across its attempts
+        reader = PrintedReader(patterns, spec.metric, spec.trial.summary)
+        found = reader.feed_unordered({name: _pieces(path) for name, path in paths.items()})
+        found += reader.close()
+        again = {entry["step"] for entry in found if "step" in entry}
+        entries = [entry for entry in entries if entry.get("step") not in again] + found
     if any(path.is_file() and path.stat().st_size > HEAD + TAIL for path in paths.values()):
         entries.append(
             {"problem": "metric_pattern: the middle of its long log was not read again."}

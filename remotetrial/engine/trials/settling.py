@@ -16,7 +16,7 @@ from .attempts import Attempts
 from .cleanup import Cleanup
 from .queue import MOST_LOSSES, Trials
 from .states import Attempt
-from .tally import RUN, fill_in, why_no_value
+from .tally import CHECKPOINT, RUN, fill_in, why_no_value
 from .verdict import PAUSED, Verdict, judge
 
 _STRAYED = (
@@ -93,8 +93,13 @@ class Settler:
         row.attempts = attempt.row.number
         if again or trial.group.spec.trial.can_resume:
             for place, outcome in zip(attempt.row.places, attempt.outcomes, strict=True):
-                place["has_outputs"] = outcome.get("has_outputs", False)
+                # A machine that is out of reach could not say.
+                may_have = trial.group.spec.is_portable and attempt.has_begun
+                place["has_outputs"] = outcome.get("has_outputs", may_have)
         if again:
+            for source, text in attempt.outcomes[0].get("warnings", ()):
+                if source == "grace":
+                    self._events.warn(f"Trial {row.number}", text)
             self._trials.note_home(trial, attempt.row, waits=reason != PAUSED)
         self._close(attempt, kind, is_last=not again)
         if again:
@@ -117,6 +122,7 @@ class Settler:
     def _read_value(self, attempt: Attempt) -> None:
         row, call = attempt.trial.row, attempt.trial.call
         warnings: list[Doubt] = [(RUN, text) for text in command_doubts(call.get("command", ""))]
+        warnings += [each for each in row.warnings or () if each[0] == CHECKPOINT]
         if again := attempt.reread:
             again.store(self._record.journal, attempt.row)
             attempt.tally = again.tally

@@ -14,6 +14,7 @@ from ..groups import GroupSpec
 _NAMES_SHOWN = 20
 _MOST_WARNINGS = 12
 RUN = "run"  # the source of a warning about how a trial ran, and not about how it was read
+CHECKPOINT = "checkpoint"  # that of one about how it began, which later attempts keep
 
 
 class Tally(Chooser):

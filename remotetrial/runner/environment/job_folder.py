@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import stat
 import time
 
 from .. import files
@@ -104,7 +105,18 @@ def copy_outputs(source: str, folder: str) -> None:
     make_private(os.path.dirname(folder))
     try:
         shutil.copytree(source, draft, symlinks=True)
+        for name, about in files.tree(draft):
+            if stat.S_ISLNK(about.st_mode):
+                os.unlink(f"{draft}/{name}")
+                os.symlink(link_target(f"{source}/{name}", source), f"{draft}/{name}")
         if not files.names(folder):  # another machine on this disk may have been quicker
             os.rename(draft, folder)
     finally:
         remove_tree(draft)
+
+
+def link_target(path: str, folder: str) -> str:
+    """For a copy of the folder, in which a link by its full path must lead into the copy."""
+    target = os.readlink(path)
+    is_inside = target.startswith(folder + "/")
+    return os.path.relpath(target, os.path.dirname(path)) if is_inside else target

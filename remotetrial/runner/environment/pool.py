@@ -104,7 +104,7 @@ class Environments:
             if isinstance(result, Failure) and was_removed:
                 result = Failure(f"its files in {self._layout.work_dir} were removed", "missing")
             if not isinstance(result, Failure) and request["settings"].get("resumable"):
-                with contextlib.suppress(OSError):  # its folders are then copied needlessly
+                with contextlib.suppress(OSError):  # its folders are then copied, and never deleted
                     result["disk"] = disk.identity(self._layout)
             done(result)
 

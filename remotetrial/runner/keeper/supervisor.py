@@ -26,7 +26,7 @@ from .workplace import Workplace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol import FromKeeper, Inherited, Launch, Outcome, Plan, SetUp, StopCause
+    from ..protocol import Doubt, FromKeeper, Inherited, Launch, Outcome, Plan, SetUp, StopCause
 
 _STRAGGLERS = 0.5  # lets `tee` and its like finish after the command itself
 _SUSPENSE = 1.0  # for the TERM that ended the trial to reach the keeper as well
@@ -299,10 +299,15 @@ class Supervisor:
         self._await_saving()
 
     def _await_saving(self) -> None:
-        if time.monotonic() < self._kill_at and self._members() & (self._saving or set()):
+        is_saving = self._members() & (self._saving or set())
+        if is_saving and time.monotonic() < self._kill_at:
             self._later("saving", _POLL, self._await_saving)
-        else:
-            self._terminate()
+            return
+        if is_saving:
+            tree.send(is_saving, signal.SIGKILL)  # a second TERM would start another save
+            text = "it was killed, since it had not ended in time after TERM. Raise `grace`."
+            self._outcome["warnings"] = [("grace", text)]
+        self._terminate()
 
     def _terminate(self) -> None:
         if self._doomed is None:
@@ -416,8 +421,10 @@ class Supervisor:
             self._look_for_doubts(order, is_success)
         durable = time.monotonic() - self._began > _DURABLE_AFTER
         output.close(durable=durable, was_cut_short=not is_success)
-        doubts = [("run", output.intake.redactor.excerpt(text)) for text in self._warnings]
-        if doubts := doubts + output.intake.warnings:
+        doubts: list[Doubt] = [
+            ("run", output.intake.redactor.excerpt(text)) for text in self._warnings
+        ]
+        if doubts := [*outcome.get("warnings", ()), *doubts, *output.intake.warnings]:
             outcome["warnings"] = doubts
         outcome["sizes"] = output.sizes
         if order and plan["function"]:

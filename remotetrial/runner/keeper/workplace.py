@@ -29,6 +29,7 @@ class Workplace:
         self._owner: str | None = None  # once a job has been handed its folder
         self._copy: str | None = None  # one that is deleted at the end
         self.may_hold_files = bool(self._is_job or plan.get("start_from") or plan.get("resumable"))
+        self._doubts: list[str] = []
         self.has_outputs = False  # from before this attempt
 
     def make(self) -> str:
@@ -41,6 +42,9 @@ class Workplace:
             source, output = plan.get("start_from"), order["output"]
             if "parent" in order and not order["node"]:
                 source = f"{os.path.dirname(output)}/{order['parent']}"
+                if not (files.names(source) or files.names(output)):
+                    self._doubts.append(f"it started without its checkpoint: {source} is gone.")
+                    source = None
             job_folder.settle(output, owner=None)
             if source and not files.names(output):
                 job_folder.copy_outputs(source, output)
@@ -69,7 +73,7 @@ class Workplace:
     def hand_over(self) -> list[str]:
         """Call it between `setup` and the command. Gives warnings."""
         if not (self._is_job and self._order):
-            return []
+            return self._doubts
         from ..environment import job_folder
 
         renamed = job_folder.hand_over(self._order["output"], self._order["signal"])

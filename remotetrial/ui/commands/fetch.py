@@ -12,6 +12,7 @@ from ...code.objects import Objects
 from ...errors import ConfigError, MachineError, RunError
 from ...experiment.machines import machines_of
 from ...model.machine import Machine
+from ...model.wording import deleted_text
 from ...record import Reader
 from ...record.finding import find_run
 from ...remote.download import download
@@ -36,6 +37,8 @@ def fetch(arguments: Namespace) -> None:
         if not begun:
             raise ConfigError(f"Trial {number} has not started, so it has no files.")
         places = max(begun, key=lambda attempt: attempt.number).places
+        if places[0].get("was_deleted"):
+            raise ConfigError(deleted_text(number))
         # A job that had to move has left earlier outputs behind. Only a job's places list them.
         places += [p for each in reversed(begun) for p in each.places if p.get("outputs")]
         fetching = _Fetch(reader, number, pattern or "*", arguments.output)

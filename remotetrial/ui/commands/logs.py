@@ -40,6 +40,8 @@ def logs(arguments: Namespace) -> None:
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
             complain(not_started(reader, number))
+        if folder.earlier_logs(number):
+            complain(f"The logs of its earlier attempts are in {folder.trial(number)}.")
 
         def is_open() -> bool:
             return reader.trial(number).state in ("waiting", "running")
