@@ -21,6 +21,9 @@ class EnvironmentKeys(TypedDict, total=False):
     setup: str | Sequence[str] | None
     reuse: bool | None
     preload: Sequence[str] | None
+    requirements: Path | Sequence[str] | None
+    data: Sequence[Path] | Mapping[str, Path] | None
+    image: str | None
 
 
 class TrialKeys(TypedDict, total=False):

@@ -51,7 +51,11 @@ class Planner:
         self._machines = machines
         self._advised: TrialSettings | None = None
         code = None if all(machine.cwd for machine in machines) else environment.code
-        self._scanner = Scanner(code, environment.ignore_files, objects, notify) if code else None
+        self._scanner = (
+            Scanner(code, environment.ignore_files, objects, notify, data=environment.not_copied)
+            if code
+            else None
+        )
 
     def snapshot(self) -> Snapshot | None:
         """`code` as it is now. Task of many trials, such as a search, takes one for them all."""

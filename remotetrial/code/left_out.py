@@ -38,9 +38,9 @@ def data_notice(
     more = f" and {len(paths) - _MOST_NAMED} more" if paths[_MOST_NAMED:] else ""
     return (
         f"Not copied to the machines, because .gitignore names them: "
-        f"{', '.join(paths[:_MOST_NAMED])}{more}. If trials read one, add a line such as "
-        f"`{bring_back(root, paths[0])}` to {ignore_files[-1]}. If not, name it there without "
-        "the `!`."
+        f"{', '.join(paths[:_MOST_NAMED])}{more}. If trials read one, add "
+        f"`data: [{paths[0]}]` to the config, or the line `{bring_back(root, paths[0])}` to "
+        f"{ignore_files[-1]}. If not, name it there without the `!`."
     )
 
 

@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -52,7 +52,9 @@ class Scanner:
         notify: Callable[[str], None],
         *,
         skips_dot_files: bool = False,
+        data: Container[str] = (),
     ) -> None:
+        self._data = data  # paths that reach machines in another way
         self._skips_dot_files = skips_dot_files  # at the top
         self._root = root
         self._ignore_files = ignore_files
@@ -117,7 +119,8 @@ class Scanner:
         if self._skips_dot_files and not base:
             names = {name for name in names if not name.startswith(".")}
         for name in sorted(names.difference(_NEVER)):
-            path = base + name
+            if (path := base + name) in self._data:
+                continue
             try:
                 about = os.lstat(self._root / path)
             except FileNotFoundError:
@@ -175,7 +178,10 @@ class Scanner:
 
     def _how_to_skip(self) -> str:
         name = self._ignore_files[-1] if self._ignore_files else "a file named by `ignore_files`"
-        return f"List what trials do not need in {name}, or use `cwd` for a folder that is there."
+        return (
+            f"Name what trials only read under `data`, list what they do not need in {name}, or "
+            "use `cwd` for a folder that is there."
+        )
 
 
 def _mark(about: os.stat_result) -> tuple[int, ...]:

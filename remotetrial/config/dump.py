@@ -42,7 +42,9 @@ def dump_config(config: Config) -> dict[str, Any]:
         del keys["ignore_files"]
     if len(trial.metric_pattern) == 1:
         keys["metric_pattern"] = trial.metric_pattern[0]
-    for name in ("env", "artifacts", "preload", "metric_pattern"):
+    is_listed = all(source is None for _, source in environment.data)
+    keys["data"] = list(dict(environment.data)) if is_listed else environment.data_sources
+    for name in ("env", "artifacts", "preload", "data", "metric_pattern"):
         keys[name] = keys[name] or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}
 

@@ -7,7 +7,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import attrs
+
 from ..model.machine import Machine
+from . import supplies
 from .dump import dump_machines
 from .machines import DEFAULTS, MACHINE, machines
 from .nodes import Node, Problem, Report, Source, from_python, listed, quoted
@@ -73,7 +76,11 @@ def read_environment(keys: Mapping[str, Any], notify: Notify = None) -> Environm
     with _reading(notify) as report:
         nodes = ENVIRONMENT.match(from_python(keys, Source(report)))
         drop_copying_keys(nodes)
-        return EnvironmentSettings(**ENVIRONMENT.read(nodes))
+        settings = EnvironmentSettings(**ENVIRONMENT.read(nodes))
+        if settings.code is None:  # the current folder may change
+            settings = attrs.evolve(settings, data=tuple(settings.data_sources.items()))
+        supplies.check(nodes, settings)
+        return settings
 
 
 def read_run(keys: Mapping[str, Any]) -> RunSettings:

@@ -134,6 +134,7 @@ MACHINE = Section(
     Key("cwd", values.machine_folder, "A folder on this machine to run in. Nothing is copied."),
     Key("work_dir", values.machine_folder, "Where code and outputs go."),
     Key("transport", values.one_of("asyncssh", "openssh"), "`openssh` uses your own `ssh`."),
+    Key("container", values.one_of("docker", "podman", "apptainer"), "The engine for `image`."),
     Key("slurm", _slurm, "Makes this machine a Slurm login node."),
     advice="A machine's keys are listed in docs/config.md.",
 )

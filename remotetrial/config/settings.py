@@ -15,7 +15,7 @@ import attrs
 from ..model.machine import Machine
 from ..model.ranking import Goal
 from ..model.space import Points, Product, Space
-from . import algorithms, machines, spaces, values
+from . import algorithms, machines, spaces, supplies, values
 from .algorithms import BUDGET_SAMPLERS, Algorithm
 from .nodes import Node, quoted
 from .sections import Key, Section, keys_of, setting
@@ -102,6 +102,25 @@ class EnvironmentSettings:
     preload: tuple[str, ...] = setting(
         values.modules, "Python modules imported once for each environment.", default=()
     )
+    requirements: Path | tuple[str, ...] | None = setting(
+        supplies.requirements, "A file or a list of packages, for a virtual environment."
+    )
+    data: supplies.Data = setting(
+        supplies.data, "Files that trials only read. Each machine gets them once.", default=()
+    )
+    image: str | None = setting(supplies.image, "A container image for `setup` and the trials.")
+
+    @property
+    def data_sources(self) -> dict[str, Path]:
+        """By its path in the copy, where each of `data` is on this computer."""
+        return {name: source or (self.code or Path.cwd()) / name for name, source in self.data}
+
+    @property
+    def not_copied(self) -> frozenset[str]:
+        """The paths under `code` that are `data`, or that it takes the place of."""
+        sources, code = self.data_sources, self.code
+        inside = (path for path in sources.values() if code and path.is_relative_to(code))
+        return frozenset([*sources, *(path.relative_to(code or "").as_posix() for path in inside)])
 
 
 @attrs.frozen(kw_only=True)

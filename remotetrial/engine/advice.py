@@ -206,6 +206,8 @@ class Advice:
                 last = group.spec.environment.ignore_files[-1]
                 rule = bring_back(group.spec.environment.code or Path(), path)
                 hint = f"{path} was not copied, because {ignore_file} names it"
-                self._notice(f"{hint}. To copy it, add the line `{rule}` to {last}.")
+                self._notice(
+                    f"{hint}. To copy it, add the line `{rule}` to {last}, or name it under `data`."
+                )
                 return hint
         return None

@@ -81,7 +81,9 @@ class Engine:
         events = self._events = Events(turns)
         secrets = self._secrets = Secrets()
         connector = Connector(events.notice, prompt)
-        provisioner = Provisioner(record.id, Objects(record.folder.objects), secrets)
+        provisioner = Provisioner(
+            record.id, Objects(record.folder.objects), secrets, meta, events.notice
+        )
         streams, fetch = Streams(record, turns, events), Fetcher(record, events, secrets).fetch
         live_groups = dict[int, Group]()
         book = self._book = Book(record, turns, hosts)

@@ -19,6 +19,7 @@ from ..model.ranking import Goal
 from ..record.rows import StoredGroup, TrialRow
 from ..runner.protocol import Command, Start, Work
 from ..scheduler import Request
+from ..supplies.order import Order
 from ..template import Template
 
 Call: TypeAlias = Mapping[str, Any]
@@ -170,6 +171,7 @@ class Group:
         self.spec = spec
         self.request = request_of(spec.trial, str(number))
         self.unfinished = 0  # its trials, and its search
+        self.supplies: Order | None = None  # while it has any
         self.sends_ahead = spec.trial.nodes == 1
         self.ends_at: float | None = None  # when its search's `duration` is over
 

@@ -13,7 +13,7 @@ from ..code.objects import Objects
 from ..errors import MachineError, RunError
 from ..record import Record
 from ..remote.link import Link
-from ..runner.protocol import Ran, RunProgram
+from ..remote.programs import driver_version
 from .groups import GroupSpec
 from .machines.host import Host
 from .trials.states import Attempt
@@ -22,10 +22,6 @@ from .turns import Turns
 _FRESH = 60.0  # of an older snapshot, Git can no longer tell
 _SHORTEST_SECRET = 4
 _LAST_WAIT = 3.0
-_DRIVER = (
-    "cat /sys/module/nvidia/version 2>/dev/null || "
-    "exec nvidia-smi --query-gpu=driver_version --format=csv,noheader"
-)
 
 
 async def note_code(record: Record, spec: GroupSpec, secrets: Callable[[], set[str]]) -> None:
@@ -75,10 +71,8 @@ class Provenance:
         task.add_done_callback(lambda _: self._turns.wake())
 
     async def _note_driver(self, machine: str, link: Link, since: float) -> None:
-        request = RunProgram(op="run", argv=["sh", "-c", _DRIVER], input="", timeout=10)
         with contextlib.suppress(MachineError):
-            ran, meta = await link.call(request, Ran), self._record.meta
-            version = "" if ran["status"] else ran["output"].strip().partition("\n")[0][:40]
+            version, meta = await driver_version(link), self._record.meta
             drivers = meta.drivers
             known = drivers.setdefault(machine, [])
             if version and not (known and known[-1][1] == version):

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import json
 import re
+import shlex
 import sys
-import time
 from collections.abc import Callable, Mapping
 
 from ..code.objects import Objects, library_manifest
 from ..config.warnings import unpassed
 from ..errors import MachineError
 from ..model.machine import LOCAL, Machine
+from ..record import Meta
 from ..remote.link import Link
 from ..remote.upload import Uploader
-from ..runner.protocol import Define, Defined, EnvironmentSpec, ReadSetup, Settings, SetupLog
+from ..runner.protocol import Define, Defined, EnvironmentSpec, Settings
+from ..runner.redaction import Redactor
+from ..supplies.errand import Errand
+from ..supplies.order import Order, Supplied
 from .groups import Group, template
 from .secrets import Secrets
 
-SLOW_SETUP = 5.0  # its output is shown after this long, and then less and less often
-_LONGEST_PAUSE = 120.0
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -35,8 +36,17 @@ class Provisioner:
     """Defines groups on machines. `doctor` uses it too, and so checks what a run would do."""
 
     def __init__(
-        self, run: str, objects: Objects, secrets: Secrets, *, is_for_shell: bool = False
+        self,
+        run: str,
+        objects: Objects,
+        secrets: Secrets,
+        meta: Meta,
+        notify: Callable[[str], None],
+        *,
+        is_for_shell: bool = False,
     ) -> None:
+        self._meta = meta
+        self._notify = notify
         self.objects = objects
         self.secrets = secrets
         self._run = run
@@ -52,31 +62,56 @@ class Provisioner:
     ) -> Defined:
         """It takes as long as `setup` does. Raises if the group's trials cannot run there.
 
-        `on_slow` is told what a long `setup` has printed.
+        `on_slow` is told what takes long, and what a long `setup` has printed.
         """
-        request, ours = self._request(group, machine), group.spec.python
+        errand, ours = Errand(machine, link, on_slow), group.spec.python
+        supplied = await self._supply(group, errand)
+        request = self._request(group, machine, supplied)
         manifests = filter(None, [library_manifest(), group.code_on(machine)])
         await uploader.ensure(one for each in manifests for one in self.objects.members(each))
-        found = await _follow_setup(link, request, on_slow)
+        environment = request["environment"]
+        found = await errand.follow(link.call(request, Defined), "`setup`", environment["id"])
+        found["warnings"] = found.get("warnings", []) + supplied.warnings
         if ours and (theirs := found.get("version")) and ours != theirs:
             raise MachineError(
                 f"its trials run {theirs} ({found['program']}), and a function pickled by {ours} "
-                "cannot be loaded there. Activate the same version in `setup`, or put the "
+                "cannot be loaded there. Activate the same version in `setup`, have `requirements` "
+                "bring it, or put the "
                 'function in a module under `code` and pass it as "module:function".'
             )
-        environment = request["environment"]
         if environment["preload"] and environment["setup"] and not environment["reuse"]:
             found["cold"] = "with `reuse: false` each trial has its own `setup`"
         return found
 
-    def _request(self, group: Group, machine: Machine) -> Define:
+    async def _supply(self, group: Group, errand: Errand) -> Supplied:
+        spec, settings = group.spec, group.spec.environment
+        if settings.requirements is None and not (settings.data or settings.image):
+            return Supplied()
+        if group.supplies is None:
+            code = spec.snapshot.manifest if spec.snapshot else None
+            notify = None if self._meta.is_queue else self._notify  # its jobs are not compared
+            group.supplies = Order(settings, code, self._meta, notify)
+        env, hidden = self.secrets.resolve({**spec.trial.env, **errand.machine.env})
+        wants_gpus = group.request.gpus != 0
+        try:
+            return await group.supplies.fill(
+                errand, python=spec.python, wants_gpus=wants_gpus, env=env
+            )
+        except MachineError as error:
+            error.args = (Redactor(hidden).excerpt(str(error)),)
+            raise
+
+    def _request(self, group: Group, machine: Machine, supplied: Supplied) -> Define:
         spec, trial = group.spec, group.spec.trial
         threads = str(max(1, (trial.cpus or 1) // trial.ranks))
         limits = dict.fromkeys(_THREAD_LIMITS, threads) if trial.cpus else {}
         written = {**limits, **trial.env, **machine.env}
         env, hidden = self.secrets.resolve(written)
-        environment = self._environment(group, machine, written if spec.search else machine.env)
-        own_python = environment["local"] and not (environment["setup"] or machine.path)
+        environment = self._environment(
+            group, machine, written if spec.search else machine.env, supplied
+        )
+        has_other = environment["setup"] or environment["path"] or supplied.image
+        own_python = environment["local"] and not has_other
         command = (spec.call or {}).get("command")
         is_python = spec.function or re.search(r"(^|/)python[0-9.]*$", spec.program or "")
         settings: Settings = {
@@ -115,17 +150,21 @@ class Provisioner:
         }
 
     def _environment(
-        self, group: Group, machine: Machine, env: Mapping[str, str]
+        self, group: Group, machine: Machine, env: Mapping[str, str], supplied: Supplied
     ) -> EnvironmentSpec:
         settings, is_local = group.spec.environment, machine.host == LOCAL and not machine.slurm
+        setup = machine.setup, _activation(supplied, machine), settings.setup
+        # In a container, the machine's `path` only says where the engine is.
+        path = supplied.venv and f"{supplied.venv}/bin", None if supplied.image else machine.path
+        env = {**env, "VIRTUAL_ENV": supplied.venv} if supplied.venv else env
         spec: EnvironmentSpec = {
             "id": "",
             "code": group.code_on(machine),
             "library": library_manifest(),
             "origin": str(settings.code) if is_local else None,
             "cwd": machine.cwd or settings.cwd,
-            "setup": "\n".join(filter(None, [machine.setup, settings.setup])) or None,
-            "path": machine.path,
+            "setup": "\n".join(filter(None, setup)) or None,
+            "path": ":".join(filter(None, path)) or None,
             "env": dict(env),
             "secrets": [],
             "reuse": settings.reuse,
@@ -134,22 +173,25 @@ class Provisioner:
         }
         if group.spec.job or self._is_for_shell:
             spec.update({"reuse": False, "own_copy": bool(spec["code"])})
+        if needs := [*supplied.data.values(), *filter(None, [supplied.venv])]:
+            spec.update({"data": supplied.data, "needs": needs})
         # The id names a folder, so it is made before the secrets are filled in.
-        spec["id"] = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:12]
+        identity = {**spec, "image": supplied.image["id"]} if supplied.image else spec
+        spec["id"] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+        if supplied.image:
+            spec["image"] = supplied.image
         spec["env"], spec["secrets"] = self.secrets.resolve(env)
         return spec
 
 
-async def _follow_setup(link: Link, request: Define, on_slow: Callable[[str], None]) -> Defined:
-    answer, began, due = link.call(request, Defined), time.monotonic(), SLOW_SETUP
-    ask: ReadSetup = {"op": "setup_log", "environment": request["environment"]["id"]}
-    try:
-        while not (await asyncio.wait([answer], timeout=began + due - time.monotonic()))[0]:
-            if (log := await link.call(ask, SetupLog))["is_running"]:
-                said = "".join(f"\n  {line}" for line in log["lines"])
-                rest = f" Its output ends:{said}" if said else " It has printed nothing."
-                on_slow(f"`setup` is still running after {due:.0f} s.{rest}")
-            due += min(2 * due, _LONGEST_PAUSE)
-        return answer.result()
-    finally:
-        answer.cancel()
+def _activation(supplied: Supplied, machine: Machine) -> str:
+    """What is left to do for a virtual environment that is first on the `path`."""
+    steps = []
+    if supplied.venv and machine.setup:  # which may have activated another
+        steps += [
+            f"export VIRTUAL_ENV={shlex.quote(supplied.venv)}",
+            'PATH="$VIRTUAL_ENV/bin:$PATH"',
+        ]
+    if folders := [f'"$PWD"/{shlex.quote(each)}' for each in supplied.imports]:
+        steps.append(f'export PYTHONPATH={":".join(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"')
+    return "; ".join(steps)

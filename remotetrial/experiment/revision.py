@@ -16,7 +16,7 @@ from ..record import Record
 
 FIXED = {"space": "space", "search": "sampler", "goal": "goal"}
 """The keys that cannot change once there is a trial, and their fields in `SearchSettings`."""
-CODE_KEYS = ("code", "ignore_files", "cwd")  # given any of these, the code is read again
+CODE_KEYS = ("code", "ignore_files", "cwd", "data")  # given any, the code is read again
 
 
 class Revision:

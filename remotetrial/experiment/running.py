@@ -89,7 +89,14 @@ def with_todays_code(
     # People type `exec` wherever they are, and keys must not travel to a shared machine.
     if is_home := bool(spec.job) and code == Path.home().resolve():
         notify("This is your home folder, so its hidden files are not copied.")
-    scanner = Scanner(code, spec.environment.ignore_files, objects, notify, skips_dot_files=is_home)
+    scanner = Scanner(
+        code,
+        spec.environment.ignore_files,
+        objects,
+        notify,
+        skips_dot_files=is_home,
+        data=spec.environment.not_copied,
+    )
     return attrs.evolve(spec, snapshot=scanner.scan())
 
 

@@ -52,6 +52,9 @@ class Machine:
     work_dir: str = attrs.field(default=DEFAULT_WORK_DIR, kw_only=True)
     transport: Literal["asyncssh", "openssh"] = attrs.field(default="asyncssh", kw_only=True)
     slurm: Slurm | Mapping[str, Any] | None = attrs.field(default=None, kw_only=True, hash=False)
+    container: Literal["docker", "podman", "apptainer"] | None = attrs.field(
+        default=None, kw_only=True
+    )
 
     @property
     def name(self) -> str:

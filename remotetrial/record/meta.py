@@ -72,6 +72,29 @@ class Packages(TypedDict):
     packages: dict[str, str]
 
 
+class Pin(TypedDict):
+    """The one file, or commit, from which a package is installed."""
+
+    name: str
+    version: str
+    url: str
+    sha256: str
+
+
+class Resolution(TypedDict):
+    pins: list[Pin]
+    imports: list[str]  # the folders in the copy of the code that hold its own packages
+    warnings: list[str]
+
+
+class Resolved(TypedDict):
+    """One set of `requirements`. Its first platform settled the versions."""
+
+    python: str | None  # its `requires-python`
+    minor: str  # the first platform's Python
+    platforms: dict[str, Resolution]
+
+
 class SearchState(TypedDict):
     elapsed: float
     stopped: bool
@@ -125,6 +148,9 @@ class Meta:
     versions = _Key[list[str]]([])  # of the code, oldest first
     drivers = _Key[dict[str, list[tuple[float, str]]]]({})  # by machine: since when, and which
     disks = _Key[dict[str, str]]({})  # by machine: the same for those that share `work_dir`
+    resolutions = _Key[dict[str, Resolved]]({})
+    data_versions = _Key[dict[str, str]]({})  # by path on this computer
+    images = _Key[dict[str, str]]({})  # by name, the digest that its registry gave
     releases = _Key[list[Release]]([])
     simulated = _Key(False)
     concurrency = _Key[int | None](None)  # a pool's limit for all its groups together

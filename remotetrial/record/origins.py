@@ -56,6 +56,7 @@ def trial_origin(reader: Reader, number: int) -> dict[str, Any]:
         ],
         "command": ran and ran["command"],
         "folder": ran and ran["folder"],
+        "image": ran and ran.get("image"),
         "machine": row.machine,
         "gpus": row.gpus or [],
         "gpu_model": row.gpu_model,

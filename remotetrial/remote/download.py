@@ -104,7 +104,9 @@ class _Copier:
         """Gives those that changed meanwhile, since a mix of two versions would be useless."""
         changed: Listing = []
         reads = [read for each in files if (read := self._begin(*each))]
-        progress = Progress("fetching files", sum(r["version"][0] - r["offset"] for r in reads), tell)
+        progress = Progress(
+            "fetching files", sum(r["version"][0] - r["offset"] for r in reads), tell
+        )
         try:
             async with contextlib.aclosing(read_all(self._link, reads)) as pieces:
                 async for read, data, is_last in pieces:
@@ -134,8 +136,8 @@ class _Copier:
                 file.draft.unlink(missing_ok=True)
             if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
                 raise
-            is_ours = isinstance(error, OSError)
-            self.problems.append(f"{name!r}: {os.strerror(error.errno)}" if is_ours else str(error))
+            text = f"{name!r}: {error.strerror}" if isinstance(error, OSError) else str(error)
+            self.problems.append(text)
 
     def _begin(self, name: str, mode: int, version: Version) -> ReadFile | None:
         with self._noting_problems(name):

@@ -54,6 +54,7 @@ class Link:
         self.broken: str | None = None
         self.misunderstanding: Exception | None = None  # if it ended at a bad message
         self.outward, self.inward = Window(), Window()  # for all transfers of files
+        self.data_turn = asyncio.Lock()  # two uploads of one file would write into each other
         self._channel = channel
         self._decoder = wire.Decoder()
         self._loop = asyncio.get_running_loop()

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from pathlib import PurePosixPath
 from types import NoneType
 from typing import TypeVar
 
 from ..errors import MachineError, RemoteError
-from ..runner.protocol import Packed, Put, ReadFile, Version
-from ..runner.wire import CHUNK
+from ..runner.protocol import Packed, ReadFile
 from .link import Link
 from .progress import Progress
 from .reading import read_all
 from .upload import Sender
 
 T = TypeVar("T")
-
 
 
 class SourceError(MachineError):
@@ -39,10 +37,14 @@ async def relay(
     missing = await writer.call({"op": "stage", "folder": folder, "digests": [*found]}, list[str])
     sender, sizes = Sender(writer, folder), {each: found[each][1][0] for each in missing}
     starts = await sender.starts(sizes)
-    progress = Progress("moving its output folder", sum(sizes.values()) - sum(starts.values()), tell)
+    progress = Progress(
+        "moving its output folder", sum(sizes.values()) - sum(starts.values()), tell
+    )
     digests = {found[each][0]: each for each in missing}
     reads = (
-        ReadFile(op="read", trial=0, folder=origin, path=name, offset=starts[d], version=found[d][1])
+        ReadFile(
+            op="read", trial=0, folder=origin, path=name, offset=starts[d], version=found[d][1]
+        )
         for name, d in digests.items()
     )
     async with contextlib.aclosing(read_all(reader, reads)) as pieces:

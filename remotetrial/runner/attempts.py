@@ -13,7 +13,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from . import disk, files, session
+from . import children, disk, files, session
 from .children import Failure, describe
 from .environment.pool import Environments
 from .environment.store import Store
@@ -237,6 +237,8 @@ class Attempts:
             "signal": order["signal"],
             "nodes": plan["nodes"],
         }
+        if (image := plan.get("image")) and image["engine"] != "apptainer":
+            attempt.state["engine"] = image["program"]
         try:
             if plan.get("is_job"):
                 attempt.state["job"] = plan["run"]

@@ -402,7 +402,6 @@ class FindPython(TypedDict):
     op: Literal["python"]
     tools: Tools
     wanted: str  # such as `>=3.10`
-    may_fetch: bool
 
 
 class FoundPython(TypedDict):

@@ -34,11 +34,11 @@ if TYPE_CHECKING:
         Attach,
         BuildVenv,
         FindPython,
-        GetImage,
-        Plant,
         FromRunner,
+        GetImage,
         OfFolder,
         Order,
+        Plant,
         Ran,
         Reading,
         Reply,
@@ -421,7 +421,11 @@ class Runner:
         elif request["op"] == "survey":
             offload(lambda: files.survey(layout))
         elif request["op"] == "collect":
-            offload(lambda: files.collect(layout, request["whole"], request["partly"], "kept" in request))
+            offload(
+                lambda: files.collect(
+                    layout, request["whole"], request["partly"], "kept" in request
+                )
+            )
         elif request["op"] == "run":
             offload(lambda: _run_program(request, self._home))
         else:

@@ -242,7 +242,7 @@ def test_setup_always_gets_a_fresh_copy(project, box, interruption):
 
 
 def test_a_slow_setup_shows_its_output(project):
-    hook(project, "from remotetrial.engine import provisioning; provisioning.SLOW_SETUP = 0.5")
+    hook(project, "from remotetrial.supplies import errand; errand.SLOW = 0.5")
     setup = f"echo Proceed y/n; until [ -e {project.board}/open ]; do sleep 0.05; done"
     project.config(setup=setup, gpus=0)
     run = project.start()

@@ -6,6 +6,7 @@ import pytest
 
 from remotetrial.errors import MachineError, RemoteError
 from remotetrial.remote.download import download
+from remotetrial.remote.window import Window
 from remotetrial.runner import files
 from remotetrial.runner.children import Failure
 
@@ -14,7 +15,7 @@ class Listing:
     """A link whose machine offers files under any names."""
 
     def __init__(self, names):
-        self._names = names
+        self._names, self.inward = names, Window()
 
     def call(self, request, _):
         op = request["op"]
@@ -38,18 +39,21 @@ class Saving:
 
     def __init__(self, folder, save, times):
         self._folder, self._save, self._times = folder, save, times
+        self.inward = Window()
 
     def call(self, request, _):
         op, path, offset, version = map(request.get, ("op", "path", "offset", "version"))
         reply = asyncio.get_running_loop().create_future()
-        if offset == files.CHUNK and self._times:
+        if offset and offset <= files.CHUNK < offset + request["size"] and self._times:
             self._times -= 1
             self._save(self._folder / path)
         try:
             if op == "list":
                 reply.set_result(files.listing(str(self._folder)))
             else:
-                reply.set_result(files.read_version(str(self._folder / path), offset, version))
+                reply.set_result(
+                    files.read_version(str(self._folder / path), offset, version, request["size"])
+                )
         except Failure as failure:
             reply.set_exception(RemoteError(str(failure), failure.code))
         return reply

@@ -201,7 +201,10 @@ class Fleet:
         if group.unfinished == 1:
             self.groups[group.number] = group
             self._idle.pop(group.number, None)
+            group.supplies = None
             for host in self.hosts.values():
+                if group.spec.environment.data:  # which may have changed meanwhile
+                    host.unprepare(group.number)
                 host.prepare(group)
             for cluster in self._clusters:
                 cluster.offer()

@@ -19,6 +19,7 @@ from ...runner.protocol import AttemptNews, Defined, News, Reading
 from ...runner.wire import PROTOCOL
 from ...scheduler import Event as SchedulerEvent
 from ...scheduler import GpusRead, Prepared, Unprepared
+from ...supplies.errand import SharedError
 from ..events import Events
 from ..groups import Group
 from ..provisioning import Provisioner
@@ -165,6 +166,8 @@ class Host(Connection):
                 found = await self._define(group, link, uploader)
         except UnreachableError:
             return
+        except SharedError as error:  # the run's refusal says it, once for all machines
+            problem = str(error)
         except (MachineError, ConfigError) as error:
             problem = str(error)
             self._announce(f"{self.name}: {problem}")

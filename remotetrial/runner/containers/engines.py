@@ -20,7 +20,9 @@ ENGINES = "docker", "podman", "apptainer"
 LABEL = "remotetrial.signal"
 
 
-def command(image: Image, script: str, label: str, gpus: Sequence[str], folders: Sequence[str]) -> list[str]:
+def command(
+    image: Image, script: str, label: str, gpus: Sequence[str], folders: Sequence[str]
+) -> list[str]:
     """Runs the file `script` with the image's `sh`. `gpus` are indices, UUIDs, or just `all`."""
     engine, mounts = image["engine"], _outermost([*image["mounts"], *folders])
     if engine == "apptainer":

@@ -52,7 +52,9 @@ def get(layout: Layout, home: str, sockets: str, request: GetImage) -> Image:
                 make_private(layout.attempts)
                 log = layout.attempt(f"setup-{request['log']}") + ".stdout"
                 (_get_file if engine == "apptainer" else _get_layers)(image, stored, log)
-            _look_inside(image, home, bool(request["wants_gpus"] and shell.which("nvidia-smi", path)))
+            _look_inside(
+                image, home, bool(request["wants_gpus"] and shell.which("nvidia-smi", path))
+            )
             return image
         except Failure as failure:
             reasons.append(f"{engine}: {failure}")
@@ -66,7 +68,10 @@ def _get_layers(image: Image, _: str, log: str) -> None:
     uid, is_docker = os.getuid(), image["engine"] == "docker"
     # Under a rootless Docker, root inside is its user outside.
     if is_docker and "rootless" not in _ask(program, "info", "--format={{.SecurityOptions}}"):
-        image["user"] = [f"--user={uid}:{os.getgid()}", *(f"--group-add={g}" for g in os.getgroups())]
+        image["user"] = [
+            f"--user={uid}:{os.getgid()}",
+            *(f"--group-add={g}" for g in os.getgroups()),
+        ]
     elif not is_docker:
         image["user"] = [f"--user={uid}:{os.getgid()}", *["--userns=keep-id"] * bool(uid)]
     inspect = program, "image", "inspect", "--format={{.Id}} {{range .RepoDigests}}{{.}} {{end}}"

@@ -79,5 +79,3 @@ class Containers(Processes):
 
 def _target(link: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
-
-

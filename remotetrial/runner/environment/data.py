@@ -80,8 +80,8 @@ def _to_send(store: Store, sizes: dict[str, int]) -> list[str]:
     needed = sum(sizes.values()) - sum(store.partial(list(sizes)).values())
     if needed > (free := files.free_bytes(store.folder)) - LEAST_FREE > 0:
         raise Failure(
-            f"{needed >> 20:,} MB must be sent, and its `work_dir` has {free >> 20:,} MB free. Make "
-            "room there (`remotetrial gc` may help), or set `work_dir` to another folder"
+            f"{needed >> 20:,} MB must be sent, and its `work_dir` has {free >> 20:,} MB free. "
+            "Make room there (`remotetrial gc` may help), or set `work_dir` to another folder"
         )
     return list(sizes)[:_MOST_ASKED]
 

@@ -15,7 +15,7 @@ from . import kept
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol import Built, BuildVenv, FindPython, FoundPython, Tools
+    from ..protocol import BuildVenv, Built, FindPython, FoundPython, Tools
 
 _ABOUT = (
     "import json, os, platform, sys; print(json.dumps([os.path.realpath(sys.executable), "
@@ -49,8 +49,6 @@ class Uv:
         try:
             python = self._uv(*find, "--python-preference", "system")
         except Failure:
-            if not request["may_fetch"]:
-                raise
             self._uv("python", "install", "--no-bin", request["wanted"])
             python = self._uv(*find)
         path, version, glibc, macos = json.loads(self._run([python, "-Ic", _ABOUT]))

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 
 from .. import children
 from ..shell import python_entry
-from .supervisor import Launcher
+from .launching import Launcher
 
 _CAUGHT = (signal.SIGTERM, signal.SIGCHLD, signal.SIGUSR1, signal.SIGHUP, signal.SIGINT)
 _READ_AT_START = ("PYTHON", "LD_", "DYLD_")  # by the interpreter, or by the loader before it

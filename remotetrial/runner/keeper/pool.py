@@ -10,8 +10,8 @@ from .. import children, socket_folder
 from ..loop import Loop, Timer
 from ..peer import SocketPeer
 from . import tree
+from .launching import Launcher
 from .process import Keeper, socket_name
-from .supervisor import Launcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -16,8 +16,9 @@ from .. import children
 from ..loop import Loop
 from ..peer import SocketPeer
 from ..socket_folder import Listener
+from .launching import Launcher
 from .spares import Spares
-from .supervisor import Launcher, Supervisor
+from .supervisor import Supervisor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

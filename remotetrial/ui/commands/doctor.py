@@ -46,7 +46,9 @@ def doctor(arguments: Namespace) -> int:
 def _group(config: Config, objects: Objects) -> Group:
     spec, settings, snapshot = GroupSpec.of(config), config.environment, None
     if settings.code and spec.lacks_code_on(config.machines):
-        snapshot = Scanner(settings.code, settings.ignore_files, objects, complain).scan()
+        snapshot = Scanner(
+            settings.code, settings.ignore_files, objects, complain, data=settings.not_copied
+        ).scan()
     spec = attrs.evolve(
         spec,
         environment=attrs.evolve(settings, reuse=True),  # or `setup` would wait for a trial

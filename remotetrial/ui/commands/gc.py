@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import shutil
 import sys
 from argparse import Namespace
 
@@ -18,6 +19,7 @@ from ...record.finding import find_runs
 from ...remote.visit import SLOW_DISK, is_abandoned, visit
 from ...runner.protocol import Collect, Survey
 from ...runner.wire import QUEUE
+from ...supplies.trees import cache_home
 from ..text import complain, say
 from ..tools.visiting import Visits
 
@@ -42,11 +44,24 @@ def gc(arguments: Namespace) -> int:
                     machines.update(_machines(reader, stack))
             except RunError as error:
                 complain(f"{error} Its files are kept.")
+        if not arguments.runs:
+            _empty_cache()
         if not machines:
             which = "such run" if arguments.runs else "run of this computer"
             say(f"No {which} has files on any machine.")
             return 0
         return asyncio.run(_Collection(folders, arguments.yes, bool(arguments.runs)).run(machines))
+
+
+def _empty_cache() -> None:
+    """Of wheels, and of the versions that `requirements` had last time."""
+    if any(folder.is_live() for folder in RunFolder.all()):
+        return
+    folders = [cache_home() / name for name in ("wheels", "resolved")]
+    if size := sum(path.stat().st_size for each in folders for path in each.rglob("*.whl")):
+        say(f"This computer: freed {size_text(size)} of wheels.")
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _machines(reader: Reader, stack: contextlib.ExitStack) -> dict[str, Machine | ConfigError]:

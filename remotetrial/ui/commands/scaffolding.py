@@ -34,13 +34,21 @@ machines:
 """
 
 
+def _starter(folder: Path) -> str:
+    for name, sign in (("requirements.txt", b""), ("pyproject.toml", b"[project]")):
+        if (folder / name).is_file() and sign in (folder / name).read_bytes():
+            line = f"requirements: {name}   # installed once on each machine\n"
+            return re.sub(r"# setup: .*\n", line, _STARTER)
+    return _STARTER
+
+
 def init(arguments: Namespace) -> None:
     path = Path(arguments.file).expanduser()
     if path.is_dir():
         path /= "config.yml"
     try:
         with path.open("x") as file:
-            file.write(_STARTER)
+            file.write(_starter(path.parent))
     except FileExistsError:
         raise ConfigError(f"{path} exists already. Name another file: `init other.yml`.") from None
     except OSError as error:

@@ -17,7 +17,7 @@ from ...errors import ConfigError, MachineError
 from ...experiment.again import spec_of
 from ...experiment.machines import machines_of
 from ...model.machine import Machine
-from ...record import Reader
+from ...record import Meta, Reader
 from ...record.finding import find_run
 from ...remote.upload import Uploader
 from ...remote.visit import Visit, visit
@@ -56,6 +56,7 @@ def shell(arguments: Namespace) -> int:
 class _Shell:
     def __init__(self, reader: Reader, number: int, machine: Machine) -> None:
         self._run = reader.meta.id
+        self._meta = Meta(reader.meta.text)  # what is set on it is not stored
         self._row = row = reader.trial(number)
         self._machine = machine
         self._objects = Objects(reader.folder.objects)
@@ -71,7 +72,9 @@ class _Shell:
             staying = visit(visits.transport(machine), machine, run=self._run)
             stay = await stack.enter_async_context(staying)
             uploader = Uploader(stay.link, self._objects, self._tell)
-            provisioner = Provisioner(self._run, self._objects, secrets, is_for_shell=True)
+            provisioner = Provisioner(
+                self._run, self._objects, secrets, self._meta, complain, is_for_shell=True
+            )
             await provisioner.define(group, machine, stay.link, uploader, self._tell)
             work = group.work(group.spec.call or {}, self._row.parameters)
             await uploader.ensure(work["objects"])

@@ -50,6 +50,8 @@ def _planned_command(reader: Reader, number: int) -> str:
 def _sections(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "trial" in found:
         yield "Command", found["command"] + (f"\nin {found['folder']}" if found["folder"] else "")
+        if found["image"]:
+            yield "Image", found["image"]
         if found["parameters"]:
             yield "Parameters", parameters_text(found["parameters"], digits=17)
         if lines := schedule_lines([(s["trial"], s["parameters"]) for s in found["schedule"]]):

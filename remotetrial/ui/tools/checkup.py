@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -11,15 +12,19 @@ from typing import Literal
 import attrs
 
 from ...code.objects import Objects
+from ...config.settings import EnvironmentSettings
 from ...engine import Group, Provisioner, Secrets, try_sbatch
 from ...errors import ConfigError, MachineError, RemoteError
 from ...model.machine import LOCAL, Machine
 from ...model.wording import count_text, size_text
+from ...record import Meta
 from ...remote.upload import Uploader
 from ...remote.visit import Visit, visit
 from ...runner.protocol import Defined
 from ...runner.wire import LEAST_FREE
 from ...scheduler import Request
+from ...supplies.errand import Errand
+from ...supplies.order import Order
 from .gpu_check import GpuCheck
 from .visiting import Visits
 
@@ -80,7 +85,7 @@ class Checkup:
         else:
             await self._try(stay, "gpus", self._gpus)
             await self._try(stay, "cpus", self._cpus)
-        if can_write:
+        if can_write and await self._supplies(stay):
             await self._try(stay, "setup", self._environment)
         if not machine.slurm:  # its trials belong to a group, not to a login
             await self._try(stay, "disconnect", self._disconnect)
@@ -144,9 +149,39 @@ class Checkup:
         await try_sbatch(stay, self._machine, self._group.request)
         self._tell("ok", "`sbatch --test-only` accepts the job")
 
+    async def _supplies(self, stay: Visit) -> bool:
+        """What they put on the machine stays there, for the run."""
+        spec, is_sound = self._group.spec, True
+        whole, errand = spec.environment, Errand(self._machine, stay.link, self._slow_setup)
+        env, _ = self._secrets.resolve({**spec.trial.env, **self._machine.env})
+        wants_gpus = self._group.request.gpus != 0 and not self._machine.slurm
+
+        async def check(part: EnvironmentSettings, _: Visit) -> None:
+            order = Order(part, None, Meta(), None)
+            found = await order.fill(errand, python=None, wants_gpus=wants_gpus, env=env)
+            if found.venv:
+                self._tell("ok", f"installed in {found.venv}")
+            elif found.image:
+                image = found.image
+                self._tell("ok", f"{image['engine']} runs {image['digest'] or image['id']}")
+            else:
+                self._tell(
+                    "ok", f"{', '.join(found.data)}: there" if found.data else "it has a `cwd`"
+                )
+
+        parts = {
+            "image": attrs.evolve(whole, requirements=None, data=()),
+            "requirements": attrs.evolve(whole, data=()),
+            "data": attrs.evolve(whole, requirements=None, image=None),
+        }
+        for name, part in parts.items():
+            if getattr(whole, name) is not None and (name != "data" or whole.data):
+                is_sound &= await self._try(stay, name, functools.partial(check, part))
+        return is_sound
+
     async def _environment(self, stay: Visit) -> None:
         group, machine = self._group, self._machine
-        provisioner = Provisioner(stay.id, self._objects, self._secrets)
+        provisioner = Provisioner(stay.id, self._objects, self._secrets, Meta(), self._slow_setup)
         uploader = Uploader(stay.link, self._objects)
         try:
             found = await provisioner.define(group, machine, stay.link, uploader, self._slow_setup)
