@@ -1,6 +1,6 @@
 """The cases by name. Each yields tables, and its docstring's first line describes it."""
 
-from . import command, dispatch, fleet, growth, halving, idle, jobs, preload, unattended
+from . import command, dispatch, fleet, growth, halving, idle, jobs, preload, supplies, unattended
 
 CASES = {
     "rate": dispatch.rate,
@@ -10,6 +10,7 @@ CASES = {
     "queue": jobs.queue,
     "preload": preload.preload,
     "halving": halving.halving,
+    "supplies": supplies.supplies,
     "scale": growth.scale,
     "fleet": fleet.fleet,
     "absence": unattended.absence,

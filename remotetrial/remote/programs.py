@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from ..errors import RemoteError
 from ..runner.protocol import Ran, RunProgram
 from .link import Link
@@ -22,5 +20,4 @@ async def driver_version(link: Link) -> str | None:
         )
     except RemoteError:
         return None
-    match = re.match(r"\d[\d.]{0,30}", ran["output"].strip())
-    return match[0] if match and not ran["status"] else None
+    return None if ran["status"] else ran["output"].strip().partition("\n")[0][:40] or None

@@ -17,6 +17,7 @@ Code: TypeAlias = Literal[
     "setup",  # the user's `setup` failed
     "folder",  # no private folder can be made
     "python",  # no usable Python starts
+    "foreign",  # a program that was sent lacks its system's libraries
     "hung",  # the disk of `work_dir` does not answer
     "full",  # the machine lacks room, memory or processes, which may pass
     "missing",  # files that were sent are gone, and must be sent again

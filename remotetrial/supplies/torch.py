@@ -15,7 +15,7 @@ def is_part(package: str) -> bool:
 
 def misfit(versions: Mapping[str, str], driver: str | None) -> str | None:
     """`versions` are those of all packages. None if all is well, or nothing can be said."""
-    if not (driver and (torch := versions.get("torch"))):
+    if not (driver and driver[0].isdigit() and (torch := versions.get("torch"))):
         return None
     if (cuda := _cuda(versions)) is None:
         is_cpu = "+cpu" in torch or not any(map(is_part, versions))

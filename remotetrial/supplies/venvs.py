@@ -48,14 +48,12 @@ class Venvs:
         env: Mapping[str, str],
     ) -> tuple[str, Resolution]:
         """Gives the environment's folder. `minor` is the Python that a pickled function needs."""
-        system = errand.link.hello["system"]
-        uv = await errand.plant(Tree.of("uv", {"uv": await wheels.uv_for(*system)}))
-        tools = Tools(uv=posixpath.basename(uv), path=errand.machine.path, env={**env}, image=image)
         stored = self._meta.resolutions.get(self._key)
         limits = stored["python"] if stored else self._requirements.python()
         wanted = ",".join(filter(None, [limits, minor and f"=={minor}.*"])) or ">=3.8"
+        tools = Tools(uv="", path=None if image else errand.machine.path, env={**env}, image=image)
         python = await _find_python(errand, tools, wanted)
-        platform = Platform.of(system, python, driver)
+        platform = Platform.of(errand.link.hello["system"], python, driver)
         try:
             found = await errand.follow(self._resolve(platform, limits), "resolving `requirements`")
         except ProgramError as error:
@@ -147,11 +145,18 @@ def _line(pin: Pin, url: str) -> str:
     return f"{pin['name']} @ {url}" + f" --hash=sha256:{pin['sha256']}" * bool(has_digest)
 
 
-async def _find_python(errand: Errand, tools: Tools, wanted: str) -> FoundPython:
+async def _find_python(
+    errand: Errand, tools: Tools, wanted: str, *, portable: bool = False
+) -> FoundPython:
+    """It sends uv first, and notes that in `tools`."""
+    uv = await wheels.uv_for(*errand.link.hello["system"], portable=portable)
+    tools["uv"] = posixpath.basename(await errand.plant(Tree.of("uv", {"uv": uv})))
     request = FindPython(op="python", tools=tools, wanted=wanted)
     try:
         return await errand.follow(errand.link.call(request, FoundPython), "fetching Python")
     except RemoteError as error:
+        if error.code == "foreign" and not portable:
+            return await _find_python(errand, tools, wanted, portable=True)
         if error.code != "setup":
             raise
         raise MachineError(

@@ -69,9 +69,9 @@ def _fitting(name: str, wheel: Path, platform: Platform) -> Path:
     return wheel
 
 
-async def uv_for(system: str, cpu: str) -> Path:
+async def uv_for(system: str, cpu: str, *, portable: bool) -> Path:
     """Our own where it fits. Otherwise the same version, from the package index."""
-    if (system, cpu) == (sys.platform, this.machine()):
+    if (system, cpu) == (sys.platform, this.machine()) and not portable:
         return Path(find_uv_bin())
     triple, version = portable_triple(system, cpu), metadata.version("uv")
     program = cache_home() / f"uv-{version}-{triple}"

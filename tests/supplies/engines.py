@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from tests.support.needs import need
 from tests.support.sshd import sshd
 from tests.support.users import SYSTEM_PATH, real_user
@@ -35,9 +37,7 @@ def make_root(root):
     library = f"/usr/lib/{python.name}"
     shutil.copytree(library, root / library[1:], ignore=shutil.ignore_patterns("test", "config-*"))
     programs = [str(python), "/usr/bin/bash", *glob.glob(f"{library}/lib-dynload/*.so")]
-    said = subprocess.run(
-        ["ldd", *programs, shutil.which("uv") or "/usr/bin/bash"], capture_output=True, text=True
-    )
+    said = subprocess.run(["ldd", *programs, find_uv_bin()], capture_output=True, text=True)
     for path in {*programs[:2], *re.findall(r"(/\S+) \(0x", said.stdout)}:
         (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / path[1:])
@@ -72,9 +72,14 @@ class Rig:
         return re.findall(r"GPU-[\w-]+", subprocess.check_output(words, text=True))
 
     def call(self, *words):
-        env = {"PATH": f"{SYSTEM_PATH}:/usr/sbin", "HOME": str(self.user.home), **self.env}
+        program = Path(shutil.which(self.engine, path=_SEARCHED))
+        env = {
+            "PATH": f"{SYSTEM_PATH}:/usr/sbin:{program.parent}",
+            "HOME": str(self.user.home),
+            **self.env,
+        }
         as_user = {"user": self.user.uid, "group": self.user.gid, "extra_groups": [], "cwd": "/"}
-        argv = [shutil.which(self.engine, path=_SEARCHED), *words]
+        argv = [program, *words]
         done = subprocess.run(argv, env=env, capture_output=True, text=True, **as_user)
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -129,6 +134,7 @@ class Rig:
 
     def _start_apptainer(self, root, _):
         self.image = str(self.user.home / "t.sif")
+        self.env["APPTAINER_UNSQUASH"] = "1"  # an ordinary user may lack /dev/fuse
         quick = "-noI -noD -noF -noX -processors 1"
         self.call("build", "--mksquashfs-args", quick, self.image, root)
 

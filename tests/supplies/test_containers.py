@@ -51,7 +51,7 @@ def test_a_trial_has_the_image_its_setup_its_data_and_its_user(project, rig):
     """)  # fmt: skip
     setup = "ls /only-in-the-image; export FROM_SETUP=set"
     config(project, rig, "python3 t.py", setup=setup, data=["data"], goal="maximize")
-    assert f"{rig.engine} runs sha256:" in project.call("doctor", "config.yml").said
+    assert re.search(rf"{rig.engine} runs \S*sha256:", project.call("doctor", "config.yml").said)
     project.run()
     [row] = project.export()
     assert (row["value"], row["warnings"]) == (7, [])

@@ -14,7 +14,7 @@ from remotetrial.supplies import torch
 from tests.faults.lab import ends, kill, started
 from tests.supplies.index import NO_WAY_OUT, serving, wheel
 from tests.support.needs import python
-from tests.support.sshd import sshd
+from tests.support.sshd import gpus_of, sshd
 from tests.support.sweeps import as_keys
 from tests.support.users import real_user
 from tests.support.waiting import until
@@ -57,7 +57,7 @@ def test_one_environment_serves_doctor_runs_code_edits_and_a_shared_home(project
     again(project)
     assert project.log(0).split() == ["1.0", "2.0", "2.0"]
     assert "freed" in project.call("gc", "--yes").said
-    assert len(venvs(one)) == 2  # the first run's record was removed, so its files are not ours
+    assert venvs(one) == built  # its run's record was removed, so nobody knows that it has ended
 
 
 def test_a_plain_user_with_no_index_gets_wheels_from_here(project, index):
@@ -192,7 +192,9 @@ def test_a_job_has_requirements_and_data(project, box, index):
 def test_a_build_of_torch_that_cannot_use_the_gpus_is_never_silent(project, box):
     wheel(project.code / "wheels", "torch", "2.0+cpu")
     project.environ["UV_OFFLINE"] = "1"
-    project.config(machines=[box().machine], requirements=["--no-index", "-f wheels", "torch"])
+    smi = gpus_of((one := box()).machine).bin / "nvidia-smi"
+    smi.write_text(smi.read_text().replace("echo simulated", "echo 550.54.15"))
+    project.config(machines=[one.machine], requirements=["--no-index", "-f wheels", "torch"])
     assert "build without CUDA" in project.run(expect=1).said
     chosen = again(project, "--set", "requirements=[--no-index, -f wheels, torch==2.0+cpu]")
     assert "cannot use this machine's GPUs" in chosen.said

@@ -30,16 +30,24 @@ def command(
         words += ["--nv"] * bool(gpus) + [f"--bind={each}" for each in mounts]
         return [*words, image["id"], "/bin/sh", script]
     words = [image["program"], "run", "--rm", "--pull=never", "--sig-proxy=false"]
-    words += ["--pid=host", "--network=host", "--ipc=host", "--security-opt=label=disable"]
+    words += ["--pid=host", "--network=host", "--security-opt=label=disable"]
     words += [f"--label={LABEL}={label}", "--log-driver=none", "--entrypoint=/bin/sh"]
     words += [*image["user"], *(f"--volume={each}:{each}" for each in mounts)]
     # Where NVIDIA's runtime is the default, it would obey the `all` that images bake in.
     words.append(f"--env=NVIDIA_VISIBLE_DEVICES={','.join(gpus) or 'void'}")
+    # Podman's `--ipc=host` fails on a machine that has no /dev/mqueue.
+    words.append("--volume=/dev/shm:/dev/shm" if engine == "podman" else "--ipc=host")
     if engine == "podman":
         words += [f"--device=nvidia.com/gpu={each}" for each in gpus]
     elif gpus:  # the double quotes keep the commas inside the value
         words.append("--gpus=all" if gpus == ["all"] else f'--gpus="device={",".join(gpus)}"')
     return [*words, image["id"], script]
+
+
+def client_variables(image: Image) -> dict[str, str]:
+    """An engine's helper programs may lie beside it."""
+    path = os.environ.get("PATH", os.defpath)
+    return {**os.environ, "PATH": f"{path}:{os.path.dirname(image['program'])}"}
 
 
 def write_script(

@@ -78,7 +78,7 @@ def _get_layers(image: Image, _: str, log: str) -> None:
     try:
         found = _ask(*inspect, name).split()
     except Failure:
-        _pull(log, program, "pull", name)
+        _pull(image, log, name)
         found = _ask(*inspect, name).split()
     image["id"] = found[0]
     image["digest"] = found[1] if found[1:] else "sha256:" + found[0].rpartition(":")[2]
@@ -89,7 +89,7 @@ def _get_file(image: Image, stored: str, log: str) -> None:
         source = image["id"] if "://" in image["id"] else f"docker://{image['id']}"
         image["id"] = f"{stored}.sif"
         if not os.path.exists(image["id"]):
-            _pull(log, image["program"], "pull", draft := f"{stored}.{os.urandom(4).hex()}", source)
+            _pull(image, log, draft := f"{stored}.{os.urandom(4).hex()}", source)
             os.rename(draft, image["id"])
     if not os.path.exists(image["id"]):
         raise Failure(f"{image['id']} is not on this machine.")
@@ -105,7 +105,10 @@ def _get_file(image: Image, stored: str, log: str) -> None:
 
 
 def _look_inside(image: Image, home: str, with_gpus: bool) -> None:
-    ran = run(image, ["/bin/sh", "-c", _LOOK], {}, "/", ["all"] * with_gpus)
+    ran = run(image, ["/bin/sh", "-c", _LOOK], {}, "/")
+    if with_gpus and not ran.returncode:  # apart, since the GPUs bring variables of their own
+        tried = run(image, ["true"], {}, "/", ["all"])
+        ran = tried if tried.returncode else ran
     if ran.returncode:
         raise Failure(_last_words(ran.stderr))
     image["shell"], *entries = os.fsdecode(ran.stdout).split("\0")
@@ -128,7 +131,13 @@ def run(
     engines.write_script(script, argv, variables, cwd)
     try:
         words = engines.command(image, script, label, gpus, [cwd])
-        return subprocess.run(words, cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
+        return subprocess.run(
+            words,
+            cwd="/",
+            env=engines.client_variables(image),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
     finally:
         with contextlib.suppress(OSError):
             os.unlink(script)
@@ -144,9 +153,12 @@ def _ask(*argv: str) -> str:
     return ran.stdout.decode(errors="replace")
 
 
-def _pull(log: str, *argv: str) -> None:
+def _pull(image: Image, log: str, *words: str) -> None:
+    argv, env = [image["program"], "pull", *words], engines.client_variables(image)
     with open(log, "w+b") as file:
-        if subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file).returncode:
+        if subprocess.run(
+            argv, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+        ).returncode:
             file.seek(0)
             raise Failure(_last_words(file.read()))
 

@@ -48,7 +48,7 @@ class Containers(Processes):
         words = engines.command(image, script, self._label, [] if is_setup else self._gpus, folders)
         if self.has_terminal and not is_setup and image["engine"] != "apptainer":
             words[2:2] = ["--interactive", "--tty"]
-        return words[0], words, os.environ
+        return words[0], words, engines.client_variables(image)
 
     def open_notes(self, notes: bytearray) -> dict[int, int]:
         """No descriptor reaches a container, so its shell writes into a named pipe."""

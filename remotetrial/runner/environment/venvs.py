@@ -48,7 +48,11 @@ class Uv:
         find = ["python", "find", "--no-project", "--system", request["wanted"]]
         try:
             python = self._uv(*find, "--python-preference", "system")
-        except Failure:
+        except FileNotFoundError:  # its loader is missing
+            raise Failure("uv does not run there", "foreign") from None
+        except Failure as failure:
+            if failure.code != "setup":
+                raise
             self._uv("python", "install", "--no-bin", request["wanted"])
             python = self._uv(*find)
         path, version, glibc, macos = json.loads(self._run([python, "-Ic", _ABOUT]))
@@ -102,7 +106,9 @@ class Uv:
             )
         if ran.returncode:
             said = ran.stderr.decode(errors="replace").strip().splitlines()[-15:]
-            raise Failure("\n  ".join(["uv says:", *said]), "setup")
+            raise Failure(
+                "\n  ".join(["uv says:", *said]), "foreign" if ran.returncode == 127 else "setup"
+            )
         return os.fsdecode(ran.stdout).strip()
 
 
