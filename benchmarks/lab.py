@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import shutil
 import subprocess
@@ -36,7 +37,9 @@ class Lab(contextlib.ExitStack):
     Trials leave their times in `board`, which is in memory so that no disk is measured with them.
     """
 
-    def __init__(self, round_trip: float = 0.0, machines: int = 1, gpus: int = 2) -> None:
+    def __init__(
+        self, round_trip: float = 0.0, machines: int = 1, gpus: int = 2, rate: float = math.inf
+    ) -> None:
         super().__init__()
         with contextlib.ExitStack() as undo:
             undo.push(self)
@@ -54,7 +57,7 @@ class Lab(contextlib.ExitStack):
             }
             self.servers: dict[str, Server] = {}
             for index in range(machines):
-                with network.machine(next(_numbers), round_trip, self) as address:
+                with network.machine(next(_numbers), round_trip, self, rate) as address:
                     self.serve(f"gpu{index}", address, gpus)
             undo.pop_all()
 

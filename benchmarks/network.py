@@ -10,6 +10,7 @@ import collections
 import contextlib
 import ctypes
 import fcntl
+import math
 import os
 import select
 import shutil
@@ -98,7 +99,9 @@ def _new_namespace() -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def machine(number: int, round_trip: float, stack: contextlib.ExitStack) -> Iterator[str]:
+def machine(
+    number: int, round_trip: float, stack: contextlib.ExitStack, rate: float = math.inf
+) -> Iterator[str]:
     """Gives a new machine's address. What the block starts runs there. `stack` keeps the link."""
     address, device = f"127.1.{number // 250}.{number % 250 + 1}", f"to{number}"
     with _new_namespace() as home:
@@ -111,7 +114,7 @@ def machine(number: int, round_trip: float, stack: contextlib.ExitStack) -> Iter
         _route("link0", address, NEAR)
         yield address
     if round_trip:
-        stack.enter_context(_delayed(_tunnel(device), far, round_trip / 2))
+        stack.enter_context(_delayed(_tunnel(device), far, round_trip / 2, rate))
     _route(device, NEAR, address)
 
 
@@ -126,17 +129,21 @@ def unplugged(addresses: Sequence[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _delayed(near: int, far: int, delay: float) -> Iterator[None]:
+def _delayed(near: int, far: int, delay: float, rate: float) -> Iterator[None]:
+    """`rate` is in bytes a second, for both directions together. It drops no packet."""
     stop, stopper = os.pipe()
 
     def carry() -> None:
         flying: collections.deque[tuple[float, int, bytes]] = collections.deque()
+        free_at = 0.0
         while True:
             wait = max(0, flying[0][0] - time.monotonic()) if flying else None
             for fd in select.select([near, far, stop], [], [], wait)[0]:
                 if fd == stop:
                     return
-                flying.append((time.monotonic() + delay, near + far - fd, os.read(fd, 1 << 16)))
+                packet = os.read(fd, 1 << 16)
+                free_at = max(free_at, time.monotonic()) + len(packet) / rate
+                flying.append((free_at + delay, near + far - fd, packet))
             while flying and flying[0][0] <= time.monotonic():
                 with contextlib.suppress(OSError):  # a device that is not up yet drops the packet
                     os.write(*flying.popleft()[1:])

@@ -1,6 +1,19 @@
 """The cases by name. Each yields tables, and its docstring's first line describes it."""
 
-from . import command, dispatch, fleet, growth, halving, idle, jobs, preload, supplies, unattended
+from . import (
+    command,
+    dispatch,
+    fleet,
+    growth,
+    halving,
+    idle,
+    jobs,
+    packing,
+    preload,
+    supplies,
+    transfer,
+    unattended,
+)
 
 CASES = {
     "rate": dispatch.rate,
@@ -11,6 +24,10 @@ CASES = {
     "preload": preload.preload,
     "halving": halving.halving,
     "supplies": supplies.supplies,
+    "transfer": transfer.transfer,
+    "crowded": transfer.crowded,
+    "packing": packing.packing,
+    "submits": packing.submits,
     "scale": growth.scale,
     "fleet": fleet.fleet,
     "absence": unattended.absence,

@@ -19,6 +19,7 @@ from ..errors import ConfigError
 from ..inside.call import PYTHON
 from ..model.machine import Machine
 from ..model.ranking import Goal
+from ..model.secrets import variable_in
 from .keywords import Space, Target
 from .parameters import checked, for_command, for_record, is_plain
 from .pickling import Invocation, pack
@@ -49,6 +50,8 @@ class Planner:
         self._objects = objects
         self._notify = notify
         self._machines = machines
+        # These take part in getting a machine ready, or a machine's own value wins.
+        self._shared_names = {"PATH", "PYTHONPATH"}.union(*(each.env for each in machines))
         self._advised: TrialSettings | None = None
         code = None if all(machine.cwd for machine in machines) else environment.code
         self._scanner = (
@@ -67,11 +70,27 @@ class Planner:
         if command := _command(target):
             given = for_command(given)
             template(command, False).render(given)
+            settings, own = self._split(settings)
             spec = self._command_spec(command, settings, self.snapshot())
-            return Task(spec, {"command": command}, given)
+            return Task(spec, {"command": command, **own}, given)
         # Trials that differ only in plain parameters share one stored call.
         invocation = Invocation(target, kwargs=None if is_plain(given) else given)
-        return self.function(invocation, for_record(given), settings)
+        settings, own = self._split(settings)
+        task = self.function(invocation, for_record(given), settings)
+        return attrs.evolve(task, call={**task.call, **own}) if own else task
+
+    def _split(self, settings: TrialSettings) -> tuple[TrialSettings, dict[str, Any]]:
+        """Takes out what can travel with one trial, since each group costs every machine a step."""
+        if not (settings.env or settings.timeout):
+            return settings, {}
+        self._advise(settings)
+        around, env = self._environment, settings.env
+        is_simple = around.reuse and not around.preload and around.requirements is None
+        own_env = {n: v for n, v in env.items() if is_simple and n not in self._shared_names}
+        own_env = {name: value for name, value in own_env.items() if not variable_in(value)}
+        own = {"env": own_env, "timeout": settings.timeout}
+        rest = {name: value for name, value in env.items() if name not in own_env}
+        return attrs.evolve(settings, env=rest, timeout=None), {k: v for k, v in own.items() if v}
 
     def function(
         self,

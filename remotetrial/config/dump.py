@@ -31,7 +31,7 @@ def dump_config(config: Config) -> dict[str, Any]:
     }
     keys = {"search" if name == "sampler" else name: value for name, value in keys.items()}
     keys["space"] = _space(search.space)
-    if memory := trial.gpu_memory:
+    if memory := trial.reserved_mib:
         keys["gpu_memory"] = f"{memory}MB" if memory % 1024 else f"{memory // 1024}GB"
     for name in ("timeout", "duration", "lost_after", "unattended", "grace", "yield_after"):
         if keys[name] and not keys[name] % 1:

@@ -29,8 +29,8 @@ class TrialSettings:
     gpus: int | None = setting(  # None: 1 on a machine with GPUs, else 0
         integer(0), "GPUs for a trial on each of its machines.", "trialGpuNumber"
     )
-    gpu_memory: int | None = setting(
-        values.size, "Memory reserved on each GPU. Trials are packed by it."
+    gpu_memory: int | Literal["auto"] | None = setting(
+        values.size_or_auto, "Memory reserved on each GPU, or `auto`. Trials are packed by it."
     )
     cpus: int | None = setting(
         integer(1), "Cores counted against the machine. It also sets thread limits."
@@ -74,6 +74,10 @@ class TrialSettings:
     yield_after: float | None = setting(
         values.duration, "After this long, a trial is paused for another user's waiting run."
     )
+
+    @property
+    def reserved_mib(self) -> int | None:
+        return None if self.gpu_memory == "auto" else self.gpu_memory
 
     @property
     def can_resume(self) -> bool:

@@ -227,6 +227,11 @@ def size(node: Node) -> int:
     return math.ceil(float(match[1]) * _MEBIBYTES[match[2][0]])
 
 
+@kind({"type": "string", "examples": ["10GB", "auto"]})
+def size_or_auto(node: Node) -> int | str:
+    return "auto" if str(node.value).strip().lower() == "auto" else size(node)
+
+
 def local_path(node: Node) -> Path:
     return node.source.folder / os.path.expanduser(word(node))
 

@@ -168,12 +168,12 @@ class Advice:
 
     def on_search_end(self, group: Group) -> None:
         peak, total = self._peaks.get(group.number, (0, 0))
-        if peak and peak < total * _MOSTLY_EMPTY:
+        if peak and peak < total * _MOSTLY_EMPTY and not group.packer:
             need = math.ceil(peak * _HEADROOM / 1024)
             self._notice(
-                f"Trials used at most {peak:,} of a GPU's {total:,} MiB. `gpu_memory: {need}GB` "
-                f"or `trials_per_gpu: {min(8, max(2, total // (need * 1024)))}` would run more "
-                "at once."
+                f"Trials used at most {peak:,} of a GPU's {total:,} MiB. `gpu_memory: auto`, "
+                f"`gpu_memory: {need}GB` or "
+                f"`trials_per_gpu: {min(8, max(2, total // (need * 1024)))}` would pack them."
             )
 
     def kept_back(self, group: Group, log: str) -> str | None:

@@ -54,6 +54,7 @@ from .turns import Turns
 
 _POLL = 0.25  # of the inbox; every fourth round is the second's chores
 _FIRST_CONTACT = 15.0  # by then, a machine that has never answered is given up
+_LAST_DOWNLOADS = 3.0
 _STOP_PATIENCE = 30.0  # after `grace`: for KILL to work, and for the last of the logs
 
 
@@ -395,12 +396,24 @@ class Engine:
                 case Step.FIND:
                     self._trials.unqueue(attempt.trial)
                 case Step.END:
+                    self._learn_size(attempt)
                     self._advice.on_end(attempt)
                     self._pacing.note(attempt)
                     self._reserves.homecoming.note_end(attempt)
                     self._settler.over(attempt)
         except Exception as error:  # our own fault, which a new link to the machine would not mend
             self._turns.crash(error)
+
+    def _learn_size(self, attempt: Attempt) -> None:
+        group = attempt.trial.group
+        if packer := group.packer:
+            packer.see(attempt, self._hosts.get(attempt.parts[0].machine))
+            has_changed, group.request = group.request != packer.request, packer.request
+            self._trials.repack(group, has_changed=has_changed)
+            if has_changed:
+                self._events.notice(packer.lesson(), ("packing", group.number, packer.count))
+                if search := self._searches.get(group.number):
+                    search.ask_again()
 
     def _claim(self, row: ReserveRow, begun: Begun) -> Trial | None:
         return self._reserves.homecoming.claim(row, begun)
@@ -520,16 +533,24 @@ class Engine:
             elif trial.attempt:
                 self._attempts.stop(trial.attempt, "interrupted")
 
-        def reachable() -> bool:
-            return any(is_busy(each) and each.may_answer_soon for each in self._fleet)
+        def is_over(*, with_fetching: bool) -> bool:
+            busy = (each for each in self._fleet if is_busy(each, with_fetching=with_fetching))
+            return hurried.is_set() or not any(each.may_answer_soon for each in busy)
 
         for each in self._fleet:
             each.try_once_more()
         grace = max((group.spec.trial.grace for group in self._groups.values()), default=0)
         with contextlib.suppress(Error):
-            await self.until(lambda: hurried.is_set() or not reachable(), grace + _STOP_PATIENCE)
+            await self.until(lambda: is_over(with_fetching=False), grace + _STOP_PATIENCE)
+            # A pool's trials cannot be resumed, so their artifacts come now or never.
+            patience = _LAST_DOWNLOADS if self._record.meta.config else _STOP_PATIENCE
+            await self.until(lambda: is_over(with_fetching=True), patience)
         self._reserves.homecoming.tell(is_last=True)
-        if names := [host.name for host in self._fleet if is_busy(host)]:
+        if any(
+            p.is_fetching and not p.complete for each in self._attempts.open for p in each.parts
+        ):
+            self.notice(f"Some artifacts are not here yet. `remotetrial resume {self.id}` goes on.")
+        if names := [host.name for host in self._fleet if is_busy(host, with_fetching=False)]:
             self.notice(
                 f"Trials may still be running on {', '.join(names)}."
                 f"{going_on(self._reserves.ends())} `remotetrial stop {self.id}` ends them, and "

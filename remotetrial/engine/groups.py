@@ -21,9 +21,13 @@ from ..runner.protocol import Command, Start, Work
 from ..scheduler import Request
 from ..supplies.order import Order
 from ..template import Template
+from .packing import Packer
 
 Call: TypeAlias = Mapping[str, Any]
-"""What a trial runs: `{"command": text}`, or `{"function": digest, "objects": [digest, ...]}`."""
+"""What a trial runs: `{"command": text}`, or `{"function": digest, "objects": [digest, ...]}`.
+
+A submitted trial's may also have its own `env` and `timeout`.
+"""
 
 LARGEST_PARAMETERS = 4 << 20  # escaped and spelt three ways, they still fit in one frame
 
@@ -149,7 +153,7 @@ def request_of(trial: TrialSettings, environment: str = "") -> Request:
     return Request(
         environment=environment,
         gpus=trial.gpus,
-        gpu_memory=None if trial.gpus == 0 else trial.gpu_memory,  # or it would wait for a probe
+        gpu_memory=None if trial.gpus == 0 else trial.reserved_mib,  # or it would wait for a probe
         cpus=trial.cpus,
         nodes=trial.nodes,
     )
@@ -170,9 +174,12 @@ class Group:
         self.number = number
         self.spec = spec
         self.request = request_of(spec.trial, str(number))
+        is_auto = spec.trial.gpu_memory == "auto" and spec.trial.gpus != 0
+        self.packer = Packer(self.request) if is_auto else None
+        self.request = self.packer.request if self.packer else self.request
         self.unfinished = 0  # its trials, and its search
         self.supplies: Order | None = None  # while it has any
-        self.sends_ahead = spec.trial.nodes == 1
+        self.sends_ahead = spec.trial.nodes == 1 and not is_auto  # its slots differ in size
         self.ends_at: float | None = None  # when its search's `duration` is over
 
     def code_on(self, machine: Machine) -> str | None:
@@ -209,6 +216,10 @@ class Group:
             ending=command["ending"],
             objects=objects,
         )
+        if "env" in call:
+            work["env"] = call["env"]
+        if "timeout" in call:
+            work["timeout"] = call["timeout"]
         if again := self.spec.trial.resume_command:
             work["again"] = self._command(again, parameters)
         return work

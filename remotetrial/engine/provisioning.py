@@ -121,7 +121,7 @@ class Provisioner:
             "ranks": trial.ranks,
             "nodes": trial.nodes,
             "gpu_bind": trial.gpu_bind,
-            "gpu_memory": trial.gpu_memory,
+            "gpu_memory": trial.reserved_mib,
             "timeout": trial.timeout,
             "metric_pattern": trial.metric_pattern,
             "metric_file": trial.metric_file,

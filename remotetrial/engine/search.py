@@ -248,6 +248,11 @@ class RunningSearch:
             self._finishing = True
             self._turns.spawn(self._finish())
 
+    def ask_again(self) -> None:
+        """Its group's request has changed."""
+        self._wanted = -1
+        self.review()
+
     def _release_surplus(self) -> int:
         """Gives back the slots that no point is left for. Says how many points are."""
         left = self._left()

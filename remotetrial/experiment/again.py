@@ -45,7 +45,10 @@ def spec_of(reader: Reader, row: TrialRow) -> GroupSpec:
                 f"The code that trial {row.number} ran is gone from the run's folder."
             )
         spec = attrs.evolve(spec, snapshot=Snapshot(manifest))
-    return attrs.evolve(spec, call=row.call or spec.call)
+    call = dict(row.call or spec.call or {})
+    env = {**spec.trial.env, **call.pop("env", {})}
+    trial = attrs.evolve(spec.trial, env=env, timeout=call.pop("timeout", spec.trial.timeout))
+    return attrs.evolve(spec, trial=trial, call=call)
 
 
 def create_rerun(

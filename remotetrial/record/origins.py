@@ -44,8 +44,10 @@ def trial_origin(reader: Reader, number: int) -> dict[str, Any]:
     code = ran["code"] if ran else snapshot and snapshot["manifest"][:12]
     until = (attempt and attempt.ended) or float("inf")
     origin = _common(reader, row.group, code or None)
-    if row.call and "command" in row.call:
-        origin["config"]["command"] = row.call["command"]
+    config, call = origin["config"], row.call or {}
+    config |= {key: call[key] for key in ("command", "timeout") if key in call}
+    if "env" in call:
+        config["env"] = {**config.get("env", {}), **call["env"]}
     return {
         **origin,
         "trial": number,

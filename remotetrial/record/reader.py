@@ -153,7 +153,8 @@ class Reader:
 
     def left_on(self) -> set[str]:
         """The machines that may hold a trial of the run, or a Slurm job."""
-        places = (place for attempt in self.attempts(open_only=True) for place in attempt.places)
+        at_work = (each for each in self.attempts(open_only=True) if each.ended is None)
+        places = (place for attempt in at_work for place in attempt.places)
         jobs = self.meta.slurm_jobs
         names = {place["machine"] for place in places} | {login for login in jobs if jobs[login]}
         return names.union(self.meta.strays, self.reserve_ends())

@@ -187,7 +187,7 @@ class Attempts:
                     slot["gpus"],
                     keeper=attempt.keeper.pid,
                     cap=slot["cap"],
-                    memory_mib=plan["gpu_memory"] or 0,
+                    memory_mib=slot.get("memory") or plan["gpu_memory"] or 0,
                     since=slot["since"],
                 )
             has_launcher = "torchrun" in script or "torch.distributed." in script
@@ -380,6 +380,8 @@ class Attempts:
         if grant := attempt.grant:
             grant.release()
             outcome["peak_mib"], outcome["shared"] = grant.peak_mib, grant.shared
+            if grant.looks:
+                outcome["load"] = round(grant.load / grant.looks)
             outcome["strayed_to"] = sorted(grant.strayed_to)
         if attempt.pruned_at is not None:
             outcome["pruned_at"] = attempt.pruned_at

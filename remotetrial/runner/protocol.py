@@ -133,6 +133,8 @@ class Work(Command):
     again: NotRequired[Command]  # runs instead if the output folder is not empty
     parent: NotRequired[int]  # the trial of whose output folder an empty one becomes a copy
     objects: Sequence[str]  # the digests of a function and its arguments
+    env: NotRequired[dict[str, str]]  # laid over its group's
+    timeout: NotRequired[float]  # in place of its group's
     terminal: NotRequired[str]  # the path of the one on which it runs, in place of logs
 
 
@@ -140,6 +142,7 @@ class Slot(TypedDict):
     gpus: Sequence[str]  # UUIDs
     cap: int | None  # the most trials on each of them
     since: float | None  # when the trial began to wait
+    memory: NotRequired[int]  # MiB on each, in place of its group's `gpu_memory`
 
 
 class Origin(TypedDict):
@@ -170,6 +173,7 @@ class Outcome(TypedDict):
     gpu_oom: NotRequired[bool]
     kernel_oom: NotRequired[bool]
     peak_mib: NotRequired[int | None]
+    load: NotRequired[int]  # its share of its GPU's time, in percent
     shared: NotRequired[bool]  # another program was on its GPU
     strayed_to: NotRequired[list[int]]  # GPUs that it used without having been given them
     warnings: NotRequired[Sequence[Doubt]]
@@ -486,6 +490,7 @@ class Needs(TypedDict):
     group: int
     gpus: int
     memory: int  # MiB on each GPU, or 0
+    cap: NotRequired[int | None]  # the most trials on each GPU
     cpus: int  # or 0
     by_cores: bool  # the machine takes one such trial for each core
     share: int | None  # of the group's `concurrency`; 0 if its trials need the dispatcher

@@ -24,6 +24,7 @@ class Request:
     cpus: int | None = None
     nodes: int = 1
     alone: bool = False  # no other trial may share its GPUs
+    cap: int | None = None  # the most trials on each of them, if its machine allows that many
 
 
 @attrs.frozen

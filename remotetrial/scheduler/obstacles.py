@@ -143,9 +143,9 @@ def own_cap(host: MachineBooks, gpu: Gpu, request: Request) -> int | None:
     if request.alone or gpu.exclusive:
         return 1
     if host.settings.trials_per_gpu is not None:
-        return host.settings.trials_per_gpu
+        return min(host.settings.trials_per_gpu, request.cap or host.settings.trials_per_gpu)
     # Memory can only do the cap's job where the GPU's size is known.
-    return None if request.gpu_memory and gpu.memory_total_mib else 1
+    return request.cap if request.gpu_memory and gpu.memory_total_mib else 1
 
 
 def gpu_obstacle(
@@ -189,6 +189,8 @@ def _at_cap(host: MachineBooks, gpu: Gpu, request: Request) -> Obstacle | None:
             return _taken(host, gpu, "it is in exclusive mode")
         if request.alone:
             return _taken(host, gpu, "the trial needs a GPU to itself")
+        if own == request.cap:
+            return _taken(host, gpu, f"{own} such trials keep it busy")
         return _taken(host, gpu, f"the cap is {own} per GPU", "raise `trials_per_gpu`")
     if lowest is not None and trials >= lowest:
         return _taken(host, gpu, f"a trial there has a cap of {lowest}")

@@ -25,6 +25,8 @@ fi
 each_process() {
     for file in "$machine"/processes/*; do
         read -r on pid memory mortal process 2>/dev/null <"$file" || continue
+        share=0
+        case $memory in *:*) share=${memory#*:} memory=${memory%:*} ;; esac
         if [ "$mortal" = yes ] && [ ! -d "/proc/$pid" ] && ! kill -0 "$pid" 2>/dev/null; then
             rm -f "$file"
         else
@@ -37,6 +39,7 @@ each_gpu() {
     index=0
     while [ -e "$machine/gpus/$index" ]; do
         read -r uuid total used mode <"$machine/gpus/$index"
+        load=0
         each_process add_memory
         "$1"
         index=$((index + 1))
@@ -44,7 +47,7 @@ each_gpu() {
 }
 
 add_memory() {
-    [ "$on" != "$uuid" ] || used=$((used + memory))
+    [ "$on" != "$uuid" ] || used=$((used + memory)) load=$((load + share))
 }
 
 csv_row() {
@@ -57,7 +60,7 @@ csv_row() {
         each_gpu:memory.total) cell=$total$mib ;;
         each_gpu:memory.used) cell=$used$mib ;;
         each_gpu:memory.free) cell=$((total - used))$mib ;;
-        each_gpu:utilization.gpu) cell=0$percent ;;
+        each_gpu:utilization.gpu) cell=$((load > 100 ? 100 : load))$percent ;;
         each_gpu:compute_mode) cell=$mode ;;
         each_gpu:display_active) cell=Disabled ;;
         each_gpu:mig.mode.current) cell="[N/A]" ;;

@@ -136,3 +136,16 @@ def test_runs_share_equal_code_and_each_stands_alone(project, tmp_path):
         shutil.rmtree(folder)
     (project.code / "big").unlink()
     assert str(2 * MB) in project.call("rerun", copy, "0").said
+
+
+def test_stop_does_not_wait_for_a_download_and_resume_finishes_it(project, box):
+    one = box(delay=0.5)
+    project.config("truncate -s 200M {{output_dir}}/big", machines=[one.machine], artifacts=["big"])
+    run = project.start()
+    until(lambda: any(map(size_of, project.run_dir.glob("trials/0/.fetching-0/*"))))
+    said = project.call("stop", project.run_dir).said
+    run.wait(60)
+    assert "artifacts" in run.said() and "still be running" not in said + run.said()
+    one.relay.delay = 0
+    project.call("resume", project.run_dir)
+    assert (project.run_dir / "trials/0/artifacts/big").stat().st_size == 200 * MB

@@ -113,6 +113,7 @@ class Treaty:
             "group": group.number,
             "gpus": gpus,
             "memory": request.gpu_memory or 0,
+            "cap": 1 if request.alone else request.cap,
             "cpus": request.cpus or 0,
             "by_cores": by_cores,
             "share": 0 if is_barred else shares.get(group.number),

@@ -68,12 +68,14 @@ class Attempts:
     def on(self, host: Host) -> Iterator[Attempt]:
         return (part.attempt for part in tuple(self._parts[host.name].values()))
 
-    def is_busy(self, host: Connection) -> bool:
+    def is_busy(self, host: Connection, *, with_fetching: bool = True) -> bool:
         depot = self._book.depots.get(host.name)
         # A reserve that we can withdraw at any time holds no machine, and no Slurm job.
         if depot and depot.rows and (depot.may_be_alone or host.is_leaving or self._turns.paused):
             return True
-        return bool(self._parts[host.name]) or (host.name in self._strays and not host.is_leaving)
+        parts = self._parts[host.name].values()
+        has_parts = any(with_fetching or not each.is_fetching for each in parts)
+        return has_parts or (host.name in self._strays and not host.is_leaving)
 
     def keep_strays(self) -> None:
         """Only those on the run's machines: nobody will ever visit the others."""
@@ -96,7 +98,7 @@ class Attempts:
         places = (Place(order.machine),) if isinstance(order, SendAhead) else order.places
         row = AttemptRow(trial.row.number, trial.row.attempts + 1, list(map(self._record, places)))
         attempt = self._open(trial, row, Phase.UNSENT)
-        attempt.booking = order.booking
+        attempt.booking, attempt.reserved_mib = order.booking, trial.request.gpu_memory or 0
         self._journal.save_attempt(row)
         start = trial.group.order(attempt.key, work, trial.row)
         starts, hosts = [start], [self._hosts[place.machine] for place in places]
@@ -105,7 +107,15 @@ class Attempts:
             row.places[0]["ahead"] = True
         else:
             starts = [
-                {**start, "slot": Slot(gpus=p.gpus, cap=p.cap, since=host.in_its_time(order.since))}
+                {
+                    **start,
+                    "slot": Slot(
+                        gpus=p.gpus,
+                        cap=p.cap,
+                        since=host.in_its_time(order.since),
+                        memory=attempt.reserved_mib,
+                    ),
+                }
                 for p, host in zip(places, hosts, strict=True)
             ]
         uploader = hosts[0].uploader
@@ -395,6 +405,8 @@ class Attempts:
         runs_again = part.outcome.get("stopped") in ("interrupted", "paused")
         has_work = part.attempt.trial.group.spec.trial.artifacts or part.attempt.row.changed_keys
         if has_work and host.link and not runs_again:
+            part.is_fetching = True
+            self._journal.save_attempt(part.attempt.row)  # with its end, for `stop`
             self._turns.spawn(self._collect(host.link, part))
         else:
             self._completed(part)

@@ -211,6 +211,10 @@ class Trials:
             self._turns.tell(Released(order.booking))
             self._parked[trial] = None
             return
+        if self._needs_more_room(trial):
+            self._turns.tell(Released(order.booking))
+            self.queue(trial, urgent=True)
+            return
         machine = order.places[0].machine if isinstance(order, Start) else order.machine
         if self._abandon(trial, machine) and trial.row.losses >= MOST_LOSSES:
             self._turns.tell(Released(order.booking))
@@ -223,6 +227,24 @@ class Trials:
             self.finish(trial, "failed", str(error))
             return
         self._attempts.start(trial, order, work)
+
+    def _needs_more_room(self, trial: Trial) -> bool:
+        """A search draws a point only once it has a slot, so this is known no sooner."""
+        if not (packer := trial.group.packer) or trial.room:
+            return False
+        request = packer.request_for(trial.row.parameters)
+        trial.room = None if request == packer.request else request
+        return trial.room is not None
+
+    def repack(self, group: Group, *, has_changed: bool) -> None:
+        """Its packer has learnt something, which may have changed the group's request."""
+        for trial in self.unfinished.values():
+            if trial.group is group and trial.queued and (has_changed or trial.room):
+                is_urgent = bool(trial.room or trial.row.attempts or group.spec.search)
+                if trial.room:
+                    trial.room = None
+                    self._needs_more_room(trial)
+                self.queue(trial, urgent=is_urgent)
 
     def _abandon(self, trial: Trial, successor: str) -> bool:
         """Closes an attempt whose machine is lost. Its number is spent, as it may have begun."""

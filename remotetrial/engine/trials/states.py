@@ -86,6 +86,7 @@ class Trial:
     queued: bool = False  # the scheduler is looking for a slot for it
     home: str | None = None  # the machine on which an earlier attempt left files
     is_fresh: bool = False  # it has none yet, and those on `home` are its parent's
+    room: Request | None = None  # what it asks for, if it may be larger than its group's others
     last: AttemptRow | None = None  # the latest that was closed
     lacks_metric: bool = False  # it succeeded, and gave no number that counts, not even NaN
     on_end: Callable[[Result], object] | None = None  # once the journal has it
@@ -105,7 +106,7 @@ class Trial:
 
     @property
     def request(self) -> Request:
-        request = self.group.request
+        request = self.room or self.group.request
         return attrs.evolve(request, alone=True) if self.row.alone else request
 
     @property
@@ -120,6 +121,7 @@ class Part:
     attempt: Attempt
     machine: str
     outcome: Outcome | None = None  # once its processes are gone
+    is_fetching: bool = False  # its logs are here, and its artifacts are not
     complete: bool = False  # and all that it wrote is here
 
 
@@ -132,6 +134,7 @@ class Attempt:
     tally: Tally
     phase: Phase = Phase.SENT
     booking: int | None = None
+    reserved_mib: int = 0  # on each of its GPUs
     parts: list[Part] = attrs.field(factory=list)  # rank 0's comes first
     first_artifacts: set[Path] = attrs.field(factory=set)  # no other part's may replace these
     stopping: StopCause | None = None

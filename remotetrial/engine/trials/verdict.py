@@ -53,7 +53,9 @@ def judge(attempt: Attempt) -> Verdict:
     if outcome.get("lost"):
         return Verdict("lost", outcome.get("why") or f"its processes on {machine} vanished")
     if stopped == "timeout":
-        reason = f"it passed its timeout of {spec.trial.timeout:g} s"
+        reason = (
+            f"it passed its timeout of {attempt.trial.call.get('timeout', spec.trial.timeout):g} s"
+        )
         return Verdict("pruned" if spec.compat else "failed", reason, code)
     rank = max(outcome.get("rank", 0), 0)
     reason = _cause(outcome)

@@ -37,6 +37,7 @@ def for_rank(plan: Plan, order: Launch, cwd: str, spare: str, local: int) -> dic
     ranks, nodes, node = plan["ranks"], plan["nodes"], order["node"]
     rank = node * ranks + local
     attempt, common, master = order["files"], plan["variables"], order["master"]
+    common = {**common, **order["env"]} if "env" in order else common
     trial, _, number = order["key"].partition(".")
     variables = {
         **common,

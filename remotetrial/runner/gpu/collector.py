@@ -26,6 +26,7 @@ __all__ = ["Collector", "Grant", "Refused"]
 
 # Seconds between probes, and between looks at other runs' leases and claims.
 PACES = {"waiting": (2.0, 0.1), "running": (5.0, 1.0), "idle": (15.0, 15.0)}
+_FULL = 95  # percent
 _FIRST_RETRY = 0.5
 _HOPELESS_AFTER = 3
 _SOON = 0.02  # lets a burst of starts and ends cost one look
@@ -246,6 +247,11 @@ class Collector:
         for grant in self._leases.grants:
             used = [usages[each.gpu].memory_of(each) for each in grant.leases if each.gpu in usages]
             grant.peak_mib = max([grant.peak_mib or 0, *used]) or None
+            if usage := any(used) and usages.get(grant.leases[0].gpu):
+                load, trials = usage.device.utilization, len(self._leases.on(usage.gpu)) or 1
+                # On a full GPU, each of several trials would take more if it could.
+                if load is not None and not usage.busy and (trials == 1 or load < _FULL):
+                    grant.load, grant.looks = grant.load + load / trials, grant.looks + 1
 
     def _note_strays(self, devices: Sequence[Device]) -> None:
         """A script may set CUDA_VISIBLE_DEVICES itself. MIG instances count as their whole GPU."""

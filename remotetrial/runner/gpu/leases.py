@@ -32,6 +32,7 @@ class Grant:
         self.cuda_devices: list[str] = []
         self.nvidia_devices: list[str] = []
         self.peak_mib: int | None = None
+        self.load, self.looks = 0.0, 0  # the sum of its shares of the GPU's time, and their number
         self.shared = False
         self.strayed_to: set[int] = set()  # GPUs that are not its own, on which it was seen
         self._sockets = sockets

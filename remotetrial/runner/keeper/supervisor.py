@@ -196,7 +196,7 @@ class Supervisor:
         """A trial's own `setup` has the time limit too, and the command then gets all of it."""
         if "timeout" in self._timers:
             self._timers["timeout"].cancel()
-        if timeout := self._plan["timeout"]:
+        if timeout := (self._trial and self._trial.get("timeout")) or self._plan["timeout"]:
             self._later("timeout", timeout, lambda: self.stop("timeout"))
 
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:

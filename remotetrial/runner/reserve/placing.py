@@ -46,7 +46,8 @@ class Room:
         if chosen := self._choose(free, needs):
             caps = [self._cap(gpu, needs, alone) for gpu in chosen]
             cap = None if None in caps else max(filter(None, caps))
-            return {"gpus": [gpu["uuid"] for gpu in chosen], "cap": cap, "since": self._since}
+            uuids = [gpu["uuid"] for gpu in chosen]
+            return {"gpus": uuids, "cap": cap, "since": self._since, "memory": needs["memory"]}
         self.waits_for_others |= any(not self._ours(gpu) for gpu in self._gpus)
         rivalled = [gpu for gpu in usable if gpu["holders"] or gpu["claimed_since"] is not None]
         if rivalled and not self.wanted and len(usable) >= needs["gpus"]:
@@ -91,7 +92,8 @@ class Room:
         if alone or gpu["exclusive"]:
             return 1
         by_memory = needs["memory"] and gpu["memory_total_mib"]
-        return self._terms["trials_per_gpu"] or (None if by_memory else 1)
+        caps = self._terms["trials_per_gpu"] or (None if by_memory else 1), needs.get("cap")
+        return min(filter(None, caps), default=None)
 
     def _has_room(self, gpu: Gpu, needs: Needs, alone: bool) -> bool:
         ours, holders, claimed = self._ours(gpu), gpu["holders"], gpu["claimed_since"]

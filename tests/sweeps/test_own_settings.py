@@ -1,0 +1,32 @@
+"""Submits whose `env` or `timeout` is their own share one group, and lose nothing by it."""
+
+import json
+import os
+
+import pytest
+
+import remotetrial as rt
+from remotetrial.record import Reader, RunFolder
+
+
+def test_each_trial_has_its_own_and_keeps_them_for_rerun(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.home))
+    machine = rt.Machine(env={"M": "the machine's"})
+    with rt.Pool([machine], dir=project.run_dir) as pool:
+        trials = [
+            pool.submit('echo "$N $M"', gpus=0, env={"N": n, "M": "x"}, timeout=60 + n)
+            for n in range(3)
+        ]
+        late = pool.submit('echo "$N"; sleep 60', gpus=0, env={"M": "x"}, timeout=0.2)
+        with pytest.raises(rt.TrialError, match=r"timeout of 0\.2 s"):
+            late.result()
+        assert [each.result() and each.logs() for each in trials] == [
+            f"{n} the machine's\n" for n in range(3)
+        ]
+        assert late.logs() == "\n"
+        assert pool.submit(lambda: os.environ["N"], gpus=0, env={"N": "f"}).result().value == "f"
+    with Reader(RunFolder(project.run_dir)) as reader:
+        assert len(reader.groups()) == 2
+    config = json.loads(project.call("show", project.run_dir, "2", "--json").stdout)["config"]
+    assert (config["env"]["N"], config["timeout"]) == ("2", 62)
+    assert "2 the machine's" in project.call("rerun", project.run_dir, "2").said
