@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -52,7 +52,7 @@ class Scanner:
         notify: Callable[[str], None],
         *,
         skips_dot_files: bool = False,
-        data: Container[str] = (),
+        data: Collection[str] = (),
     ) -> None:
         self._data = data  # paths that reach machines in another way
         self._skips_dot_files = skips_dot_files  # at the top
@@ -126,6 +126,8 @@ class Scanner:
             except FileNotFoundError:
                 continue
             is_folder = stat.S_ISDIR(about.st_mode)
+            if stat.S_ISLNK(about.st_mode) and any(d.startswith(path + "/") for d in self._data):
+                continue  # a folder takes its place in the copy
             culprit = ignore.culprit(path + "/" * is_folder, of_folder)
             if is_folder and (not culprit or ignore.reaches_into(path + "/")):
                 yield from self._walk(path + "/", ignore, kept_back, culprit)

@@ -180,12 +180,15 @@ class Advice:
         """Advises on what a failed trial's log says is missing. Names it if it was ignored."""
         hint = self._ignored(group, log)
         if not hint and (missing := re.search(r"No module named '([\w.]{1,100})'", log)):
-            if group.spec.environment.setup:
+            if group.spec.environment.requirements is not None:
+                fix = "Add its package to `requirements`, and use `resume --retry-failed`."
+            elif group.spec.environment.setup:
                 fix = "Install it in the environment that `setup` activates."
             else:
                 fix = (
                     "Activate an environment that has it: set `setup` to a line such as "
-                    "`conda activate ml` or `source ~/venv/bin/activate`."
+                    "`conda activate ml` or `source ~/venv/bin/activate`. Or name your packages "
+                    "under `requirements`."
                 )
             self._notice(f"The trials' Python cannot import {missing[1]}. {fix}", "no module")
         return hint

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 
 from ..code.objects import Objects, library_manifest
 from ..config.warnings import unpassed
-from ..errors import MachineError
+from ..errors import ConfigError, MachineError
 from ..model.machine import LOCAL, Machine
 from ..record import Meta
 from ..remote.link import Link
@@ -65,7 +65,7 @@ class Provisioner:
         `on_slow` is told what takes long, and what a long `setup` has printed.
         """
         errand, ours = Errand(machine, link, on_slow), group.spec.python
-        supplied = await self._supply(group, errand)
+        supplied = await self.supply(group, errand)
         request = self._request(group, machine, supplied)
         manifests = filter(None, [library_manifest(), group.code_on(machine)])
         await uploader.ensure(one for each in manifests for one in self.objects.members(each))
@@ -83,7 +83,8 @@ class Provisioner:
             found["cold"] = "with `reuse: false` each trial has its own `setup`"
         return found
 
-    async def _supply(self, group: Group, errand: Errand) -> Supplied:
+    async def supply(self, group: Group, errand: Errand) -> Supplied:
+        """The first step of `define`: its `image`, `requirements` and `data`."""
         spec, settings = group.spec, group.spec.environment
         if settings.requirements is None and not (settings.data or settings.image):
             return Supplied()
@@ -92,7 +93,7 @@ class Provisioner:
             notify = None if self._meta.is_queue else self._notify  # its jobs are not compared
             group.supplies = Order(settings, code, self._meta, notify)
         env, hidden = self.secrets.resolve({**spec.trial.env, **errand.machine.env})
-        wants_gpus = group.request.gpus != 0
+        wants_gpus = group.request.gpus != 0 and not errand.is_login_node
         try:
             return await group.supplies.fill(
                 errand, python=spec.python, wants_gpus=wants_gpus, env=env
@@ -100,6 +101,8 @@ class Provisioner:
         except MachineError as error:
             error.args = (Redactor(hidden).excerpt(str(error)),)
             raise
+        except OSError as error:
+            raise ConfigError(f"on this computer, {error.filename}: {error.strerror}.") from None
 
     def _request(self, group: Group, machine: Machine, supplied: Supplied) -> Define:
         spec, trial = group.spec, group.spec.trial

@@ -183,6 +183,8 @@ class _Opening:
             )
         if not failed:
             self.engine.notice("No trial has failed, so `--retry-failed` changes nothing.")
+        if rows:
+            self.record.meta.resolutions = {}  # `requirements` may lie outside the code
         for group in {row.group for row in rows if specs[row.group].snapshot}:
             specs[group] = await self._with_todays_code(specs[group])
             journal.save_group(group, specs[group].to_json())

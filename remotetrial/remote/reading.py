@@ -30,7 +30,9 @@ async def read_all(link: Link, files: Iterable[ReadFile]) -> AsyncGenerator[Piec
         request, answer, is_last = asked.popleft()
         held -= request["size"]
         try:
-            data = await answer
+            data = (await answer)[: request["size"]]  # an earlier release's runner gives more
+            if len(data) < request["size"]:
+                raise RemoteError("it changed while it was being copied", "changed")
         except RemoteError as error:
             is_news = request["path"] not in failed
             failed.add(request["path"])

@@ -162,9 +162,9 @@ def collect(layout: Layout, whole: list[str], partly: list[str], kept: bool = Fa
                 if os.lstat(path).st_mtime < oldest:
                     doomed.append(path)
     if kept:
-        from .environment.kept import unused
+        from .environment.kept import discard_unused
 
-        doomed += unused(layout, whole + partly)
+        doomed += discard_unused(layout, whole + partly)
     return sum(map(_remove, doomed))
 
 

@@ -16,6 +16,12 @@ def on_machine(path: str, home: str) -> str:
     return os.path.normpath(os.path.join(home, os.path.expandvars(os.path.expanduser(path))))
 
 
+def search_path(path: str | None, home: str, rest: str | None = None) -> str:
+    """A machine's `path` as this machine reads it, before the folders of `rest`."""
+    first = [on_machine(each, home) for each in (path or "").split(":") if each]
+    return ":".join(filter(None, [*first, rest]))
+
+
 class Layout:
     def __init__(self, work_dir: str, run: str, place: str, outer: str | None = None) -> None:
         self.work_dir = work_dir

@@ -702,6 +702,7 @@ class Hello(TypedDict):
     work_dir: str
     sockets: str
     network: str  # the same for runners that share their loopback address
+    in_slurm_job: NotRequired[bool]
     kept: NotRequired[str]  # the folder of what outlives runs
     system: NotRequired[list[str]]  # as `sys.platform` and `platform.machine` name it
 

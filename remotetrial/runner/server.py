@@ -240,6 +240,7 @@ class Runner:
                 "work_dir": self._layout.work_dir,
                 "sockets": self._keepers.sockets,
                 "network": session.network_mark(),
+                "in_slurm_job": self._in_slurm_job,
                 "kept": self._layout.kept,
                 "system": [sys.platform, os.uname().machine],
             }

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-PROTOCOL = 3
+PROTOCOL = 4
 MAX_FRAME = 64 << 20
 WINDOW = 1 << 20  # bytes of streams that may be under way
 CHUNK = 256 << 10  # bytes of a file in one message

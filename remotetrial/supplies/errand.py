@@ -37,6 +37,11 @@ class Errand:
     def is_local(self) -> bool:
         return self.machine.host == LOCAL and not self.machine.slurm
 
+    @property
+    def is_login_node(self) -> bool:
+        """Only `doctor` and `shell` get one ready. It may have no GPU, and no driver."""
+        return bool(self.machine.slurm) and not self.link.hello.get("in_slurm_job")
+
     async def follow(self, work: Awaitable[T], doing: str, log: str | None = None) -> T:
         """`log` names the machine's log of it. Then nothing is said unless that is in use."""
         answer, began, due = asyncio.ensure_future(work), time.monotonic(), SLOW

@@ -10,6 +10,7 @@ from pathlib import Path
 import attrs
 
 from ..config.settings import EnvironmentSettings
+from ..errors import ConfigError
 from ..record import Meta
 from ..remote.programs import driver_version
 from ..runner.protocol import GetImage, Image
@@ -69,11 +70,12 @@ class Order:
             supplied.imports = found["imports"]
             supplied.warnings += found["warnings"]
         for name, source in sources.items() if not errand.machine.cwd else ():
-            if errand.is_local:
+            if not errand.is_local:
+                supplied.data[name] = await errand.plant(trees[name]) + trees[name].inner
+            elif source.exists():
                 supplied.data[name] = str(source)
             else:
-                folder = await errand.plant(trees[name])
-                supplied.data[name] = folder if source.is_dir() else f"{folder}/{source.name}"
+                raise ConfigError(f"`data`: {source} is gone. Put it back, and resume the run.")
         return supplied
 
     async def _tree(self, errand: Errand, source: Path) -> Tree:

@@ -14,7 +14,9 @@ from uv import find_uv_bin
 
 from ..errors import ConfigError
 
-LOGIN = re.compile(r"(?<=://)[^/@\s]*:[^/@\s]*@|(?<=https://)[^/@\s]+@")  # in a URL
+LOGIN = re.compile(
+    r"(?<=://)[^/@\s]*:[^/@\s]*@|(?:(?<=https://)|(?<=http://))[^/@\s]+@"
+)  # in a URL
 
 
 class ProgramError(ConfigError):

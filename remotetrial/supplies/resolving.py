@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import re
 import shutil
 import sys
@@ -71,20 +72,19 @@ class Requirements:
     async def resolve(self, platform: Platform, versions: Mapping[str, str]) -> Resolution:
         """Packages that are among `versions` get those, since another machine has them."""
         found = await self._resolve(platform, versions, None)
-        misfit = torch.misfit(_versions(found), platform.driver)
-        if not misfit:
+        if not (problem := misfit(found, platform)):
             return found
         if self.is_locked or re.search(rb"\+cpu|whl/cpu", self.content()):  # its user's own choice
-            found["warnings"].append(f"{misfit}, so it cannot use this machine's GPUs.")
+            found["warnings"].append(f"{problem}, so it cannot use this machine's GPUs.")
             return found
         try:
             found = await self._resolve(platform, versions, platform.driver)
-            why = torch.misfit(_versions(found), platform.driver)
+            why = misfit(found, platform)
         except ProgramError as error:
             why = str(error)
         if why:
             raise ConfigError(
-                f"`requirements`: {misfit}. Pin a version of torch that suits that driver. "
+                f"`requirements`: {problem}. Pin a version of torch that suits that driver. "
                 f"PyTorch's own index gave none: {why}"
             )
         return found
@@ -98,7 +98,20 @@ class Requirements:
                 await uv("export", "--locked", "--no-dev", "--output-file", lock, cwd=self.folder)
             else:
                 await self._compile(lock, platform, versions, driver)
-            return await self._select(lock, platform)
+            found = await self._select(lock, platform)
+        for name, version in shared_versions(found).items():
+            if versions.get(name, version) != version:  # a lock takes no constraints
+                raise ProgramError(
+                    f"It would get {name} {version}, and they have {versions[name]}."
+                )
+        names = re.findall(r"\$\{(\w+)\}", self.content().decode(errors="replace"))
+        for pin in found["pins"]:
+            if any((os.environ.get(name) or "\0") in urlsplit(pin["url"]).query for name in names):
+                raise ProgramError(
+                    f"The URL of {pin['name']} holds a secret, which would be stored with the run. "
+                    "Use `~/.netrc`, or download the wheel and name that file."
+                )
+        return found
 
     async def _compile(
         self, lock: Path, platform: Platform, versions: Mapping[str, str], driver: str | None
@@ -173,6 +186,11 @@ def _keep(lock: Path, path: Path) -> None:
 
 def _versions(resolution: Resolution) -> dict[str, str]:
     return {pin["name"]: pin["version"] for pin in resolution["pins"]}
+
+
+def misfit(resolution: Resolution, platform: Platform) -> str | None:
+    """Why these packages could not use that machine's GPUs."""
+    return torch.misfit(_versions(resolution), platform.driver)
 
 
 def shared_versions(resolution: Resolution) -> dict[str, str]:

@@ -29,7 +29,6 @@ _Digests: TypeAlias = dict[str, tuple[Mark, str]]
 
 
 def cache_home() -> Path:
-    """All that is in it can be made again."""
     return runs_home().parent / "cache"
 
 
@@ -40,6 +39,7 @@ class Tree:
     label: str  # what it is to its user
     files: dict[str, tuple[str, Mark]] = attrs.Factory(dict)  # with each one's path here
     folders: list[str] = attrs.Factory(list)
+    inner: str = ""  # for a single file, its name after a slash
     _manifest: tuple[str, bytes] | None = None
     _by_digest: dict[str, tuple[str, Mark]] = attrs.Factory(dict)
     _lock: asyncio.Lock = attrs.Factory(asyncio.Lock)
@@ -53,7 +53,7 @@ class Tree:
     async def scan(cls, source: Path) -> Tree:
         """A folder, or a file as a tree of one. Links count as what they lead to."""
         if not source.is_dir():
-            return cls.of(str(source), {source.name: source})
+            return attrs.evolve(cls.of(str(source), {source.name: source}), inner=f"/{source.name}")
         tree = cls(str(source))
         with _reading(tree.label):
             await _in_slices(tree._walk(str(source), "", ()), lambda _: None)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+import attrs
+
 from ..errors import MachineError, RemoteError
 from ..record import Meta
 from ..record.meta import Pin, Resolution
@@ -19,7 +21,7 @@ from . import wheels
 from .errand import Errand, SharedError
 from .platforms import Platform
 from .programs import ProgramError
-from .resolving import Requirements, shared_versions
+from .resolving import Requirements, misfit, shared_versions
 from .trees import Tree
 
 _MOST_KEPT = 20  # versions of the code whose packages a run remembers
@@ -76,6 +78,10 @@ class Venvs:
             stored = stored or {"python": limits, "minor": platform.minor, "platforms": {}}
             known = stored["platforms"]
             if platform.key not in known:
+                kind = attrs.evolve(platform, driver=None).key
+                alike = (each for key, each in known.items() if key.partition(",")[0] == kind)
+                if found := next((each for each in alike if not misfit(each, platform)), None):
+                    return found  # only its driver differs
                 versions = shared_versions(next(iter(known.values()))) if known else {}
                 try:
                     known[platform.key] = await self._requirements.resolve(platform, versions)
@@ -114,6 +120,8 @@ class Venvs:
             try:
                 built = await build(pins)
             except (ProgramError, RemoteError) as second:
+                if isinstance(second, RemoteError) and second.code in ("full", "missing"):
+                    raise
                 raise MachineError(
                     f"`requirements` cannot be installed. On the machine, {error}\nWith wheels "
                     f"from this computer, {second}"

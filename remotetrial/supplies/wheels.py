@@ -53,10 +53,14 @@ async def _make(name: str, platform: Platform, *words: str, folder: Path | None 
     (home := cache_home() / "wheels").mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home) as draft:
         await pip(*words, "--no-deps", cwd=Path(draft))
-        [made] = Path(draft).glob("*.whl")
+        if (made := next(Path(draft).glob("*.whl"), None)) is None:
+            raise ProgramError(
+                f"pip gave no wheel for {name}. Its `wheel-dir` or `dest` may be set."
+            )
         if folder is None:
-            folder = home / hashlib.sha256(made.read_bytes()).hexdigest()
-        folder.mkdir(exist_ok=True)
+            # Its sources may change, and a `resume` needs this very wheel. So `gc` leaves it.
+            folder = home.with_name("built") / hashlib.sha256(made.read_bytes()).hexdigest()
+        folder.mkdir(parents=True, exist_ok=True)
         return _fitting(name, made.replace(folder / made.name), platform)
 
 

@@ -91,3 +91,13 @@ async def test_a_file_that_changes_meanwhile_is_never_a_mix(tmp_path, save, time
     with refusal if copy == b"earlier" else contextlib.nullcontext():
         await download(Saving(tmp_path / "there", save, times), 0, ["*.pt"], tmp_path / "here")
     assert [each.read_bytes() == copy for each in (tmp_path / "here").iterdir()] == [True]
+
+
+async def test_an_earlier_runner_that_ignores_the_size_gives_the_same_copy(tmp_path):
+    class Earlier(Saving):
+        def call(self, request, gives):
+            return super().call({**request, "size": files.CHUNK}, gives)
+
+    (tmp_path / "model.pt").write_bytes(content := os.urandom(4 * files.CHUNK))
+    [copy] = await download(Earlier(tmp_path, None, 0), 0, ["*.pt"], tmp_path / "here")
+    assert copy.read_bytes() == content

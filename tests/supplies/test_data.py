@@ -4,8 +4,15 @@ import os
 import re
 import shutil
 
+import pytest
+
 import remotetrial as rt
+from remotetrial.runner import files
+from remotetrial.runner.environment import kept
+from remotetrial.runner.layout import Layout
 from tests.faults.lab import SmallDisk, ends, ran_apart, started
+from tests.support.sshd import sshd
+from tests.support.users import real_user
 from tests.support.waiting import until
 
 MB = 1 << 20
@@ -136,3 +143,34 @@ def test_runs_share_equal_code_and_each_stands_alone(project, tmp_path):
         shutil.rmtree(folder)
     (project.code / "big").unlink()
     assert str(2 * MB) in project.call("rerun", copy, "0").said
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_path_below_a_link_in_the_code(project, box, tmp_path, is_local):
+    (outside := tmp_path / "mnt/cats").mkdir(parents=True)
+    (project.code / "sets").symlink_to(outside.parent)
+    machines = ["local"] if is_local else [box().machine]
+    for text in ("old", "new"):
+        (outside / "x").write_text(text)
+        project.config(f"grep {text} sets/cats/x", data=["sets/cats"], machines=machines, gpus=0)
+        project.call("run", "config.yml")
+
+
+def test_a_trial_cannot_leave_files_in_it(project):
+    project.write("data/x", "")
+    with real_user() as user, sshd(user=user) as server:
+        project.config("! touch data/cache", data=["data"], machines=[server.machine()])
+        project.run()
+        project.call("gc")
+        assert not [*(server.folder / "work").glob("kept/*/*")]
+
+
+def test_gc_puts_back_what_a_run_takes_meanwhile(tmp_path, monkeypatch):
+    old, new = (Layout(str(tmp_path), run, "") for run in ("old", "new"))
+    os.mkdir(tree := kept.use(old, "data", "a" * 64))
+    rename = os.rename
+    monkeypatch.setattr(
+        os, "rename", lambda *ends: (kept.use(new, "data", "a" * 64), rename(*ends))
+    )
+    files.collect(old, ["old"], [], kept=True)
+    assert os.path.isdir(tree)

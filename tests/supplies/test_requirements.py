@@ -247,3 +247,20 @@ def test_a_missing_container_engine_is_named(project, box):
     machine = box(container="apptainer", env={"PATH": "/usr/bin:/bin"}).machine
     project.config(machines=[machine], image="python:3.12", gpus=0)
     assert "apptainer: it is not on the PATH" in project.run(expect=1).said
+
+
+def test_a_token_in_a_url_never_reaches_the_journal(project, index):
+    project.environ["TOKEN"] = "hunter22"
+    url = f"{index.url}/beta/beta-1.0-py3-none-any.whl"
+    project.write("requirements.txt", f"beta @ {url}?token=${{TOKEN}}")
+    project.config(requirements="requirements.txt", gpus=0)
+    assert "holds a secret" in project.run(expect=1).said
+    assert not any(b"hunter22" in p.read_bytes() for p in project.run_dir.glob("journal*"))
+
+
+def test_retry_failed_reads_them_again_wherever_they_lie(project, index):
+    (listed := project.home / "requirements.txt").write_text("beta")
+    project.config(SHOW, requirements=str(listed), gpus=0)
+    assert "`requirements`" in project.run(expect=1).said
+    listed.write_text("alpha")
+    project.call("resume", "--retry-failed")

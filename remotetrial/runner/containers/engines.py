@@ -76,7 +76,9 @@ def _outermost(paths: list[str]) -> list[str]:
     """An engine refuses a path that is mounted twice. The image's own system stays in sight."""
     kept: list[str] = []
     for path in sorted(set(filter(os.path.exists, paths)), key=len):
-        is_system = path == "/" or path.split("/")[1] in ("usr", "bin", "lib", "etc", "dev", "proc")
+        is_system = re.fullmatch(
+            r"/|/usr(/local)?|(/usr(/local)?)?/(s?bin|lib\d*|etc|dev|proc)(/.*)?", path
+        )
         if not (is_system or any(path.startswith(each + "/") for each in kept)):
             kept.append(path)
     return kept

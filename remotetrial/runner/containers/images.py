@@ -13,7 +13,7 @@ from .. import shell
 from ..children import Failure
 from ..environment import kept
 from ..gpu.processes import user_name
-from ..layout import Layout, make_private, on_machine
+from ..layout import Layout, make_private, on_machine, search_path
 from . import engines
 
 TYPE_CHECKING = False
@@ -29,8 +29,7 @@ def get(layout: Layout, home: str, sockets: str, request: GetImage) -> Image:
     name, reasons = request["name"], []
     is_file = name.startswith(("/", "~", "$")) or name.endswith(".sif")
     wanted = [request["engine"]] if request["engine"] else engines.ENGINES[2 * is_file :]
-    first = [on_machine(each, home) for each in (request["path"] or "").split(":") if each]
-    path = {"PATH": ":".join([*first, os.environ.get("PATH", os.defpath)])}
+    path = {"PATH": search_path(request["path"], home, os.environ.get("PATH", os.defpath))}
     for engine in wanted:
         if (program := shell.which(engine, path)) is None:
             reasons.append(f"{engine}: it is not on the PATH. Name its folder as `path`.")
@@ -115,6 +114,7 @@ def _look_inside(image: Image, home: str, with_gpus: bool) -> None:
     variables = dict(entry.partition("=")[::2] for entry in entries if entry)
     for name in ("_", "PWD", "OLDPWD", "SHLVL", "NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"):
         variables.pop(name, None)
+    variables.update({name: text for name, text in os.environ.items() if name.startswith("SLURM")})
     user = user_name(os.getuid())  # the image does not know that user
     image["variables"] = {**variables, "HOME": home, "USER": user, "LOGNAME": user}
 

@@ -38,8 +38,7 @@ class DataStore(Store):
                 return True
             if super()._is_sound(digest):
                 os.utime(path, (int(about.st_mtime),) * 2)
-                with contextlib.suppress(OSError):  # some network disks have no modes
-                    os.chmod(path, _SEALED)
+                _set_mode(path, _SEALED)
                 return True
         return False
 
@@ -68,10 +67,15 @@ def plant(layout: Layout, store: Store, manifest: str) -> list[str]:
             missing[digest] = size
     if missing:
         return _to_send(store, missing)
-    for folder in ["", *folders]:
-        make_private(os.path.join(root, folder).rstrip("/"))
-    for name, _, digest in lacking:
-        _link(f"{store.folder}/{digest}", f"{root}/{name}")
+    paths = [root, *(f"{root}/{name}" for name in folders)]
+    if lacking or not all(map(os.path.isdir, paths)):
+        for path in paths:
+            make_private(path)
+            _set_mode(path, 0o700)
+        for name, _, digest in lacking:
+            _link(f"{store.folder}/{digest}", f"{root}/{name}")
+    for path in paths:  # or what one run's trials put there would reach the next run's
+        _set_mode(path, _SEALED)
     return []
 
 
@@ -84,6 +88,11 @@ def _to_send(store: Store, sizes: dict[str, int]) -> list[str]:
             "Make room there (`remotetrial gc` may help), or set `work_dir` to another folder"
         )
     return list(sizes)[:_MOST_ASKED]
+
+
+def _set_mode(path: str, mode: int) -> None:
+    with contextlib.suppress(OSError):  # some network disks have no modes
+        os.chmod(path, mode)
 
 
 def _is_intact(path: str, size: int) -> bool:

@@ -33,18 +33,43 @@ def turn(path: str) -> Iterator[None]:
         yield
 
 
-def unused(layout: Layout, ended: list[str]) -> Iterator[str]:
-    """The paths that only `ended` or removed runs have used."""
+def discard_unused(layout: Layout, ended: list[str]) -> list[str]:
+    """Moves aside what only `ended` or removed runs have used. Gives the paths to remove.
+
+    A run may start meanwhile, so what is in use by the end is put back.
+    """
+    doomed = {
+        path: f"{os.path.dirname(path)}/gone-{os.urandom(8).hex()}"
+        for path in _unused(layout, ended)
+    }
+    for path, aside in doomed.items():
+        with contextlib.suppress(OSError):
+            os.rename(path, aside)
+    used = _used(layout, ended, doomed)
+    for path, aside in doomed.items():
+        if os.path.basename(path)[:_KEY] in used and not os.path.lexists(path):
+            with contextlib.suppress(OSError):
+                os.rename(aside, path)
+    return list(doomed.values())
+
+
+def _used(layout: Layout, ended: list[str], moved: dict[str, str]) -> set[str]:
     root, used = layout.kept, set()
     for run in names(f"{root}/users"):
-        if run in ended or not os.path.isdir(f"{layout.runs}/{run}"):
-            yield f"{root}/users/{run}"
-        else:
-            used.update(names(f"{root}/users/{run}"))
-    if not any(name[:_KEY] in used for name in names(f"{root}/venvs")):
-        yield f"{root}/uv"  # its downloads, and the Pythons that it fetched
-    for manifest in used.copy():
-        with contextlib.suppress(OSError, ValueError), open(f"{root}/files/{manifest}") as file:
-            used.update(digest for *_, digest in json.load(file)[1])
-    for kind in (*_KINDS, "files"):
-        yield from (f"{root}/{kind}/{n}" for n in names(f"{root}/{kind}") if n[:_KEY] not in used)
+        if run not in ended and os.path.isdir(f"{layout.runs}/{run}"):
+            used.update([run, *names(f"{root}/users/{run}")])
+    for path in [f"{root}/files/{each}" for each in used]:
+        place = path if os.path.exists(path) else moved.get(path, path)
+        with contextlib.suppress(OSError, ValueError), open(place) as manifest:
+            used.update(digest for *_, digest in json.load(manifest)[1])
+    if any(name[:_KEY] in used for name in names(f"{root}/venvs")):
+        used.add("uv")  # its downloads, and the Pythons that it fetched
+    return used
+
+
+def _unused(layout: Layout, ended: list[str]) -> Iterator[str]:
+    root, used = layout.kept, _used(layout, ended, {})
+    for folder in (f"{root}/{kind}" for kind in (*_KINDS, "files", "users")):
+        yield from (f"{folder}/{name}" for name in names(folder) if name[:_KEY] not in used)
+    others = (name for name in names(root) if name == "uv" or name.startswith("gone-"))
+    yield from (f"{root}/{name}" for name in others if name not in used)

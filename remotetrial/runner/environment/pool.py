@@ -15,7 +15,7 @@ from collections.abc import Callable
 from .. import children, disk, files, shell
 from ..children import Failure
 from ..keeper.pool import Handle, Keepers
-from ..layout import Layout, make_private, on_machine
+from ..layout import Layout, make_private, on_machine, search_path
 from ..loop import Loop
 from ..redaction import Redactor
 from . import store, variables
@@ -260,7 +260,7 @@ class Environments:
 
     def _base_plan(self, environment: Environment, settings: Settings) -> Plan:
         spec = environment.spec
-        folders, image = spec["path"].split(":") if spec["path"] else [], spec.get("image")
+        image = spec.get("image")
         return {
             "op": "plan",
             "unread": [],
@@ -272,7 +272,7 @@ class Environments:
             "own_copy": spec.get("own_copy", False),
             "origin": spec["origin"],
             "setup": environment.setup,
-            "path": ":".join(on_machine(folder, self._home) for folder in folders),
+            "path": search_path(spec["path"], self._home),
             "library": self._library(spec),
             "objects": self._layout.objects,
             "local": spec["local"],

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 
 from ..children import Failure
@@ -23,7 +24,8 @@ class Store:
     def __init__(self, layout: Layout, folder: str | None = None) -> None:
         self._layout = layout
         self.folder = folder or layout.objects
-        self._suffix = "." + os.urandom(6).hex()
+        self._host = f".{zlib.crc32(os.uname().nodename.encode()):x}-"  # `folder` may be shared
+        self._suffix = self._host + os.urandom(6).hex()
         self._errors: dict[str, Failure] = {}
 
     def has(self, digest: str) -> bool:
@@ -69,11 +71,11 @@ class Store:
         os.rename(draft, path)
 
     def partial(self, digests: list[str]) -> dict[str, int]:
-        """The bytes that have come of these. It takes over the drafts that others have left."""
+        """The bytes that have come of these. It takes over drafts that were left here."""
         found, wanted = {}, set(digests)
         for name in names(self.folder):
-            digest, dot, _ = name.partition(".")
-            if dot and digest in wanted:
+            digest = name.partition(".")[0]
+            if digest in wanted and self._host in name:
                 with contextlib.suppress(OSError):
                     about = os.stat(draft := f"{self.folder}/{name}")
                     is_free = name.endswith(self._suffix) or time.time() - about.st_mtime > _LEFT
@@ -149,10 +151,12 @@ def build(
 def link_data(folder: str, data: Mapping[str, str]) -> None:
     """Makes each of `data`'s paths in a copy lead to where its files are on this machine."""
     for name, target in data.items():
-        make_private(os.path.dirname(path := f"{folder}/{name}"))
+        path, real = f"{folder}/{name}", f"{os.path.realpath(folder)}/{name}"
+        is_inside = os.path.realpath(os.path.dirname(path)) == os.path.dirname(real)
+        if not is_inside or (os.path.lexists(path) and not os.path.islink(path)):
+            raise Failure(f"`data`: {name} is a part of the run's code. Start a new run")
+        make_private(os.path.dirname(path))
         if not os.path.islink(path):
-            if os.path.lexists(path):
-                raise Failure(f"`data`: {name} is a part of the run's code. Start a new run")
             os.symlink(target, path)
 
 

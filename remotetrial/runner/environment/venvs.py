@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from .. import files
 from ..children import Failure
-from ..layout import Layout, on_machine, remove_tree
+from ..layout import Layout, remove_tree, search_path
 from . import kept
 
 TYPE_CHECKING = False
@@ -26,11 +26,9 @@ _ABOUT = (
 class Uv:
     def __init__(self, layout: Layout, home: str, tools: Tools) -> None:
         self._layout = layout
-        self._home = home
         self._image = tools["image"]
         self._program = f"{layout.kept}/data/{tools['uv']}/uv"
         base = self._image["variables"] if self._image else os.environ
-        first = [on_machine(each, home) for each in (tools["path"] or "").split(":") if each]
         self._variables = {
             # A machine with no way out must say so quickly, since the wheels can come from us.
             "UV_HTTP_RETRIES": "1",
@@ -39,7 +37,7 @@ class Uv:
             "UV_PYTHON_INSTALL_DIR": f"{layout.kept}/uv/python",
             **base,
             **tools["env"],
-            "PATH": ":".join([*first, base.get("PATH", os.defpath)]),
+            "PATH": search_path(tools["path"], home, base.get("PATH", os.defpath)),
             "NO_COLOR": "1",
         }
 

@@ -24,7 +24,6 @@ from ...runner.protocol import Defined
 from ...runner.wire import LEAST_FREE
 from ...scheduler import Request
 from ...supplies.errand import Errand
-from ...supplies.order import Order
 from .gpu_check import GpuCheck
 from .visiting import Visits
 
@@ -149,16 +148,17 @@ class Checkup:
         await try_sbatch(stay, self._machine, self._group.request)
         self._tell("ok", "`sbatch --test-only` accepts the job")
 
+    def _provisioner(self, stay: Visit) -> Provisioner:
+        return Provisioner(stay.id, self._objects, self._secrets, Meta(), self._slow_setup)
+
     async def _supplies(self, stay: Visit) -> bool:
         """What they put on the machine stays there, for the run."""
         spec, is_sound = self._group.spec, True
         whole, errand = spec.environment, Errand(self._machine, stay.link, self._slow_setup)
-        env, _ = self._secrets.resolve({**spec.trial.env, **self._machine.env})
-        wants_gpus = self._group.request.gpus != 0 and not self._machine.slurm
 
         async def check(part: EnvironmentSettings, _: Visit) -> None:
-            order = Order(part, None, Meta(), None)
-            found = await order.fill(errand, python=None, wants_gpus=wants_gpus, env=env)
+            group = Group(1, attrs.evolve(spec, environment=part))
+            found = await self._provisioner(stay).supply(group, errand)
             if found.venv:
                 self._tell("ok", f"installed in {found.venv}")
             elif found.image:
@@ -181,7 +181,7 @@ class Checkup:
 
     async def _environment(self, stay: Visit) -> None:
         group, machine = self._group, self._machine
-        provisioner = Provisioner(stay.id, self._objects, self._secrets, Meta(), self._slow_setup)
+        provisioner = self._provisioner(stay)
         uploader = Uploader(stay.link, self._objects)
         try:
             found = await provisioner.define(group, machine, stay.link, uploader, self._slow_setup)
