@@ -4,8 +4,15 @@ import os
 import re
 import shutil
 
+import pytest
+
 import remotetrial as rt
+from remotetrial.runner import files
+from remotetrial.runner.environment import kept
+from remotetrial.runner.layout import Layout
 from tests.faults.lab import SmallDisk, ends, ran_apart, started
+from tests.support.sshd import sshd
+from tests.support.users import real_user
 from tests.support.waiting import until
 
 MB = 1 << 20
@@ -149,3 +156,34 @@ def test_stop_does_not_wait_for_a_download_and_resume_finishes_it(project, box):
     one.relay.delay = 0
     project.call("resume", project.run_dir)
     assert (project.run_dir / "trials/0/artifacts/big").stat().st_size == 200 * MB
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_path_below_a_link_in_the_code(project, box, tmp_path, is_local):
+    (outside := tmp_path / "mnt/cats").mkdir(parents=True)
+    (project.code / "sets").symlink_to(outside.parent)
+    machines = ["local"] if is_local else [box().machine]
+    for text in ("old", "new"):
+        (outside / "x").write_text(text)
+        project.config(f"grep {text} sets/cats/x", data=["sets/cats"], machines=machines, gpus=0)
+        project.call("run", "config.yml")
+
+
+def test_a_trial_cannot_leave_files_in_it(project):
+    project.write("data/x", "")
+    with real_user() as user, sshd(user=user) as server:
+        project.config("! touch data/cache", data=["data"], machines=[server.machine()])
+        project.run()
+        project.call("gc")
+        assert not [*(server.folder / "work").glob("kept/*/*")]
+
+
+def test_gc_puts_back_what_a_run_takes_meanwhile(tmp_path, monkeypatch):
+    old, new = (Layout(str(tmp_path), run, "") for run in ("old", "new"))
+    os.mkdir(tree := kept.use(old, "data", "a" * 64))
+    rename = os.rename
+    monkeypatch.setattr(
+        os, "rename", lambda *ends: (kept.use(new, "data", "a" * 64), rename(*ends))
+    )
+    files.collect(old, ["old"], [], kept=True)
+    assert os.path.isdir(tree)
