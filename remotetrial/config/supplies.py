@@ -103,6 +103,6 @@ def check(nodes: Mapping[str, Node], settings: EnvironmentSettings) -> None:
                 nodes["data"].complain(f"`data` names {source}, which holds all of `code`.")
     if settings.requirements is not None and re.search(r"\bpip3? +install", settings.setup or ""):
         nodes["setup"].note(
-            "`pip install` in `setup` does not reach the environment of `requirements`, which "
+            "`pip install` in `setup` cannot change the environment of `requirements`, which "
             "other runs share. List those packages there."
         )

@@ -129,9 +129,16 @@ def survey(layout: Layout) -> Survey:
         run: {
             "bytes": _size(f"{layout.runs}/{run}"),
             "outputs": _size(f"{layout.runs}/{run}/trials") + _written(f"{layout.runs}/{run}"),
+            "kept": kept_size(layout, run),
         }
         for run in names(layout.runs)
     }
+
+
+def kept_size(layout: Layout, run: str) -> int:
+    """The bytes of the data and virtual environments that a run uses."""
+    keys = names(f"{layout.kept}/users/{run}")
+    return sum(_size(f"{layout.kept}/{kind}/{key}") for key in keys for kind in ("data", "venvs"))
 
 
 def collect(layout: Layout, whole: list[str], partly: list[str], kept: bool = False) -> int:

@@ -349,7 +349,7 @@ class Query(TypedDict):
     op: Literal["ping", "room", "survey", "logout", "stocktake", "terminal", "screen"]
 
 
-Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs"], int]]  # by run
+Survey: TypeAlias = dict[str, dict[Literal["bytes", "outputs", "kept"], int]]  # by run
 
 
 class Digests(TypedDict):

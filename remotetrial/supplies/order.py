@@ -14,7 +14,7 @@ from ..errors import ConfigError
 from ..record import Meta
 from ..remote.programs import driver_version
 from ..runner.protocol import GetImage, Image
-from .errand import Errand
+from .errand import Errand, SharedError
 from .trees import Tree
 
 
@@ -81,7 +81,10 @@ class Order:
     async def _tree(self, errand: Errand, source: Path) -> Tree:
         async with self._scanning:
             if source not in self._trees:
-                tree = await errand.follow(Tree.scan(source), f"listing {source}")
+                try:
+                    tree = await errand.follow(Tree.scan(source), f"listing {source}")
+                except ConfigError as error:
+                    raise SharedError(str(error)) from None
                 self._trees[source], versions, now = tree, self._meta.data_versions, tree.version
                 if self._notify and versions.get(str(source), now) != now:
                     self._notify(

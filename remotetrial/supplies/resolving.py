@@ -119,7 +119,8 @@ class Requirements:
         source, given = (self.given, b"") if isinstance(self.given, Path) else ("-", self.content())
         same = lock.with_name("same.txt")
         same.write_text("".join(f"{n}=={v}\n" for n, v in versions.items()), encoding="utf-8")
-        words: list[str | Path] = ["pip", "compile", source, "--output-file", lock, "-c", same]
+        words: list[str | Path] = ["pip", "compile", source, "--output-file", lock]
+        words += ["--constraints", same] if versions else []
         words += ["--python", sys.executable, "--python-version", platform.python]
         words += ["--python-platform", platform.triple, *["--torch-backend=auto"] * bool(driver)]
         env = {"UV_CUDA_DRIVER_VERSION": driver} if driver else None

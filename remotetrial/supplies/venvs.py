@@ -51,13 +51,19 @@ class Venvs:
     ) -> tuple[str, Resolution]:
         """Gives the environment's folder. `minor` is the Python that a pickled function needs."""
         stored = self._meta.resolutions.get(self._key)
-        limits = stored["python"] if stored else self._requirements.python()
+        try:
+            limits = stored["python"] if stored else self._requirements.python()
+        except ConfigError as error:
+            raise SharedError(str(error)) from None
         wanted = ",".join(filter(None, [limits, minor and f"=={minor}.*"])) or ">=3.8"
         tools = Tools(uv="", path=None if image else errand.machine.path, env={**env}, image=image)
         python = await _find_python(errand, tools, wanted)
         platform = Platform.of(errand.link.hello["system"], python, driver)
         try:
-            found = await errand.follow(self._resolve(platform, limits), "resolving `requirements`")
+            found = await errand.follow(
+                self._resolve(platform, limits),
+                "resolving `requirements`, and building any that have no wheel,",
+            )
         except ProgramError as error:
             text = f"`requirements` cannot be met for {platform.key}"
             if not (stored := self._meta.resolutions.get(self._key)):
@@ -140,8 +146,16 @@ class Venvs:
             async with places:
                 return await wheels.fetch(pin, platform)
 
+        async def fetch_all() -> list[Path]:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tasks = [group.create_task(fetch(pin)) for pin in pins]
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+            return [task.result() for task in tasks]
+
         async with self._fetching:  # the next machine then finds them in the cache
-            paths = await errand.follow(asyncio.gather(*map(fetch, pins)), "downloading wheels")
+            paths = await errand.follow(fetch_all(), "downloading wheels")
         folder = await errand.plant(Tree.of("wheels", {path.name: path for path in paths}))
         urls = ("file://" + quote(f"{folder}/{path.name}") for path in paths)
         return [_line(pin, url) for pin, url in zip(pins, urls, strict=True)]

@@ -101,7 +101,12 @@ def test_each_kind_of_file(project, box, index, form):
 def test_it_is_active_after_the_machines_setup_and_before_the_top_one(project, box, index):
     one = box(setup="PATH=/usr/bin:$PATH", path="/usr/bin")
     setup = "export SEEN=$(python3 -c 'import beta; print(beta.VERSION)')"
-    project.config("echo $SEEN; beta", machines=[one.machine], requirements=["beta"], setup=setup)
+    project.config(
+        "! pip list && echo $SEEN && beta",
+        machines=[one.machine],
+        requirements=["beta"],
+        setup=setup,
+    )
     project.run()
     assert project.log(0).split() == ["1.0", "1.0"]
 

@@ -17,6 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..protocol import BuildVenv, Built, FindPython, FoundPython, Tools
 
+# Without it, `pip install` would reach another Python, and seem to work.
+_NO_PIP = "#!/bin/sh\necho 'This environment has no pip. Add to `requirements`.' >&2; exit 1\n"
 _ABOUT = (
     "import json, os, platform, sys; print(json.dumps([os.path.realpath(sys.executable), "
     "platform.python_version(), platform.libc_ver()[1], platform.mac_ver()[0]]))"
@@ -74,6 +76,10 @@ class Uv:
                 file.writelines(f"{line}\n" for line in lines)
             install = "pip", "install", "--python", folder, "--no-deps", "--compile-bytecode"
             self._uv(*install, "-r", listed, *["--no-cache"] * is_damaged)
+            for name in ("pip", "pip3"):
+                if not os.path.lexists(path := f"{folder}/bin/{name}"):
+                    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o700), "w") as file:
+                        file.write(_NO_PIP)
             with open(f"{folder}/.files", "w") as file:
                 file.write(str(_count(folder)))
             if is_damaged and not _is_whole(link):

@@ -76,5 +76,5 @@ async def _examine(config: Config, group: Group, objects: Objects) -> dict[str, 
 
 def _lines(findings: list[Finding]) -> Iterator[str]:
     for each in findings:
-        head = f"  {each.verdict:<4}  {each.check:<10}  "
+        head = f"  {each.verdict:<4}  {each.check:<{max(10, *(len(f.check) for f in findings))}}  "
         yield head + textwrap.indent(each.text, " " * len(head)).lstrip()

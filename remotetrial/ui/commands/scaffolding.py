@@ -15,6 +15,7 @@ from ..text import say
 _STARTER = r"""# What each trial runs, in a copy of this folder. {{lr}} becomes that parameter.
 command: python3 train.py --lr {{lr}} --batch {{batch}}
 # setup: conda activate ml   # run once on each machine, before its trials
+# data: [data]               # files that trials only read, sent to each machine once
 # gpus: 1                    # for each trial; by default 1 where there are GPUs
 
 space:

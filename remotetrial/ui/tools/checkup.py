@@ -166,7 +166,7 @@ class Checkup:
                 self._tell("ok", f"{image['engine']} runs {image['digest'] or image['id']}")
             else:
                 self._tell(
-                    "ok", f"{', '.join(found.data)}: there" if found.data else "it has a `cwd`"
+                    "ok", f"it has {', '.join(found.data)}" if found.data else "it has a `cwd`"
                 )
 
         parts = {
