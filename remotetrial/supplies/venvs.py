@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import attrs
 
-from ..errors import MachineError, RemoteError
+from ..errors import ConfigError, MachineError, RemoteError
 from ..record import Meta
 from ..record.meta import Pin, Resolution
 from ..runner.protocol import BuildVenv, Built, FindPython, FoundPython, Image, Tools

@@ -32,6 +32,18 @@ def index(project, tmp_path):
         yield served
 
 
+@pytest.fixture
+def box(box):
+    """With no relay before it, which would be slow to carry uv."""
+
+    def direct(env=None, **keys):
+        made = box(env=env, **keys)
+        made.machine = made.server.machine(**keys)
+        return made
+
+    return direct
+
+
 def again(project, *words, expect=0):
     shutil.rmtree(project.run_dir, ignore_errors=True)
     return project.run(*words, expect=expect)

@@ -159,10 +159,8 @@ class _Collection:
                 strangers += [] if is_known else [sizes["bytes"]]
             elif need := self._needs[run]:
                 say(f"  Kept {size_text(sizes['bytes'])} of run {run}: {need}.")
-                if sizes.get("kept"):
-                    say(
-                        f"    It also holds {size_text(sizes['kept'])} of data and packages, until `rm {run}`."
-                    )
+                if kept := sizes.get("kept"):
+                    say(f"    It also holds {size_text(kept)} of data and packages, until `rm`.")
             elif sizes["outputs"] and not with_outputs:
                 size = size_text(sizes["outputs"])
                 say(f"  Kept {size} of run {run}'s outputs: `gc --yes` removes them.")
