@@ -26,7 +26,7 @@ def test_each_trial_has_its_own_and_keeps_them_for_rerun(project, monkeypatch):
         assert late.logs() == "\n"
         assert pool.submit(lambda: os.environ["N"], gpus=0, env={"N": "f"}).result().value == "f"
     with Reader(RunFolder(project.run_dir)) as reader:
-        assert len(reader.groups()) == 2
+        assert len(reader.groups()) == 3  # one for each program
     config = json.loads(project.call("show", project.run_dir, "2", "--json").stdout)["config"]
     assert (config["env"]["N"], config["timeout"]) == ("2", 62)
     assert "2 the machine's" in project.call("rerun", project.run_dir, "2").said
