@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 Path: TypeAlias = str | os.PathLike[str]
 Target: TypeAlias = str | Callable[..., Any]
+Goal: TypeAlias = Literal["maximize", "minimize"]
 Space: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Path | None
 
 
@@ -45,8 +46,11 @@ class TrialKeys(TypedDict, total=False):
 
 class SearchKeys(TrialKeys, total=False):
     search: str | Mapping[str, Any] | None
-    goal: Literal["maximize", "minimize"] | None
+    goal: Goal | Mapping[str, Goal] | None
     metric: str | None
+    repeat: Mapping[str, Sequence[Any]] | None
+    target: float | Target | None  # what trials run, if that is not the first argument
+    warm_start: Path | Sequence[Path] | None
     pruner: str | Mapping[str, Any] | None
     trials: int | None
     duration: float | str | None

@@ -90,7 +90,10 @@ class Planner:
         )
         return Task(spec, packed.call, parameters)
 
-    def search(self, target: Target, space: Space, keys: Mapping[str, Any]) -> GroupSpec:
+    def search(self, first: Target | None, space: Space, keys: Mapping[str, Any]) -> GroupSpec:
+        """With no `first` argument, `target=` is what trials run, and not the config's key."""
+        keys = dict(keys)
+        target = keys.pop("target", None) if first is None else first
         settings, search = read_search(space, keys, self._notify)
         for names in search.parameter_names():
             _check(target, names)

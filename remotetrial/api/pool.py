@@ -53,10 +53,15 @@ class Pool(Client):
         session, planner = parts_of(self)
         return Trial(submit(session, planner.trial(target, parameters, keys)))
 
-    def search(self, target: Target, space: Space = None, **keys: Unpack[SearchKeys]) -> Search:
-        """Starts a search and returns at once. The keywords are the trial and search keys."""
+    def search(
+        self, work: Target | None = None, /, space: Space = None, **keys: Unpack[SearchKeys]
+    ) -> Search:
+        """Starts a search and returns at once. The keywords are the trial and search keys.
+
+        `work` is what each trial runs, as for `submit`. If it is left out, `target=` gives it.
+        """
         session, planner = parts_of(self)
-        return Search._start(session, planner.search(target, space, keys))
+        return Search._start(session, planner.search(work, space, keys))
 
     def events(self, *, until_idle: bool = False) -> Iterator[Event]:
         """The run's events from its start, until it closes or, if asked, has no work left."""

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..engine import GroupSpec
 from ..errors import MissingExtra
-from ..model.results import Result
+from ..model.results import PointResult, Result
 from ..model.status import SearchStatus
 from ..record import Reader, RunFolder, inbox
+from ..record.ranking import Ranking
 from . import markup, outcomes
 from .display import in_notebook, live, live_line, say
 from .session import Session
@@ -82,10 +83,18 @@ class BaseSearch:
 
     @property
     def best(self) -> Result | None:
-        """The best succeeded trial so far. None without one, or without a `goal`."""
+        """The best succeeded trial so far. None without one, or without a `goal`.
+
+        Under `repeat` it is the median trial of the best point, whose mean is in `points`.
+        """
         with Reader(self._folder) as reader:
             best = reader.best(self._group)
         return best and outcomes.with_any_value(self._folder, best)
+
+    @property
+    def points(self) -> list[PointResult]:
+        """The rows of `remotetrial results`: each point that has a value, best first."""
+        return [each.result for each in Ranking([self._folder], self._group).entries]
 
     def to_dataframe(self) -> pandas.DataFrame:
         """One row for each trial, with a column for each parameter and metric. Needs pandas."""
@@ -109,10 +118,11 @@ class BaseSearch:
 
     def _progress(self) -> str:
         with Reader(self._folder) as reader:
-            counts, best = reader.counts(self._group), reader.best(self._group)
+            counts = reader.counts(self._group)
+            best, value = reader.best_value(self._group) or (None, None)
         total = self._live and self._live.status().total
         text = markup.counted(counts) + (f" of {total}" if total else "")
-        return text + (f"; best {markup.spell(best.value)} (trial {best.number})" if best else "")
+        return text + (f"; best {markup.spell(value)} (trial {best.number})" if best else "")
 
     def _outcome(self) -> Self:
         if not self.done():
@@ -146,14 +156,16 @@ class BaseSearch:
 
     def __repr__(self) -> str:
         with Reader(self._folder) as reader:
-            counts, best = markup.counted(reader.counts(self._group)), reader.best(self._group)
+            counts = markup.counted(reader.counts(self._group))
+            best, value = reader.best_value(self._group) or (None, None)
             text = f"{type(self).__name__} of run {reader.meta.id}: {self._state(reader)}"
-        return f"<{text}, {counts}{f', best {markup.spell(best.value)}' if best else ''}>"
+        return f"<{text}, {counts}{f', best {markup.spell(value)}' if best else ''}>"
 
     def _repr_html_(self) -> str:
         with Reader(self._folder) as reader:
             title = f"Search of run {reader.meta.id}: {self._state(reader)}"
-            counts, best = reader.counts(self._group), reader.best(self._group)
+            counts = reader.counts(self._group)
+            best, value = reader.best_value(self._group) or (None, None)
             running = list(reader.trials(self._group, "running"))[:_MOST_SHOWN]
             rows = [
                 (row.number, row.machine, row.parameters, reports[-1].value if reports else None)
@@ -164,7 +176,7 @@ class BaseSearch:
         status = self._live.status() if self._live else None
         facts = {
             "trials": markup.counted(counts),
-            "best value": best and f"{markup.spell(best.value)} (trial {best.number})",
+            "best value": best and f"{markup.spell(value)} (trial {best.number})",
             "best parameters": best and best.parameters,
             "its warnings": best and " ".join(best.warnings),
             "first failure": failed and f"trial {failed.number}: {failed.reason}",

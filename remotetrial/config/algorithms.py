@@ -16,6 +16,7 @@ BUDGET_SAMPLERS = ("hyperband", "bohb", "asha", "pbt")  # they add the parameter
 BLIND_SAMPLERS = ("grid", "random", "qmc", "bruteforce")  # they never look at a result
 PORTABLE_PRUNERS = ("median", "percentile", "medianstop", "threshold")  # machines can apply them
 FINITE_SAMPLERS = ("grid", "bruteforce")
+MULTI_SAMPLERS = (*BLIND_SAMPLERS, "tpe", "gp", "nsgaii", "nsgaiii")  # for several objectives
 SAMPLERS = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsgaii", "nsgaiii", *BUDGET_SAMPLERS)
 PRUNERS = (
     "median",

@@ -44,6 +44,7 @@ def dump_config(config: Config) -> dict[str, Any]:
         keys["metric_pattern"] = trial.metric_pattern[0]
     for name in ("env", "artifacts", "preload", "metric_pattern"):
         keys[name] = keys[name] or None
+    keys["warm_start"] = search.warm_start or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}
 
 

@@ -15,7 +15,10 @@ from .overrides import key_of
 from .reading import read_experiment
 from .settings import CONFIG, Config
 
-_OF_SWEEPS = ("space", "search", "pruner", "trials", "duration", "storage", "nodes", "compat")
+_OF_SWEEPS = (
+    *("space", "search", "pruner", "trials", "duration", "storage", "nodes", "compat"),
+    *("repeat", "target", "warm_start"),
+)
 
 
 def defaults_file() -> Path:
@@ -44,6 +47,8 @@ def read_job(
                 entries = {old: node for old, node in entries.items() if CONFIG.find(old) != key}
                 entries[key] = Node(value, Source(report, option), key=key)
         config = read_experiment(Node(entries, root.source), overrides)
+        if config.search.criteria.objectives:
+            raise Problem(caller, "a job has one value, so its `goal` is `maximize` or `minimize`.")
     return attrs.evolve(config, is_job=True)
 
 

@@ -29,7 +29,7 @@ from .settings import (
 )
 from .values import duration
 
-_CHANGEABLE = ("concurrency", "trials", "duration", "unattended", "machines")
+_CHANGEABLE = ("concurrency", "trials", "duration", "target", "unattended", "machines")
 _OF_EVERY_MACHINE = ("leave_free", "gpu_indices")  # they have no top-level key
 
 Notify: TypeAlias = Callable[[str], None] | None

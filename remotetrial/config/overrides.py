@@ -39,7 +39,15 @@ class Override:
             path = "0", ".".join(path)
         if name == "space" and path and not (old and isinstance(old.value, list)):
             path = _parameter_path(path, old)
-        return self._put(old, self.head, path, exact=name in ("space", "env"))
+        if name in ("goal", "repeat") and path:  # a metric's or parameter's name may hold dots
+            path = (".".join(path),)
+            if old and not isinstance(old.value, dict):
+                raise Problem(
+                    self.node,
+                    f"`{name}` is no mapping here, so give all of it, as in "
+                    "`--set 'goal={accuracy: maximize, latency: minimize}'`.",
+                )
+        return self._put(old, self.head, path, exact=name in ("space", "env", "repeat"))
 
     def _put(self, old: Node | None, key: str, path: tuple[str, ...], exact: bool) -> Node:
         here = self.node.named(key)

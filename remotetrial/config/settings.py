@@ -13,10 +13,11 @@ from typing import Any, Literal
 import attrs
 
 from ..model.machine import Machine
+from ..model.points import Criteria
 from ..model.ranking import Goal
 from ..model.space import Points, Product, Space
-from . import algorithms, machines, spaces, values
-from .algorithms import BUDGET_SAMPLERS, Algorithm
+from . import algorithms, goals, machines, spaces, values
+from .algorithms import BLIND_SAMPLERS, BUDGET_SAMPLERS, Algorithm
 from .nodes import Node, quoted
 from .sections import Key, Section, keys_of, setting
 from .values import integer, one_of, several
@@ -120,15 +121,24 @@ class SearchSettings:
         default=Algorithm("grid"),
         key="search",
     )
-    goal: Goal | None = setting(
-        one_of("maximize", "minimize"), "Whether higher or lower values are better."
+    goal: Goal | Mapping[str, Goal] | None = setting(  # a mapping has two or more entries
+        goals.goal, "Whether higher or lower values are better: one word, or one for each metric."
     )
     metric: str | None = setting(values.word, "Which of the reported numbers counts.")
+    repeat: Mapping[str, tuple[Any, ...]] | None = setting(
+        goals.repeat, "Parameters with lists of values. Each point runs with each, for a mean."
+    )
+    target: float | None = setting(
+        values.number, "Start no more once a point's value is this good."
+    )
+    warm_start: tuple[str, ...] = setting(
+        goals.runs, "Runs to learn from. A point that they finished is not run again.", default=()
+    )
     pruner: Algorithm | None = setting(
         algorithms.pruner, "Stops poor trials early: a name, or `{name, option...}`."
     )
     trials: int | None = setting(
-        integer(1), "Start no more after this many.", "maxTrialNumber", "maxTrialNum"
+        integer(1), "Start no more after this many points.", "maxTrialNumber", "maxTrialNum"
     )
     duration: float | None = setting(
         values.duration,
@@ -147,6 +157,23 @@ class SearchSettings:
     )
 
     @property
+    def criteria(self) -> Criteria:
+        return Criteria.of(self.goal, self.repeat, self.target)
+
+    @property
+    def direction(self) -> Goal | None:
+        """The goal for a trial's value, which is the first objective."""
+        return next(iter(self.goal.values())) if isinstance(self.goal, Mapping) else self.goal
+
+    @property
+    def counted_metric(self) -> str | None:
+        return next(iter(self.goal)) if isinstance(self.goal, Mapping) else self.metric
+
+    @property
+    def uses_results(self) -> bool:
+        return self.sampler.name not in BLIND_SAMPLERS
+
+    @property
     def learns(self) -> bool:
         """Whether the next point depends on the results so far."""
         return self.sampler.name not in ("grid", "random", "bruteforce")
@@ -156,7 +183,7 @@ class SearchSettings:
         space = self.space
         points = space.points if isinstance(space, Points) else [space.dimensions]
         added = ["TRIAL_BUDGET"] if self.sampler.name in BUDGET_SAMPLERS else []
-        return list(dict.fromkeys((*point, *added) for point in points))
+        return list(dict.fromkeys((*point, *added, *(self.repeat or ())) for point in points))
 
 
 @attrs.frozen(kw_only=True)

@@ -245,3 +245,20 @@ def count_listed(dimensions: Mapping[str, Dimension]) -> int | None:
         elif not isinstance(dimension, Constant):
             return None
     return total
+
+
+def fixed_value(space: Space, name: str) -> Constant | None:
+    """The one value that every point has for this name, if there is one."""
+    if isinstance(space, Points):
+        texts = {repr(point[name]) if name in point else None for point in space.points}
+        return Constant(space.points[0][name]) if len(texts) == 1 and None not in texts else None
+    match space.dimensions.get(name):
+        case Constant(value) | Choice([value]):
+            return Constant(value)
+    return None
+
+
+def without(space: Space, name: str) -> Space:
+    if isinstance(space, Points):
+        return Points(tuple({k: v for k, v in each.items() if k != name} for each in space.points))
+    return Product({k: v for k, v in space.dimensions.items() if k != name})

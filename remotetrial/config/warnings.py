@@ -69,7 +69,7 @@ def _no_effect(names: Sequence[str]) -> str:
 
 def space_warnings(search: SearchSettings, command: str | None) -> list[str]:
     """A function has no `command`. None is an error: a script may read its parameters itself."""
-    return [*_pair_for_range(search), *(_not_passed(search.space, command) if command else ())]
+    return [*_pair_for_range(search), *(_not_passed(search, command) if command else ())]
 
 
 def _pair_for_range(search: SearchSettings) -> Iterator[str]:
@@ -90,8 +90,8 @@ def _pair_for_range(search: SearchSettings) -> Iterator[str]:
                 return
 
 
-def _not_passed(space: Space, command: str) -> Iterator[str]:
-    varies = _varies(space)
+def _not_passed(search: SearchSettings, command: str) -> Iterator[str]:
+    varies = _varies(search)
     unused = Template(command).unused(varies)
     slips = [name for name in unused if f"{{{name}}}" in command.replace("${", "")]
     for name in slips:
@@ -104,14 +104,19 @@ def _not_passed(space: Space, command: str) -> Iterator[str]:
         )
 
 
-def unpassed(space: Space, command: Template) -> list[str]:
+def unpassed(search: SearchSettings, command: Template) -> list[str]:
     """The parameters that vary, and that no placeholder passes."""
-    varies = _varies(space)
+    varies = _varies(search)
     return [name for name in command.unused(varies) if varies[name]]
 
 
-def _varies(space: Space) -> dict[str, bool]:
+def _varies(search: SearchSettings) -> dict[str, bool]:
     """For each parameter, whether it has more than one value."""
+    repeated = {name: len(values) > 1 for name, values in (search.repeat or {}).items()}
+    return _varies_in(search.space) | repeated
+
+
+def _varies_in(space: Space) -> dict[str, bool]:
     if isinstance(space, Points):
         names = dict.fromkeys(name for point in space.points for name in point)
         first = space.points[0] if space.points else {}

@@ -36,7 +36,11 @@ def apply_changes(
     unattended = changes.pop("unattended", meta.unattended)
     live = [search for search in searches.values() if not search.done.is_set()]
     if not live and changes.keys() - {"concurrency"}:
-        raise ConfigError("`trials` and `duration` belong to a search, and none is running.")
+        raise ConfigError(
+            "`trials`, `duration` and `target` belong to a search, and none is running."
+        )
+    if "target" in changes and not live[-1].settings.goal:
+        raise ConfigError("`target` needs a `goal`, and this search has none.")
     if machines and meta.simulated and defaults is None:
         raise ConfigError("This run is a simulation, so its machines cannot change.")
     if machines and any(group.spec.lacks_code_on(machines) for group in groups.values()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..record import Record
-from ..record.rows import AttemptRow, TrialRow
+from ..record.rows import AttemptRow
 from .trials.moving import Mover
 
 
@@ -13,11 +13,13 @@ class Checkpoints:
     def __init__(self, record: Record, mover: Mover) -> None:
         self._record = record
         self._mover = mover
-        self._kept: dict[int, AttemptRow] = {}  # by point: the attempt that left its folder
+        self._kept: dict[
+            int, AttemptRow
+        ] = {}  # by the explorer's key: the attempt that left its folder
 
-    def add(self, row: TrialRow, last: AttemptRow | None) -> None:
-        if last and row.point is not None and last.places[0].get("has_outputs"):
-            self._kept[row.point] = last
+    def add(self, key: int, last: AttemptRow | None) -> None:
+        if last and last.places[0].get("has_outputs"):
+            self._kept[key] = last
 
     def of(self, point: int | None) -> AttemptRow | None:
         return None if point is None else self._kept.get(point)

@@ -21,6 +21,7 @@ from ..record.inbox import InboxRequest
 from ..record.rows import ReserveRow, TrialRow
 from ..runner.protocol import Begun
 from ..scheduler import Claim, Limited, Order, Recall, Refuse, SendAhead, Start, Watch
+from ..search import read_lessons
 from ..transport import Connector, Prompt
 from .advice import Advice
 from .changes import apply_changes, machine_keys_now
@@ -227,7 +228,10 @@ class Engine:
     def search(self, spec: GroupSpec) -> int:
         """Starts a search, and gives the number of its group."""
         self.check_open()
-        group = self._add_group(len(self._groups) + 1, spec)
+        meta, number = self._record.meta, len(self._groups) + 1
+        if spec.search and spec.search.warm_start and meta.lessons(number) is None:
+            meta.set_lessons(number, read_lessons(spec.search))
+        group = self._add_group(number, spec)
         self._begin_search(group, [])
         if spec.search and spec.search.name:
             self._record.meta.name = spec.search.name
@@ -388,6 +392,7 @@ class Engine:
                     self._trials.began(attempt)
                     self._advice.on_begin(attempt)
                     self._provenance.on_begin(attempt)
+                    self._board.usage.on_begin(attempt.parts[0].machine)
                 case Step.RETURN:
                     self._trials.returned(attempt)
                 case Step.FIND:

@@ -60,11 +60,11 @@ class GroupSpec:
 
     @property
     def metric(self) -> str | None:
-        return self.search.metric if self.search else self.objective and self.objective[1]
+        return self.search.counted_metric if self.search else self.objective and self.objective[1]
 
     @property
     def goal(self) -> Goal | None:
-        return self.search.goal if self.search else self.objective and self.objective[0]
+        return self.search.direction if self.search else self.objective and self.objective[0]
 
     @property
     def is_portable(self) -> bool:
@@ -103,7 +103,7 @@ class GroupSpec:
         search, snapshot = self.search, self.snapshot
         return {
             "config": config,
-            "search": {"goal": search.goal, "metric": search.metric} if search else None,
+            "search": {"goal": self.goal, "metric": self.metric} if search else None,
             "snapshot": attrs.asdict(snapshot) if snapshot else None,
             "program": self.program,
             "function": self.function,

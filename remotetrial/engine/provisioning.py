@@ -94,7 +94,7 @@ class Provisioner:
             "summary": trial.summary,
             "needs_value": spec.needs_value,
             "command": command,
-            "unpassed": unpassed(spec.search.space, template(command, spec.compat))
+            "unpassed": unpassed(spec.search, template(command, spec.compat))
             if spec.search and command
             else [],
             "function": spec.function,

@@ -12,14 +12,13 @@ import attrs
 
 from ..config.settings import SearchSettings
 from ..errors import ConfigError, Error
-from ..model.ranking import best_of
-from ..model.status import SearchStatus, TrialStatus
+from ..model.status import SearchStatus
 from ..record import Record
 from ..record.meta import SearchState
 from ..record.rows import ReportRow, ReserveRow, TrialRow, likeness
 from ..runner.protocol import PruneRule
 from ..scheduler import Limited, Released, SendAhead, Start, Wanted
-from ..search import Explorer, NoPoint, Past, Point
+from ..search import NoPoint, Past, Point, WarmStart, explorer_for
 from .advice import Advice
 from .checkpoints import Checkpoints
 from .events import Events
@@ -27,10 +26,12 @@ from .groups import Group
 from .machines.fleet import Fleet
 from .reserves.book import Book
 from .reserves.spares import Spares
+from .scoreboard import Scoreboard
 from .trials.moving import Mover
 from .trials.pacing import Pacing
 from .trials.queue import Trials
 from .trials.states import Phase, Trial
+from .trials.tally import missing_objective
 from .turns import Turns
 
 SAME_FAILURES = 10  # with no success, or with no value, this many end the search
@@ -64,7 +65,7 @@ class RunningSearch:
         self.demand = -group.number
         self.drawn = 0
         self.counts: collections.Counter[str] = collections.Counter()  # of ended trials
-        self.best: TrialRow | None = None
+        self._scores = Scoreboard(self.settings.criteria)
         self.error: Error | None = None
         self.gave_up: str | None = None  # why it stopped early, and what to do
         self.done = asyncio.Event()
@@ -75,11 +76,15 @@ class RunningSearch:
         self._fleet = fleet
         self._pacing = pacing
         self._advice = advice
-        self._explorer = Explorer(
+        lessons = record.meta.lessons(group.number) if self.settings.warm_start else None
+        self._warm = None if lessons is None else WarmStart(lessons, self.settings)
+        self._explorer = explorer_for(
             self.settings,
             compat=group.spec.compat,
             label=f"{record.id}-{group.number}",
             notify=events.notice,
+            warm=self._warm,
+            growths=record.meta.growths(group.number),
         )
         self._book = book
         self.spares = Spares(group.number, book, trials, self._explorer)
@@ -110,6 +115,8 @@ class RunningSearch:
     def begin(self, restored: list[Trial]) -> None:
         """`restored` are its unfinished trials from the journal."""
         self._explorer.restore(self._past(), self.spares.points())
+        if self._warm and not self.drawn:
+            self._events.notice(self._warm.describe())
         for trial in restored:
             self._follow(trial)
         self._fleet.hold(self.group)
@@ -119,17 +126,28 @@ class RunningSearch:
         self.change()
 
     def _past(self) -> Iterator[Past]:
-        reader = self._record.reader
+        reader, keys = self._record.reader, dict[int | None, int]()  # by number, of parents
         for row in reader.trials(self.group.number):
             assert row.point is not None
             self.drawn, self._highest = self.drawn + 1, row.number
+            self._scores.add(row)
+            if self._checkpoints:
+                keys[row.number] = self._key(row)
             if row.state not in ("waiting", "running"):
                 self._count(row)
                 if self._checkpoints:
-                    self._checkpoints.add(row, reader.last_attempt(row.number))
+                    self._checkpoints.add(self._key(row), reader.last_attempt(row.number))
             reports = reader.intermediate(row) if self._hears_reports else ()
             steps = tuple((each.step, each.value) for each in reports if each.value is not None)
-            yield Past(Point(row.point, row.parameters, row.memo), row.state, row.value, steps)
+            point = Point(row.point, row.parameters, row.memo, keys.get(row.parent))
+            yield Past(point, row.state, row.value, steps, self._others(row))
+
+    def _key(self, row: TrialRow) -> int:
+        assert row.point is not None
+        return self._explorer.key(row.point, row.parameters)
+
+    def _others(self, row: TrialRow) -> tuple[float, ...] | None:
+        return self._scores.criteria.others(row.metrics)
 
     async def _check(self) -> None:
         try:
@@ -151,7 +169,7 @@ class RunningSearch:
         if self._is_closed():
             return self.drawn
         limits = [n for n in (self.settings.trials, self._explorer.size) if n is not None]
-        return max(self.drawn, min(limits)) if limits else None
+        return max(self.drawn, self._scores.trials_for(min(limits))) if limits else None
 
     @property
     def has_points_left(self) -> bool:
@@ -162,21 +180,13 @@ class RunningSearch:
         return self._wanted > 0
 
     def status(self) -> SearchStatus:
-        best = self.best
         return SearchStatus(
             name=self.settings.name,
             counts=self.counts.copy(),
             total=self.total,
             elapsed=self.elapsed,
             duration=self.settings.duration,
-            best=TrialStatus(
-                number=best.number,
-                parameters=best.parameters,
-                value=best.value,
-                warnings=best.warning_texts,
-            )
-            if best
-            else None,
+            best=self._scores.status(),
             is_done=self.done.is_set(),
             gave_up=self.gave_up is not None,
             error=self.error,
@@ -185,7 +195,8 @@ class RunningSearch:
     def _is_closed(self) -> bool:
         duration = self.settings.duration
         out_of_time = duration is not None and self.elapsed >= duration
-        return bool(self._stopped or self.error or out_of_time or self._pause is NoPoint.EXHAUSTED)
+        is_over = out_of_time or self._pause is NoPoint.EXHAUSTED or self._scores.is_on_target
+        return bool(self._stopped or self.error or is_over)
 
     @property
     def undrawn(self) -> int:
@@ -206,11 +217,14 @@ class RunningSearch:
             )
 
     def change(self, **changes: Any) -> None:
-        """Applies new values of `concurrency`, `trials` or `duration`."""
+        """Applies new values of `concurrency`, `trials`, `duration` or `target`."""
         if changes:
             self.settings = attrs.evolve(self.settings, **changes)
             self.group.spec = attrs.evolve(self.group.spec, search=self.settings)
             self._record.journal.save_group(self.group.number, self.group.spec.to_json())
+        self._scores.criteria = self.settings.criteria
+        if self.settings.target is not None:
+            self._pacing.end(self.group)  # a trial that was sent ahead would start all the same
         self._turns.tell(Limited(self.group.number, self.settings.concurrency))
         self._set_deadline()
 
@@ -325,7 +339,7 @@ class RunningSearch:
             self._unused = point  # the limit fell while this was drawn, and may rise again
             return
         spare, trials = self.spares.next(self.undrawn), self._trials
-        trial = self._create(point, spare if spare and spare.point in (None, point.index) else None)
+        trial = self._create(point, spare if spare and _is_for(spare, point) else None)
         order = self._orders.popleft() if self._orders else None
         if self._checkpoints and (last := self._checkpoints.of(point.parent)):
             trial.row.parent = last.trial
@@ -345,6 +359,7 @@ class RunningSearch:
             self.group, point.parameters, number, point=point.index, memo=point.memo
         )
         self.drawn, self._highest = self.drawn + 1, max(self._highest, trial.row.number)
+        self._scores.add(trial.row)
         self._follow(trial)
         return trial
 
@@ -392,7 +407,7 @@ class RunningSearch:
         self._count(trial.row)
         self._watch_failures(trial)
         if self._checkpoints:
-            self._checkpoints.add(trial.row, trial.last)
+            self._checkpoints.add(self._key(trial.row), trial.last)
         if self._telling:
             self._tell(trial, None)
         else:
@@ -400,8 +415,7 @@ class RunningSearch:
             self.review()
 
     def _learn(self, row: TrialRow) -> None:
-        assert row.point is not None
-        self._explorer.finish(row.point, row.state, row.value)
+        self._explorer.finish(self._key(row), row.state, row.value, self._others(row))
         if self._checkpoints:
             self._tidy(self._checkpoints)
         if self._pause is NoPoint.NOT_YET:
@@ -413,7 +427,7 @@ class RunningSearch:
             points.add(self._unused.parent)
         parents = (trial.row.parent for trial in self._open.values())
         unheard = (trial.row.number for trial, _ in self._news)  # the sampler may yet want them
-        checkpoints.keep_only(points, [self.best.number if self.best else None, *parents, *unheard])
+        checkpoints.keep_only(points, [*self._scores.contenders(), *parents, *unheard])
 
     def _tell(self, trial: Trial, report: ReportRow | None) -> None:
         """The explorer hears reports and ends in the order in which they came."""
@@ -427,8 +441,8 @@ class RunningSearch:
                 self._learn(trial.row)
             elif report.value is not None and trial.row.point is not None:
                 try:
-                    point, attempt = trial.row.point, trial.attempt
-                    is_weak = await self._explorer.should_prune(point, report.step, report.value)
+                    key, attempt = self._key(trial.row), trial.attempt
+                    is_weak = await self._explorer.should_prune(key, report.step, report.value)
                     if is_weak and not (attempt and attempt.heard_late > 1):  # or it is history
                         self._trials.stop(trial, "pruned", f"pruned at step {report.step}")
                 except ConfigError as error:
@@ -438,14 +452,16 @@ class RunningSearch:
 
     def _count(self, row: TrialRow) -> None:
         self.counts[row.state] += 1
-        self._has_metric |= row.value is not None
-        self.best = best_of([row, self.best or row], self.settings.goal)
+        self._has_metric |= row.value is not None and self._others(row) is not None
+        self._scores.end(row)
 
     def _watch_failures(self, trial: Trial) -> None:
         """Gives up on a search that cannot work. A later trial may still show that it can."""
         row, run, had_given_up = trial.row, self._record.id, self.gave_up
-        self._without_metric += trial.lacks_metric
-        self._has_metric |= row.state == "succeeded" and not trial.lacks_metric
+        missing = None if row.value is None else missing_objective(self.group.spec, row)
+        lacks_metric = trial.lacks_metric or (row.state == "succeeded" and missing is not None)
+        self._without_metric += lacks_metric
+        self._has_metric |= row.state == "succeeded" and not lacks_metric
         self.gave_up = why = None
         if self.counts["succeeded"] or self.counts["pruned"]:
             self._failures = None
@@ -454,11 +470,15 @@ class RunningSearch:
                 and not self._has_metric
                 and self._without_metric >= SAME_FAILURES
             ):
-                fix = self._advice.missing_metric[self.group.number]
-                why = f"none of {self.counts['succeeded']} trials gave a value.\n{fix}"
+                count, fix = self.counts["succeeded"], self._advice.missing_metric
+                if self.group.number in fix and not missing:
+                    why = f"none of {count} trials gave a value.\n{fix[self.group.number]}"
+                else:
+                    why = f"none of {count} trials gave a number for every name in `goal`."
         elif row.state == "failed" and self._failures is not None:
             self._failures[likeness(row.reason)] += 1
-            if len(self._failures) == 1 and self._failures.total() >= SAME_FAILURES:
+            enough = max(SAME_FAILURES, 3 * self._scores.criteria.repeats)  # not one bad point's
+            if len(self._failures) == 1 and self._failures.total() >= enough:
                 why = (
                     f"all {self.counts['failed']} trials failed the same way: {row.reason}\n"
                     f"Fix it, then `remotetrial resume {run} --retry-failed`."
@@ -506,6 +526,13 @@ class RunningSearch:
         self.spares.tidy(self._highest)
         self._save()
         await self._explorer.aclose()
+
+
+def _is_for(spare: ReserveRow, point: Point) -> bool:
+    """A guess's number serves any point."""
+    if spare.point is None:
+        return True
+    return spare.point == point.index and spare.parameters == point.parameters
 
 
 def _is_at_work(trial: Trial) -> bool:

@@ -24,6 +24,7 @@ from .search import RunningSearch
 from .trials.queue import Trials
 from .trials.states import Attempt, Trial
 from .turns import Turns
+from .usage import UsageLog
 
 _MOST_LISTED = 100
 _PATIENCE = 2.0  # a shorter wait is not worth a message
@@ -53,7 +54,7 @@ class StatusBoard:
         self._searches = searches
         self._stored: Published | None = None
         self._waiting = ""
-        self._free_gpus = meta.free_gpus
+        self.usage = UsageLog(meta, fleet.hosts)
         self._blocked_since: float | None = None
         self._said: set[str] = set()
         self._said_at = -_REPEAT_AFTER
@@ -131,24 +132,10 @@ class StatusBoard:
             self._stored = self._meta.live = live
         if (view := view_of(self.status(), list(self._events.recent))) != self._view:
             self._view = self._meta.view = view
-        self._note_free_gpus()
+        self.usage.note(is_last=is_last)
         if not is_last:
             self._announce()
         self._turns.wake()
-
-    def _note_free_gpus(self) -> None:
-        """Those that were ever free for this run, so that the page can show one that stood idle."""
-        news = [
-            (host.name, gpu.label)
-            for host in self._fleet.hosts.values()
-            for gpu in host.gpus.values()
-            if gpu.label not in self._free_gpus.get(host.name, ())
-            if not (gpu.fault or gpu.busy or gpu.holders) and gpu.is_allowed_on(host.machine)
-        ]
-        for name, label in news:
-            self._free_gpus.setdefault(name, []).append(label)
-        if news:
-            self._meta.free_gpus = self._free_gpus
 
     def _announce(self) -> None:
         """Says each new reason once, and leaves time between two."""

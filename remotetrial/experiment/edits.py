@@ -13,9 +13,11 @@ from typing import Any
 from ..code.objects import Objects
 from ..config import dump_config, read_config
 from ..config.overrides import key_of
+from ..engine import GroupSpec
 from ..errors import ConfigError, RunError
 from ..record import Reader
-from .revision import CODE_KEYS, FIXED
+from ..search.growth import obstacle
+from .revision import CODE_KEYS, FIXED, GROWING
 
 
 def passed_over(
@@ -46,6 +48,10 @@ def _unapplied_edits(
         return
     yield f"{source} now differs from the run's config, which `resume` keeps."
     fixed = [key for key in FIXED if key in edits and reader.next_number()]
+    if (group := reader.main_group()) is not None and reader.next_number():
+        old = GroupSpec.from_json(reader.groups()[group]).search
+        if old and obstacle(old, config.search):
+            fixed += [key for key in GROWING if key in edits]
     if words := [
         f"{key}={json.dumps(value, ensure_ascii=False)}"
         for key, value in edits.items()

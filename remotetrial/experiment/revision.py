@@ -13,9 +13,11 @@ from ..engine import READING_KEYS, GroupSpec
 from ..errors import ConfigError
 from ..model.results import State
 from ..record import Record
+from ..search.growth import has_grown, obstacle
 
-FIXED = {"space": "space", "search": "sampler", "goal": "goal"}
+FIXED = {"search": "sampler", "goal": "goal", "warm_start": "warm_start"}
 """The keys that cannot change once there is a trial, and their fields in `SearchSettings`."""
+GROWING = ("space", "repeat")  # they can only gain values
 CODE_KEYS = ("code", "ignore_files", "cwd")  # given any of these, the code is read again
 
 
@@ -37,12 +39,14 @@ class Revision:
         self._overrides = overrides
         self._keys = set(map(key_of, overrides))
         self.config = config
+        self._grows = False
         if overrides:
             self._refuse_idle_keys()
             stored = dump_config(config) | record.meta.machine_keys
             self.config = restore_config(stored, overrides)
             self._refuse_idle_folders()
             self._refuse_fixed_keys()
+            self._check_growth(notify)
             old_notes = restore_config(stored).notes
             for note in self.config.notes:
                 if note not in old_notes:
@@ -74,13 +78,38 @@ class Revision:
             raise ConfigError("With no `cwd`, trials would have no files. Set `code` as well.")
 
     def _refuse_fixed_keys(self) -> None:
-        search = self._specs[self._main].search
-        for key, field in FIXED.items() if search and self._record.reader.next_number() else ():
-            if getattr(search, field) != getattr(self.config.search, field):
+        if (old := self._specs[self._main].search) is None:
+            return
+        new, fixed = self.config.search, FIXED if self._record.reader.next_number() else {}
+        if old.warm_start or new.warm_start:  # other runs' values were read by these at the start
+            fixed = fixed | {key: key for key in ("warm_start", "goal", "metric")}
+        for key, field in fixed.items():
+            is_reordered = key == "goal" and old.criteria.objectives != new.criteria.objectives
+            if is_reordered or getattr(old, field) != getattr(new, field):
                 raise ConfigError(
                     f"`{key}` cannot change on resume, because the run's results depend on it. "
                     "Start a new run instead."
                 )
+
+    def _check_growth(self, notify: Callable[[str], None]) -> None:
+        old, new, reader = self._specs[self._main].search, self.config.search, self._record.reader
+        if not (old and has_grown(old, new) and (reader.next_number() or reader.reserves())):
+            return
+        if why := obstacle(old, new):
+            key = "repeat" if old.repeat != new.repeat else "space"
+            raise ConfigError(
+                f"`{key}` cannot change on resume in this way: {why}. It may gain values and wider "
+                "ranges. For any other change, start a new run, which can learn from this one "
+                f"with `--set warm_start={reader.meta.id}`."
+            )
+        self._grows = True
+        drawn = len({row.point for row in reader.trials(self._main)})
+        if old.repeat == new.repeat and new.trials and drawn >= new.trials:
+            notify(f"The run has had its {new.trials} `trials`. Raise that to try the new values.")
+        if new.duration and reader.meta.search(self._main)["elapsed"] >= new.duration:
+            notify("The run's `duration` is over. Raise that to start the new trials.")
+        if new.storage:
+            notify("A study in `storage` cannot grow, so a new one there gets all the trials.")
 
     def specs(self, retry_failed: bool) -> dict[int, GroupSpec]:
         """The groups that it changes. They have no snapshot if the code is to be read again."""
@@ -116,7 +145,11 @@ class Revision:
         has_search = self._specs[self._main].search is not None
         if self.changes("concurrency") and (meta.concurrency or not has_search):
             meta.concurrency = search.concurrency  # a pool's own
-        if self.changes("trials", "duration"):  # a search that `stop` had ended draws again
+        if self._grows:  # in one commit with the space, by which the search finds its place again
+            meta.add_growth(self._main)
+            grown = attrs.evolve(self._specs[self._main], search=search)
+            self._record.journal.save_group(self._main, grown.to_json())
+        if self.changes("trials", "duration", "target", *GROWING):  # `stop` may have ended it
             meta.set_search(self._main, {**meta.search(self._main), "stopped": False})
         self._record.journal.commit()
 

@@ -19,9 +19,12 @@ from ..errors import ConfigError
 from ..model.machine import Machine
 from ..model.results import Event
 from ..record import Meta, Reader, Record, RunFolder, create_run
+from ..search import read_lessons
 from ..transport import Prompt
 from .machines import machines_of, simulated
 from .revision import Revision
+
+_FIRST_GROUP = 1
 
 
 def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: bool) -> RunFolder:
@@ -32,6 +35,8 @@ def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: boo
     meta.machine_keys, meta.is_job = dump_machine_keys(config), config.is_job
     meta.started_in = str(config.source.parent) if config.source else None
     meta.unattended, meta.on_end = config.run.unattended, config.run.on_end
+    if config.search.warm_start:  # first, or its own name would mean this run
+        meta.set_lessons(_FIRST_GROUP, read_lessons(config.search))
     return create_run(path, meta)
 
 

@@ -22,9 +22,14 @@ class Scored(Protocol):
 T = TypeVar("T", bound=Scored)
 
 
+def sign_of(goal: Goal | None) -> int:
+    """A value times this is lower where it is better."""
+    return -1 if goal == "maximize" else 1
+
+
 def leaders(trials: Iterable[T], goal: Goal | None, most: int) -> list[T]:
     """The best succeeded trials that have a number, best first. The earlier one wins a tie."""
-    sign = -1 if goal == "maximize" else 1
+    sign = sign_of(goal)
     valued = filter(is_scored, trials)
     return heapq.nsmallest(most, valued, lambda t: (sign * t.value, t.number)) if goal else []
 
@@ -34,8 +39,8 @@ def best_of(trials: Iterable[T], goal: Goal | None) -> T | None:
 
 
 def is_scored(trial: Scored) -> bool:
-    return trial.state == "succeeded" and _is_number(trial.value)
+    return trial.state == "succeeded" and is_number(trial.value)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))

@@ -48,6 +48,24 @@ class Result:
 
 
 @attrs.frozen(kw_only=True)
+class PointResult:
+    """One set of parameters, with the fields of a `results` row.
+
+    Under `repeat`, `value` and `metrics` are means, and `std` is the sample standard deviation.
+    `pareto` is None unless `goal` has several objectives.
+    """
+
+    run: str
+    trials: list[int]  # their numbers, those that failed included
+    parameters: Mapping[str, Any]
+    value: float
+    std: float | None
+    metrics: Mapping[str, Any]
+    pareto: bool | None
+    warnings: list[str]
+
+
+@attrs.frozen(kw_only=True)
 class Event:
     """Something that happened in a run. More kinds may be added.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
 
 T = TypeVar("T")
@@ -78,6 +78,26 @@ class SearchState(TypedDict):
     at: NotRequired[float]  # when `elapsed` was noted
 
 
+class Lesson(TypedDict):
+    """A trial of a run that `warm_start` names."""
+
+    run: str
+    trial: int
+    parameters: Mapping[str, Any]
+    values: list[float]  # one for each objective
+
+
+GpuUse: TypeAlias = Literal["usable", "others", "barred"]
+
+
+class GpuNews(TypedDict):
+    """What changed at one moment in who could use the GPUs. See `record/usage.py`."""
+
+    at: float
+    opens: NotRequired[bool]  # a dispatcher begins, and knows no GPU yet
+    gpus: list[tuple[str, int | str, GpuUse]]  # machine, GPU, and its use from then on
+
+
 class StoredDepot(TypedDict):
     """What a machine may believe that it is allowed with no dispatcher."""
 
@@ -137,7 +157,7 @@ class Meta:
     lineage = _Key[list[str]]([])  # a random mark for each after the first, by which copies differ
     strays = _Key[list[str]]([])  # machines on which an attempt that was given up may still run
     slurm_jobs = _Key[dict[str, list[Keys]]]({})  # by login node
-    free_gpus = _Key[dict[str, list[int | str]]]({})  # by machine, those that were ever free
+    free_gpus = _Key[dict[str, list[int | str]]]({})  # by machine, in runs with no `GpuNews`
     live = _Key[Published]({"waiting": [], "undrawn": 0, "machines": []})
     view = _Key[View](
         {"running": [], "gpus": {}, "obstacle": "", "is_stopping": False, "total": None, "news": []}
@@ -163,6 +183,25 @@ class Meta:
 
     def set_search(self, group: int, state: SearchState) -> None:
         self.written[f"search.{group}"] = json.dumps(state)
+
+    def growths(self, group: int) -> int:
+        """How often `resume` has added to that search's space or repeats."""
+        return int(self.text(f"growths.{group}") or 0)
+
+    def add_growth(self, group: int) -> None:
+        self.written[f"growths.{group}"] = str(self.growths(group) + 1)
+
+    def lessons(self, group: int) -> list[Lesson] | None:
+        """As they were when the search began, so that it needs those runs no more."""
+        stored: list[Lesson] | None = json.loads(self.text(f"lessons.{group}") or "null")
+        return stored
+
+    def set_lessons(self, group: int, lessons: list[Lesson]) -> None:
+        self.written[f"lessons.{group}"] = json.dumps(lessons)
+
+    def add_gpu_news(self, news: GpuNews) -> None:
+        """Each has a row of its own, so that a long run never writes the earlier ones again."""
+        self.written[f"usage.{news['at']:017.6f}"] = json.dumps(news)
 
     def git(self, version: str) -> GitState | None:
         stored: GitState | None = json.loads(self.text(f"git.{version}") or "null")

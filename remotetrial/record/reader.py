@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, get_args
 
 from ..errors import ConfigError, RunError
+from ..model.points import Criteria, Standing, standings
 from ..model.ranking import Goal, best_of
 from ..model.results import Report, Result, State
 from .copying import copy_journal
 from .folder import RunFolder
-from .meta import Meta
+from .meta import GpuNews, Meta
 from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
 from .schema import ATTEMPTS, REPORTS, RESERVES, TRIALS, read_format
 
@@ -124,6 +125,19 @@ class Reader:
     def goal(self, group: int | None) -> Goal | None:
         search = None if group is None else self.groups()[group]["search"]
         return search["goal"] if search else None
+
+    def criteria(self, group: int | None) -> Criteria:
+        """Those of a search, or of an Optuna study."""
+        stored = None if group is None else self.groups()[group]
+        if not (stored and stored["search"]):
+            return Criteria(study[1] if stored and (study := stored.get("study")) else None)
+        keys = stored["config"]
+        goal = keys["goal"] if isinstance(keys.get("goal"), dict) else stored["search"]["goal"]
+        return Criteria.of(goal, keys.get("repeat"), keys.get("target"))
+
+    def gpu_news(self) -> list[GpuNews]:
+        rows = self._query("SELECT value FROM meta WHERE key GLOB 'usage.*' ORDER BY key")
+        return [json.loads(text) for (text,) in rows]
 
     def counts(self, group: int | None = None) -> dict[str, int]:
         sql = "SELECT state, count(*) FROM trials WHERE ?1 IS NULL OR job = ?1 GROUP BY state"
@@ -244,8 +258,25 @@ class Reader:
         studies = [(n, study[1]) for n, it in self.groups().items() if (study := it.get("study"))]
         return studies[-1] if studies else (None, None)
 
+    def points(self, group: int | None) -> list[Standing[TrialRow]]:
+        """Those that have a value, best first."""
+        return standings(self.trials(group), self.criteria(group))
+
+    def best_value(self, group: int | None = None) -> tuple[Result, Any] | None:
+        """The `best` trial, with the value that ranks it: its point's mean, under `repeat`."""
+        criteria = self.criteria(ranked := self.contest()[0] if group is None else group)
+        if criteria.repeat and criteria.goal:
+            points = self.points(ranked)
+            return (self.result(points[0].median.number), points[0].value) if points else None
+        best = self._best_trial(group)
+        return (best, best.value) if best else None
+
     def best(self, group: int | None = None) -> Result | None:
-        """The best trial of a search, by default of the `contest`."""
+        """The median trial of the best point of a search, by default of the `contest`."""
+        found = self.best_value(group)
+        return found[0] if found else None
+
+    def _best_trial(self, group: int | None) -> Result | None:
         group, goal = self.contest() if group is None else (group, self.goal(group))
         if group is None:
             return None if (number := self.meta.best) is None else self.result(number)

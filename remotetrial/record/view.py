@@ -87,22 +87,27 @@ def stored_status(reader: Reader) -> Status:
     )
 
 
-def _search_status(reader: Reader, total: int | None) -> SearchStatus:
-    """For a run with no search, it covers all that was submitted."""
-    group, best = reader.main_group(), reader.best()
-    counts = reader.counts(group)
-    keys = reader.groups()[group]["config"] if group else {}
+def search_elapsed(reader: Reader, group: int | None) -> float:
+    """For a live run: the time that counts toward `duration`."""
     elapsed = time.time() - reader.folder.lock.opened()
     if group and "at" in (state := reader.meta.search(group)):
         elapsed = min(elapsed, time.time() - state["at"]) + state["elapsed"]
+    return elapsed
+
+
+def _search_status(reader: Reader, total: int | None) -> SearchStatus:
+    """For a run with no search, it covers all that was submitted."""
+    group, (best, value) = reader.main_group(), reader.best_value() or (None, None)
+    counts = reader.counts(group)
+    keys = reader.groups()[group]["config"] if group else {}
     return SearchStatus(
         name=reader.meta.name,
         counts=collections.Counter({k: n for k, n in counts.items() if k not in _OPEN and n}),
         total=total if group else sum(counts.values()),
-        elapsed=elapsed,
+        elapsed=search_elapsed(reader, group),
         duration=keys.get("duration"),
         best=TrialStatus(
-            number=best.number, parameters=best.parameters, value=best.value, warnings=best.warnings
+            number=best.number, parameters=best.parameters, value=value, warnings=best.warnings
         )
         if best
         else None,

@@ -165,6 +165,9 @@ class Rounded:
     def nth(self, position: int) -> float:
         return self._ladder.nth(position)
 
+    def nearest(self, value: float) -> int:
+        return self._ladder.nearest(value)
+
     def position_at(self, quantile: float) -> int:
         return self._ladder.nearest(self.curve.decode(quantile))
 
@@ -185,6 +188,15 @@ class Rounded:
 
 
 Axis: TypeAlias = Options | Steps | Curve | Rounded
+
+
+def has(axis: Axis, value: Any) -> bool:
+    """Whether the axis can give exactly this value. An integer is not the float that it equals."""
+    if isinstance(axis, Options) or axis.encode(value) is None:
+        return axis.encode(value) is not None
+    if isinstance(axis, Curve):
+        return True
+    return as_text(axis.nth(axis.nearest(value))) == as_text(value)
 
 
 def axis_of(dimension: Constant | Choice | IntRange | FloatRange | RoundedRange | Normal) -> Axis:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import abc
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import Any
@@ -70,25 +72,55 @@ class Unseen:
         return None
 
 
-class ListSearch(Source):
-    def __init__(self, space: Points) -> None:
+class _InOrder(Source):
+    """A point's index is its position, until the space has grown.
+
+    That moves the positions, so it then goes through them all again, past the points that it had.
+    """
+
+    def __init__(self, *, has_grown: bool) -> None:
+        self._had = Counter[str]() if has_grown else None
+        self._position = 0
+
+    @abc.abstractmethod
+    def _at(self, position: int) -> dict[str, Any] | None:
+        """None past the end."""
+
+    def restore(self, past: Sequence[Past]) -> None:
+        if self._had is not None:
+            self._had.update(as_text(each.point.parameters) for each in past)
+
+    def take(self, index: int) -> Point | NoPoint:
+        parameters = self._at(index) if self._had is None else self._next_new(self._had)
+        return NoPoint.EXHAUSTED if parameters is None else Point(index, parameters)
+
+    def _next_new(self, had: Counter[str]) -> dict[str, Any] | None:
+        while (parameters := self._at(self._position)) is not None:
+            self._position += 1
+            if not had[text := as_text(parameters)]:
+                break
+            had[text] -= 1
+        return parameters
+
+
+class ListSearch(_InOrder):
+    def __init__(self, space: Points, *, has_grown: bool) -> None:
+        super().__init__(has_grown=has_grown)
         self._points = space.points
         self.size = len(space.points)
 
-    def take(self, index: int) -> Point | NoPoint:
-        if index >= len(self._points):
-            return NoPoint.EXHAUSTED
-        return Point(index, dict(self._points[index]))
+    def _at(self, position: int) -> dict[str, Any] | None:
+        return dict(self._points[position]) if position < len(self._points) else None
 
 
-class GridSearch(Source):
-    def __init__(self, layout: Layout, *, refine: bool) -> None:
+class GridSearch(_InOrder):
+    def __init__(self, layout: Layout, *, refine: bool, has_grown: bool) -> None:
+        super().__init__(has_grown=has_grown)
         self._grid = Grid(layout, refine=refine)
         self.size = layout.count
 
-    def take(self, index: int) -> Point | NoPoint:
-        parameters = self._grid.point(index)
-        return NoPoint.EXHAUSTED if parameters is None else Point(index, parameters)
+    def _at(self, position: int) -> dict[str, Any] | None:
+        return self._grid.point(position)
 
 
 class RandomSearch(Source):

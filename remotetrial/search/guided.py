@@ -29,12 +29,17 @@ _MOST_AHEAD = 8
 
 
 def host_learner(
-    worker: Worker, layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int
+    worker: Worker,
+    layout: Layout,
+    sampler: Algorithm,
+    goal: Goal | None,
+    seed: int,
+    other_goals: Sequence[Goal] = (),
 ) -> Guest[Learner]:
     def make() -> Learner:
         from .studies.learner import Learner
 
-        return Learner(layout, sampler, goal, seed)
+        return Learner(layout, sampler, goal, seed, other_goals)
 
     return Guest(worker, make)
 
@@ -93,6 +98,7 @@ class GuidedSearch(Source):
         seed: int,
         *,
         ends: bool,
+        other_goals: Sequence[Goal] = (),
     ) -> None:
         is_tpe = sampler.name == "tpe"
         self._results_needed = 0
@@ -103,7 +109,9 @@ class GuidedSearch(Source):
         self.size = layout.count if ends else None
         # The loop uses this during start-up and the worker after it, never both.
         self._unseen = Unseen(layout) if is_tpe else None
-        self._learner = host_learner(worker, layout, sampler, goal, seed)
+        self._learner = host_learner(worker, layout, sampler, goal, seed, other_goals)
+        self._others: dict[int, Sequence[float]] = {}
+        self._finished: Sequence[Mapping[str, Any]] = ()  # by other runs
         self._ordered: deque[Future[_Draw]] = deque()
         self._latest: dict[int, tuple[int, float]] = {}
         self._pace = _Pace(seeded=sampler.seed is not None)
@@ -116,14 +124,27 @@ class GuidedSearch(Source):
         for each in past:
             self._recall(each)
 
-    def _recall(self, past: Past) -> None:
-        index, parameters = past.point.index, past.point.parameters
+    def learn(self, known: Sequence[Past], finished: Sequence[Mapping[str, Any]]) -> None:
+        """Takes other runs' results, before any other call. The `finished` count as tried."""
+        self._finished = finished
         if self._unseen:
-            self._unseen.claim(parameters, is_fact=True)
+            for parameters in finished:
+                self._unseen.claim(parameters, is_fact=True)
+        for each in known:
+            self._teach(each)
+
+    def _recall(self, past: Past) -> None:
+        if self._unseen:
+            self._unseen.claim(past.point.parameters, is_fact=True)
+        self._teach(past)
+
+    def _teach(self, past: Past) -> None:
+        index, parameters = past.point.index, past.point.parameters
         self._learner.post(lambda learner: learner.adopt(index, parameters))
         if past.reports:
             self.report(index, *past.reports[-1])
         if has_ended(past.state):
+            self.note_others(index, past.others or ())
             self.finish(index, past.state, past.value)
 
     def take(self, index: int) -> Point | NoPoint | None:
@@ -168,6 +189,8 @@ class GuidedSearch(Source):
         self._batches += 1
         rng = generator(self._seed, -self._batches - 1000 * self._results)
         salt, unseen = rng.getrandbits(32), (self._unseen or Unseen(self._layout)).copy()
+        for parameters in self._finished:
+            unseen.claim(parameters)
 
         def fork() -> Future[Learner]:
             return self._learner.call(lambda learner: learner.fork(salt))
@@ -178,13 +201,16 @@ class GuidedSearch(Source):
     def report(self, index: int, step: int, value: float) -> None:
         self._latest[index] = (step, value)
 
+    def note_others(self, index: int, others: Sequence[float]) -> None:
+        self._others[index] = others
+
     def finish(self, index: int, state: State, value: float | None) -> None:
-        latest = self._latest.pop(index, None)
+        latest, others = self._latest.pop(index, None), self._others.pop(index, ())
         self._pace.finish(index)
         if state == "pruned" or usable(state, value) is not None:
             self._results_needed -= 1
             self._results += 1
-        self._learner.post(lambda learner: learner.tell(index, state, value, latest))
+        self._learner.post(lambda learner: learner.tell(index, state, value, latest, others))
 
     def _start_up(self, index: int) -> Mapping[str, Any] | None:
         rng = generator(self._seed, index)

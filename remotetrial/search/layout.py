@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ..model.space import Choice, Dimension, Nested, Product
-from .axes import Axis, Options, as_text, axis_of
+from .axes import Axis, Options, as_text, axis_of, has
 
 BRANCH_KEY = "_name"
 
@@ -71,6 +71,34 @@ class Layout:
         """The coordinates by path. What does not belong to this space is left out."""
         flat = self.flatten(parameters).items()
         return {p: at for p, value in flat if (at := self.axes[p].encode(value)) is not None}
+
+    def can_locate(self, parameters: Mapping[str, Any]) -> bool:
+        """Whether they have a coordinate on each axis of their branches that varies."""
+        located, missing = self.locate(parameters), []
+
+        def pick(path: str, axis: Axis) -> float:
+            if path not in located and axis.count != 1:
+                missing.append(path)
+            return located.get(path, 0)
+
+        self.build(pick)
+        return not missing
+
+    def holds(self, parameters: Mapping[str, Any]) -> bool:
+        """Whether they are exactly a point of this space."""
+        return _holds(self.root, parameters)
+
+
+def _holds(group: Group, parameters: Mapping[str, Any]) -> bool:
+    def fits(node: AxisNode, value: Any) -> bool:
+        if not node.branches:
+            return has(node.axis, value)
+        at = node.axis.encode(value.get(BRANCH_KEY)) if isinstance(value, Mapping) else None
+        return at is not None and _holds(
+            node.branches[int(at)], {k: v for k, v in value.items() if k != BRANCH_KEY}
+        )
+
+    return group.keys() == parameters.keys() and all(fits(group[n], parameters[n]) for n in group)
 
 
 def _count(group: Group) -> int | None:

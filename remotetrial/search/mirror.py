@@ -47,6 +47,7 @@ class Mirror(Listener):
         for each in past:
             self._add(MirroredTrial(each.point, reports=list(each.reports)))
             if has_ended(each.state):
+                self.note_others(each.point.index, each.others or ())
                 self.finish(each.point.index, each.state, each.value)
 
     def begin(self, point: Point) -> None:
@@ -60,6 +61,10 @@ class Mirror(Listener):
         if row := self._running.get(index):
             row.reports.append((step, value))
             self._changed(row)
+
+    def note_others(self, index: int, others: Sequence[float]) -> None:
+        if row := self._running.get(index):
+            row.others = others
 
     def finish(self, index: int, state: State, value: float | None) -> None:
         if row := self._running.pop(index, None):

@@ -28,6 +28,9 @@ class Listener:
     def report(self, index: int, step: int, value: float) -> None:
         """An intermediate report."""
 
+    def note_others(self, index: int, others: Sequence[float]) -> None:
+        """The numbers of the objectives after the first, just before `finish`."""
+
     def finish(self, index: int, state: State, value: float | None) -> None:
         """A point's trial has ended."""
 
@@ -101,6 +104,7 @@ class Past:
     state: State
     value: float | None = None
     reports: tuple[tuple[int, float], ...] = ()
+    others: Sequence[float] | None = ()  # the objectives after the first; None if one is missing
 
 
 @attrs.define
@@ -110,6 +114,7 @@ class MirroredTrial:
     point: Point
     state: State = "running"
     value: float | None = None
+    others: Sequence[float] = ()
     reports: list[tuple[int, float]] = attrs.field(factory=list)
     began: datetime = attrs.field(factory=datetime.now)  # Optuna's times are local and naive
     ended: datetime | None = None

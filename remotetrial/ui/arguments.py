@@ -221,8 +221,8 @@ def parser() -> argparse.ArgumentParser:
     _several(each)
     each.add_argument("-o", dest="output", required=True, metavar="FILE.html", help="where to")
 
-    each = command("view", "page:view", "serve the run's page live, on loopback", "--port 8080")
-    _latest(each)
+    each = command("view", "page:view", "serve runs as one live page, on loopback", "--port 8080")
+    _several(each)
     each.add_argument("--port", type=int, default=0, metavar="N", help="default: any free port")
 
     each = command("rm", "remove:remove", "remove runs, here and on their machines", "k3x9f2ab")

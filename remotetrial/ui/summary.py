@@ -10,7 +10,8 @@ from ..model.results import Result
 from ..model.wording import count_text, duration_text
 from ..record import Reader
 from ..record.rows import TrialRow, gist, likeness
-from .text import best_lines, counts_text, parameters_text, schedule_lines
+from .text import counts_text, parameters_text, schedule_lines
+from .verdict import verdict_lines
 
 _MOST_CAUSES = 3
 _LOG_LINES = 10
@@ -27,8 +28,8 @@ def summary(reader: Reader, seconds: float | None) -> Iterator[str]:
     else:
         ending = f"ended after {duration_text(seconds)}"
     yield f"Run {run} {ending}: {counts_text(counts)}."
-    if best := reader.best():
-        yield from best_lines(best)
+    yield from verdict_lines(reader, best := reader.best())
+    if best:
         steps = [(row.number, row.parameters) for row in reader.ancestry(best.number)]
         if lines := schedule_lines(steps):
             yield f"  Its schedule, in {len(steps)} steps:"

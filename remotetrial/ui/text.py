@@ -8,6 +8,8 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 
+from ..model.wording import going_on
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -56,6 +58,15 @@ def parameters_text(parameters: Mapping[str, Any], digits: int = 6) -> str:
     return " ".join(f"{value_text(name)}={value_text(value, digits)}" for name, value in pairs)
 
 
+def numbers_text(numbers: Sequence[int]) -> str:
+    """Such as `0 to 4, 9`."""
+    have = set(numbers)
+    firsts, lasts = ([n for n in sorted(have) if n + step not in have] for step in (-1, 1))
+    return ", ".join(
+        str(a) if a == b else f"{a} to {b}" for a, b in zip(firsts, lasts, strict=True)
+    )
+
+
 def place_text(machine: str, gpus: Sequence[int | str]) -> str:
     return f"{machine}, GPU {','.join(map(str, gpus))}" if gpus else machine
 
@@ -81,6 +92,24 @@ def schedule_lines(steps: Sequence[tuple[int, Mapping[str, Any]]]) -> list[str]:
 def counts_text(counts: Mapping[str, int]) -> str:
     order = ("succeeded", "failed", "pruned", "cancelled", "running", "waiting")
     return ", ".join(f"{counts[each]} {each}" for each in order if counts.get(each)) or "no trials"
+
+
+def resume_hints(
+    run: str, state: str, counts: Mapping[str, int], reserve_ends: Mapping[str, float]
+) -> list[str]:
+    """What to know of a run that is not live, and may not be over."""
+    hints = []
+    if state == "interrupted":
+        hints.append(f"Its dispatcher is gone. Carry on with: remotetrial resume {run}")
+    elif state == "stopped":
+        hints.append(f"Carry on with: remotetrial resume {run}")
+    if state != "running" and counts["running"]:
+        hints.append(
+            "The trials that were left running may have ended since. `resume` collects them."
+        )
+    if state != "running" and (text := going_on(reserve_ends)):
+        hints.append(text.strip())
+    return hints
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -29,11 +29,19 @@ def caveats(spec: GroupSpec) -> Iterator[str]:
             f"The {name} search needs results to choose each trial, so `unattended` starts none of "
             "its new points."
         )
+    elif search.learns and search.repeat:
+        yield (
+            f"Under `repeat`, the {name} search needs the dispatcher to choose each point, so "
+            "`unattended` only finishes the repeats of those that have begun. With `grid` or "
+            "`random`, machines start new points too."
+        )
     elif search.learns and name != "qmc":
         yield (
             f"Unattended, the {name} search does not learn: machines run points that were drawn "
             "from the results until you left. Left before its first results, it is random search."
         )
+    if search.target is not None:
+        yield "Unattended, machines do not look at `target`: they go on until you are back."
     if search.pruner and search.pruner.name not in PORTABLE_PRUNERS:
         yield (
             f"Unattended, the {search.pruner.name} pruner stops no trial. These do: "

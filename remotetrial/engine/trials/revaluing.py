@@ -114,9 +114,9 @@ class Revaluer:
     def _store(self, spec: GroupSpec, row: TrialRow, attempt: AttemptRow, again: Reread) -> None:
         before = row.value
         again.store(self.record.journal, attempt)
-        fill_in(row, again.tally, again.warnings)
+        fill_in(spec, row, again.tally, again.warnings)
         if row.stop == "pruned" and row.value != before:
-            fill_in(row, again.tally, [*again.warnings, (RUN, _PRUNED)])
+            fill_in(spec, row, again.tally, [*again.warnings, (RUN, _PRUNED)])
         if row.state == "succeeded":
             reason = why_no_value(spec, again.tally)
             row.reason = reason or (row.reason if before is not None else None)

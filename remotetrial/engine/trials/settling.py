@@ -125,7 +125,7 @@ class Settler:
             warnings += outcome.get("warnings", ())
             if gpus := outcome.get("strayed_to"):
                 warnings.append((RUN, _STRAYED.format(", ".join(map(str, gpus)), part.machine)))
-        fill_in(row, attempt.tally, warnings)
+        fill_in(attempt.trial.group.spec, row, attempt.tally, warnings)
         for text in row.warning_texts:
             self._events.warn(f"Trial {row.number}", text)
 

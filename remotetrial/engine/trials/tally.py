@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from ...model.points import metric_in
 from ...record.rows import ReportRow, TrialRow
 from ...runner.metrics.choosing import FILE_SOURCES, Chooser, Measure, finite
 from ...runner.metrics.reports import is_number
@@ -61,13 +62,26 @@ class Tally(Chooser):
         return counted
 
 
-def fill_in(row: TrialRow, tally: Tally, warnings: Iterable[Doubt]) -> None:
+def fill_in(spec: GroupSpec, row: TrialRow, tally: Tally, warnings: Iterable[Doubt]) -> None:
     """Puts the trial's value and warnings into its row."""
     row.value, row.metrics = tally.outcome()
     sources = {text: source for source, text in warnings if source != "choice"}
     if doubt := tally.doubt():
         sources[doubt] = "choice"
+    if row.value is not None and (missing := missing_objective(spec, row)):
+        sources[missing] = "choice"
     row.warnings = [[source, text] for text, source in sources.items()][:_MOST_WARNINGS] or None
+
+
+def missing_objective(spec: GroupSpec, row: TrialRow) -> str | None:
+    for name, _ in spec.search.criteria.objectives[1:] if spec.search else ():
+        if metric_in(row.metrics, name) is None:
+            names = ", ".join(list(row.metrics or ())[:_NAMES_SHOWN]) or "no names"
+            return (
+                f"it gave no finite number for `{name}`, which `goal` names, so it is on no front "
+                f"and teaches the sampler nothing. It reported: {names}."
+            )
+    return None
 
 
 def why_no_value(spec: GroupSpec, tally: Tally) -> str | None:

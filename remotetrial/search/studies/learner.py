@@ -6,7 +6,7 @@ import heapq
 import inspect
 import zlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -19,6 +19,7 @@ from optuna.distributions import (
 from optuna.trial import TrialState
 
 from ...config.algorithms import Algorithm
+from ...model.points import undominated
 from ...model.ranking import Goal
 from ...model.results import State
 from ..axes import Axis, Options, Steps
@@ -48,7 +49,15 @@ def _distribution(axis: Axis) -> BaseDistribution:
 
 
 class Learner:
-    def __init__(self, layout: Layout, sampler: Algorithm, goal: Goal | None, seed: int) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        sampler: Algorithm,
+        goal: Goal | None,
+        seed: int,
+        other_goals: Sequence[Goal] = (),
+    ) -> None:
+        self._goals: list[Goal] = [goal or "minimize", *other_goals]
         self._layout, self._algorithm, self._goal, self._seed = layout, sampler, goal, seed
         self._class = sampler_class(sampler)
         if goal is None and sampler.name != "qmc":
@@ -70,7 +79,7 @@ class Learner:
         self._latest: deque[tuple[float, int]] = deque()
         self._best: list[tuple[float, int]] = []  # a heap with the worst on top
         self._study = optuna.create_study(
-            storage=self._window, sampler=self._sampler(0, overrides), direction=self._goal
+            storage=self._window, sampler=self._sampler(0, overrides), directions=self._goals
         )
 
     def _sampler(self, salt: int, overrides: Mapping[str, Any]) -> Any:
@@ -88,7 +97,7 @@ class Learner:
         self._reset(n_startup_trials=2)
         for index in range(3):
             self.suggest(index)
-            self.tell(index, "succeeded", float(index))
+            self.tell(index, "succeeded", float(index), None, [float(index)] * len(self._goals[1:]))
 
     def reseed(self, drawn: int) -> None:
         """Keeps a resumed run from using the random numbers of its first part again."""
@@ -96,6 +105,11 @@ class Learner:
             self._study.sampler = self._sampler(drawn, {})
 
     def suggest(self, index: int) -> dict[str, Any]:
+        # The genetic samplers find a trial by its position, so an index that was passed over, or
+        # drawn but never journaled, must still take one.
+        for missing in () if self._forgets else range(len(self._window.trials), index):
+            self.suggest(missing)
+            self.tell(missing, "cancelled", None)
         self._window.asking = index
         with blamed_on("search", self._algorithm):
             trial = self._study.ask()
@@ -104,9 +118,8 @@ class Learner:
     def fork(self, salt: int) -> Learner:
         """A TPE that knows our results, whatever our own sampler is: it is quick and stateless."""
         ours = self._algorithm
-        other = Learner(
-            self._layout, ours if ours.name == "tpe" else Algorithm("tpe"), self._goal, salt
-        )
+        tpe = ours if ours.name == "tpe" else Algorithm("tpe")
+        other = Learner(self._layout, tpe, self._goal, salt, self._goals[1:])
         trials = list(self._window.trials.items())
         other._window.trials = dict(trials if self._forgets else trials[-LATEST - BEST :])
         other._guessed = other._first_guess = max(self._window.trials, default=0) + 1
@@ -134,11 +147,6 @@ class Learner:
         if self._forgets:
             self._window.trials[index] = blank_trial(index)
         else:
-            # The genetic samplers find a trial by its position, so a point that was drawn but
-            # never journaled must still take one.
-            for missing in range(len(self._window.trials), index):
-                self.suggest(missing)
-                self.tell(missing, "cancelled", None)
             self.suggest(index)
         trial = self._window.trials[index]
         located = self._layout.locate(parameters).items()
@@ -149,26 +157,49 @@ class Learner:
         self._window.trials.pop(index, None)
 
     def tell(
-        self, index: int, state: State, value: float | None, last: tuple[int, float] | None = None
+        self,
+        index: int,
+        state: State,
+        value: float | None,
+        last: tuple[int, float] | None = None,
+        others: Sequence[float] = (),
     ) -> None:
         trial = self._window.trials.get(index)
         if trial is None or trial.state.is_finished():
             return
         value, ending = usable(state, value), optuna_state(state, value)
+        values = None if value is None else [value, *others]
         if last is not None and ending == TrialState.PRUNED:
             trial.intermediate_values = dict([last])  # TPE ranks pruned trials by this
         if not self._forgets:
             with blamed_on("search", self._algorithm):
-                self._study.tell(index, value, ending)
+                self._study.tell(index, values, ending)
         elif ending == TrialState.FAIL:
             self.forget(index)
         else:
-            self._window.set_trial_state_values(index, ending, None if value is None else [value])
+            self._window.set_trial_state_values(index, ending, values)
             self._slide(index, loss(value, self._goal))
 
     def _slide(self, index: int, cost: float) -> None:
         self._latest.append((-cost, index))
         if len(self._latest) > self._most_latest:
             heapq.heappush(self._best, self._latest.popleft())
-            if len(self._best) > BEST:
+            if len(self._goals) > 1:
+                self._keep_the_front()
+            elif len(self._best) > BEST:
                 self.forget(heapq.heappop(self._best)[1])
+
+    def _keep_the_front(self) -> None:
+        """With several objectives, the best older results are an even spread of their front."""
+        if len(self._best) < 2 * BEST:
+            return
+        trials = self._window.trials
+        by_losses = {
+            tuple(map(loss, trials[entry[1]].values or (), self._goals)): entry
+            for entry in self._best
+        }
+        front = undominated(filter(None, by_losses))
+        kept = {by_losses[front[at * (len(front) - 1) // (BEST - 1)]] for at in range(BEST)}
+        for _, index in set(self._best) - kept:
+            self.forget(index)
+        self._best = sorted(kept)

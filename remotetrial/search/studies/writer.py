@@ -17,6 +17,7 @@ from ..parts import MirroredTrial, has_ended, usable
 from .columns import Columns
 from .window import blank_trial, optuna_state
 
+_METRIC_NAMES = "study:metric_names"  # where `Study.set_metric_names` keeps them
 _STEPS = range(2**31)  # what the database's column holds
 
 
@@ -42,6 +43,11 @@ def _cause(error: BaseException, url: str) -> str:
     return text.strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
+def _values(row: MirroredTrial) -> list[float] | None:
+    value = usable(row.state, row.value)
+    return None if value is None else [value, *row.others]
+
+
 class Writer:
     """Writes trials into an Optuna storage.
 
@@ -54,12 +60,16 @@ class Writer:
         self._columns = Columns(settings.space)
         self._open: dict[int, int] = {}  # a point's index to its trial's id
         self._stored: dict[int, str] = {}  # the states that an earlier part of the run left
+        objectives = dict(settings.criteria.objectives)
+        goals = [*objectives.values()] or [settings.direction or "minimize"]
         try:
             self._storage = RDBStorage(self._url)
             optuna.create_study(
-                storage=self._storage, study_name=name, direction=settings.goal, load_if_exists=True
+                storage=self._storage, study_name=name, directions=goals, load_if_exists=True
             )
             self._study = self._storage.get_study_id_from_name(name)
+            if objectives:
+                self._storage.set_study_system_attr(self._study, _METRIC_NAMES, list(objectives))
             for trial in self._storage.get_all_trials(self._study, deepcopy=False):
                 self._take_up(trial)
         except Exception as error:
@@ -105,7 +115,7 @@ class Writer:
         trial.params, trial.distributions = self._columns.describe(row.point.parameters)
         trial.intermediate_values = {step: value for step, value in row.reports if step in _STEPS}
         trial.user_attrs = {"index": row.point.index, "state": row.state}
-        trial.state, trial.value = optuna_state(row.state, row.value), usable(row.state, row.value)
+        trial.state, trial.values = optuna_state(row.state, row.value), _values(row)
         trial.datetime_start, trial.datetime_complete = row.began, row.ended
         return trial
 
@@ -114,10 +124,9 @@ class Writer:
             if step in _STEPS:
                 self._storage.set_trial_intermediate_value(trial_id, step, report)
         if has_ended(row.state):
-            value = usable(row.state, row.value)
             self._storage.set_trial_user_attr(trial_id, "state", row.state)
             self._storage.set_trial_state_values(
-                trial_id, optuna_state(row.state, row.value), None if value is None else [value]
+                trial_id, optuna_state(row.state, row.value), _values(row)
             )
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import attrs
 
 from ...config import dump_config, read_config, to_yaml
 from ...config.settings import Config
-from ...search import Explorer
+from ...search import Explorer, WarmStart, read_lessons
 from ..text import complain
 
 
@@ -26,6 +26,8 @@ def check(arguments: Namespace) -> None:
 async def _check_search(config: Config) -> None:
     """Only the sampler and the pruner themselves know their options."""
     search = attrs.evolve(config.search, storage=None)  # `check` connects to nothing
+    if search.warm_start:
+        complain(WarmStart(read_lessons(search), search).describe())
     explorer = Explorer(search, compat=bool(config.compat), label="check", notify=complain)
     try:
         await explorer.check(head_start=False)

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ...errors import ConfigError
-from ...record.finding import find_run, find_runs
+from ...record.finding import find_runs
 from ..page import serve, write_report
 from ..text import say
 
@@ -24,4 +24,5 @@ def report(arguments: Namespace) -> None:
 
 
 def view(arguments: Namespace) -> None:
-    serve(find_run(arguments.run), arguments.port, say)
+    first, *others = find_runs(arguments.runs)
+    serve(first, arguments.port, say, others)

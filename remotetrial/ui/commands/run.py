@@ -25,7 +25,9 @@ def run(arguments: Namespace) -> int:
         raise ConfigError("--try shows a trial's output, so it cannot go with --detach.")
     config = read_config(arguments.config, arguments.overrides)
     if arguments.one_trial:
-        config = attrs.evolve(config, search=attrs.evolve(config.search, trials=1))
+        first = {name: values[:1] for name, values in (config.search.repeat or {}).items()}
+        search = attrs.evolve(config.search, trials=1, repeat=first or None)
+        config = attrs.evolve(config, search=search)
     detacher = Detacher() if arguments.detach else None
     folder = running.create(config, arguments.dir, simulate=arguments.simulate)
     return Foreground(folder, detacher, one_trial=arguments.one_trial).main(config)
@@ -72,7 +74,7 @@ def rerun(arguments: Namespace) -> int:
         number, continues = trial_number(reader, trial), arguments.continues
         made = create_rerun(reader, number, arguments.overrides, arguments.dir, continues=continues)
     folder, config, spec = made
-    return Foreground(folder, one_trial=True).main(config, spec=spec)
+    return Foreground(folder, one_trial=not config.search.repeat).main(config, spec=spec)
 
 
 def _as_options(overrides: list[str]) -> str:

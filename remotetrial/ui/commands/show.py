@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import shlex
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from ...config import to_yaml
-from ...engine import Group, GroupSpec
 from ...record import Reader
 from ...record.finding import find_run
 from ...record.origins import run_origin, trial_origin
 from ..naming import only_trial, run_and_trial, trial_number
-from ..text import one_line, parameters_text, place_text, say, schedule_lines
+from ..planned import planned_command
+from ..text import numbers_text, one_line, parameters_text, place_text, say, schedule_lines
 
 
 def show(arguments: Namespace) -> None:
@@ -24,7 +23,7 @@ def show(arguments: Namespace) -> None:
         found = {} if trial else run_origin(reader)
         if trial or (only_trial(reader) == 0 and reader.next_number()):
             found |= trial_origin(reader, number := trial_number(reader, trial))
-            found["command"] = found["command"] or _planned_command(reader, number)
+            found["command"] = found["command"] or planned_command(reader, number)
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
@@ -33,18 +32,6 @@ def show(arguments: Namespace) -> None:
     say(f"Run {found['id']}{name}{which}")
     for title, text in _sections(found):
         say(f"\n{title}\n{textwrap.indent(text.rstrip(), '  ')}")
-
-
-def _planned_command(reader: Reader, number: int) -> str:
-    """For a trial that has not ended. Only its machine knows the output folder's path."""
-    row = reader.trial(number)
-    spec = GroupSpec.from_json(reader.groups()[row.group])
-    work = Group(row.group, spec).work(row.call or spec.call or {}, row.parameters)
-    folder = '"$REMOTETRIAL_OUTPUT_DIR"'
-    words = (
-        "".join(folder if p is None else shlex.quote(p) for p in w) for w in work["argv"] or ()
-    )
-    return " ".join(words) or work["script"]
 
 
 def _sections(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -58,7 +45,9 @@ def _sections(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     versions = found.get("versions") or [found]
     for each in (each for each in versions if each["code"]):
         trials = (
-            f", for trials {_ranges(each['trials'])}" if versions[1:] and each["trials"] else ""
+            f", for trials {numbers_text(each['trials'])}"
+            if versions[1:] and each["trials"]
+            else ""
         )
         yield f"Code {each['code']}{trials}", "\n".join(_git_lines(each["git"]))
     shown: dict[str, str] = {}  # by list of packages, the first machine that has it
@@ -86,11 +75,3 @@ def _git_lines(git: dict[str, Any] | None) -> Iterator[str]:
         if git[key]:
             yield f"{label}: {', '.join(git[key])}"
     yield git["diff"]
-
-
-def _ranges(numbers: Sequence[int]) -> str:
-    have = set(numbers)
-    firsts, lasts = ([n for n in sorted(have) if n + step not in have] for step in (-1, 1))
-    return ", ".join(
-        str(a) if a == b else f"{a} to {b}" for a, b in zip(firsts, lasts, strict=True)
-    )

@@ -7,13 +7,14 @@ import time
 from argparse import Namespace
 from collections import defaultdict
 
-from ...model.wording import duration_text, going_on
+from ...model.wording import duration_text
 from ...record import Reader
 from ...record.describing import status_json
 from ...record.finding import find_run
 from ...record.meta import RunningLine
 from ..summary import other_warnings
-from ..text import best_lines, counts_text, one_line, say, table, value_text
+from ..text import counts_text, one_line, resume_hints, say, table, value_text
+from ..verdict import verdict_lines
 
 
 def status(arguments: Namespace) -> None:
@@ -22,7 +23,7 @@ def status(arguments: Namespace) -> None:
         best, away = reader.best(), reader.folder.lock.holder_elsewhere()
         ends, hook = reader.reserve_ends(), reader.folder.hook_failure()
         starts = {row.number: row.started for row in reader.trials(state="running")}
-        results = [*(best_lines(best) if best else ()), *other_warnings(reader, best)]
+        results = [*verdict_lines(reader, best), *other_warnings(reader, best)]
         is_over = reader.meta.is_job and found["state"] in ("finished", "stopped")
         ending = _job_ending(reader) if is_over else []
     if arguments.json:
@@ -39,15 +40,7 @@ def status(arguments: Namespace) -> None:
         say(found["error"])
     if hook and found["state"] != "running":
         say(hook)
-    if found["state"] == "interrupted":
-        say(f"Its dispatcher is gone. Carry on with: remotetrial resume {found['id']}")
-    elif found["state"] == "stopped":
-        say(f"Carry on with: remotetrial resume {found['id']}")
-    if found["state"] != "running" and found["counts"]["running"]:
-        say("The trials that were left running may have ended since. `resume` collects them.")
-    if found["state"] != "running" and (text := going_on(ends)):
-        say(text.strip())
-    for line in results:
+    for line in (*resume_hints(found["id"], found["state"], found["counts"], ends), *results):
         say(line)
     if found["state"] != "running":
         for login, jobs in held.items():

@@ -16,8 +16,9 @@ from ...errors import Error
 
 # They share one scope. Each uses only those before it.
 _SCRIPTS = (
-    "text", "run", "filter", "scales", "plot", "brush", "progress", "parameters", "parallel",
-    "curves", "tracks", "timeline", "summary", "table", "detail", "comparison", "main",
+    "text", "run", "address", "filter", "scales", "plot", "brush", "progress", "parameters",
+    "importance", "front", "points", "parallel", "curves", "tracks", "timeline", "summary", "table",
+    "ticked", "download", "logs", "detail", "comparison", "main",
 )  # fmt: skip
 
 

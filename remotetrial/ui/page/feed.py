@@ -12,11 +12,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ...model.ranking import best_of, leaders
+import attrs
+
+from ...model.points import standings
 from ...record import Reader, RunFolder
-from ...record.folder import tail
 from ...record.rows import AttemptRow, TrialRow
+from ...record.usage import usage_of
+from ...record.view import running_lines
+from ..text import resume_hints
+from .budget import budget
 from .cells import cell, curves, flatten
+from .searches import Searches
 
 CURVES = 300
 _REPORTS = 200_000
@@ -33,28 +39,28 @@ class Feed:
     """Gives the page what has changed in a run. Any thread may use it."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+        self.folder = folder
         self._lock = threading.Lock()
         self._revision = 0
+        self._searches = Searches()
         self._trials: dict[int, tuple[int, dict[str, Any]]] = {}
         self._curves: dict[int, _Curves] = {}
 
     def changes(self, since: int = 0) -> dict[str, Any]:
         """`since` is the `revision` of the last answer that the caller has."""
         # A reader that stayed open would keep an ending run from folding its journal into one file.
-        with self._lock, Reader(self._folder) as reader:
-            run = _describe_run(reader)  # first, so that an ended run comes with all its results
-            rows = list(reader.trials())
-            self._refresh(reader, rows)
-            for search in run["searches"]:
-                best = best_of((row for row in rows if row.group == search["job"]), search["goal"])
-                search["best"] = best and best.number
+        with self._lock, Reader(self.folder) as reader:
+            state = reader.state()  # first, so that an ended run comes with all its results
+            rows, attempts = list(reader.trials()), reader.attempts()
+            run = _describe_run(reader, state, rows, attempts)
+            run["searches"] = self._searches.describe(reader, rows)
+            self._refresh(reader, rows, attempts)
             changed = [trial for revision, trial in self._trials.values() if revision > since]
             return {"revision": self._revision, "run": run, "trials": changed}
 
-    def _refresh(self, reader: Reader, rows: list[TrialRow]) -> None:
+    def _refresh(self, reader: Reader, rows: list[TrialRow], every: list[AttemptRow]) -> None:
         attempts = defaultdict(list)
-        for attempt in reader.attempts():
+        for attempt in every:
             attempts[attempt.trial].append(attempt)
         self._read_curves(reader, by_interest(reader, rows))
         self._revision += 1
@@ -83,22 +89,36 @@ class Feed:
         self._curves = kept
 
 
-def _describe_run(reader: Reader) -> dict[str, Any]:
-    """Fields are picked one by one: a config's `env` or `storage` must not reach a report."""
-    state = reader.state()
-    live, is_live = reader.meta.live, state == "running"
+def _describe_run(
+    reader: Reader, state: str, rows: Sequence[TrialRow], attempts: Sequence[AttemptRow]
+) -> dict[str, Any]:
+    live, is_live, now = reader.meta.live, state == "running", time.time()
+    usage = usage_of(reader, attempts, now if is_live else None)
     return {
         "id": reader.meta.id,
         "name": reader.meta.name,
         "state": state,
         "error": reader.meta.error,
-        "now": time.time(),
-        "searches": [
-            {"job": group, **spec["search"], "name": spec["config"].get("name")}
-            for group, spec in reader.groups().items()
-            if spec["search"]
+        "hints": resume_hints(reader.meta.id, state, reader.counts(), reader.reserve_ends()),
+        "now": now,
+        "contest": reader.contest()[0],
+        "budget": budget(reader, rows, now if is_live else None),
+        "usage": {
+            "live": usage.live,
+            "seconds": usage.seconds,
+            "share": usage.share,
+            "tracks": [
+                {"machine": machine, "gpu": gpu, **attrs.asdict(track)}
+                for (machine, gpu), track in usage.tracks.items()
+            ],
+        },
+        "freeGpus": [
+            (machine, [gpu for _, gpu in places if gpu is not None])
+            for machine, places in itertools.groupby(
+                sorted((p for p, t in usage.tracks.items() if t.usable), key=str), lambda p: p[0]
+            )
         ],
-        "freeGpus": list(reader.meta.free_gpus.items()),
+        "running": running_lines(reader),
         "waiting": live["waiting"] if is_live else [],
         "machines": live["machines"] if is_live else [],
     }
@@ -122,6 +142,7 @@ def _describe_trial(row: TrialRow, attempts: Sequence[AttemptRow]) -> dict[str, 
         "exitCode": row.exit_code,
         "reason": row.reason,
         "warnings": row.warning_texts or None,
+        "parent": row.parent,
         "attempts": [
             {
                 "started": attempt.started,
@@ -136,22 +157,18 @@ def _describe_trial(row: TrialRow, attempts: Sequence[AttemptRow]) -> dict[str, 
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def log_tails(folder: RunFolder, trial: int, lines: int) -> list[tuple[str, str]]:
-    """The name and last lines of each stream that has any, those of other ranks included."""
-    tails = ((path.stem, tail(path, lines)) for path in folder.trial(trial).glob("*.log"))
-    return sorted((name, text) for name, text in tails if text)
-
-
 def by_interest(reader: Reader, rows: Sequence[TrialRow]) -> list[TrialRow]:
     """The order in which trials get their curves and logs, where not all can.
 
     Each search's best come first, then running trials, then the rest, spread over the whole run.
     """
-    firsts = [
-        leaders((row for row in rows if row.group == group), spec["search"]["goal"], _BEST)
-        for group, spec in reader.groups().items()
-        if spec["search"]
-    ]
+    firsts = []
+    for group, spec in reader.groups().items():
+        if (spec["search"] or spec.get("study")) and (criteria := reader.criteria(group)).goal:
+            points = standings((row for row in rows if row.group == group), criteria)[:_BEST]
+            firsts.append(
+                [row for each in points for row in (each.median, *each.trials)][: 2 * _BEST]
+            )
     best = (row for rank in itertools.zip_longest(*firsts) for row in rank if row)
     running = (row for row in rows if row.state == "running")
     # Ordering by reversed bits halves the gaps on each pass, and holds still as a run grows.

@@ -8,13 +8,16 @@ from typing import Any
 
 from ...errors import ConfigError
 from ...record import Reader, RunFolder
-from ..ranking import Ranking
+from ...record.rows import likeness
+from .comparison import compared
 from .document import render
-from .feed import Feed, by_interest, log_tails
+from .feed import Feed, by_interest
+from .logs import log_tails
 
 LOG_CHARACTERS = 8_000_000
 _FAILURES_FIRST = 200
-_COMPARED = 20
+_LONG_LOGS = 20
+_FAILURE_LINES = 1000  # a cause often stands far above the end
 
 
 def write_report(folder: RunFolder, target: Path, beside: Sequence[RunFolder] = ()) -> None:
@@ -22,7 +25,7 @@ def write_report(folder: RunFolder, target: Path, beside: Sequence[RunFolder] = 
     folders = [folder, *beside]
     room = LOG_CHARACTERS // len(folders)
     first, *others = ((Feed(each).changes(), _logs(each, room)) for each in folders)
-    page = render(*first, {"others": others, **_compared(folders)} if others else None)
+    page = render(*first, {"others": others, **compared(folders)} if others else None)
     try:
         target.write_bytes(page)
     except OSError as error:
@@ -31,24 +34,22 @@ def write_report(folder: RunFolder, target: Path, beside: Sequence[RunFolder] = 
         ) from None
 
 
-def _compared(folders: Sequence[RunFolder]) -> dict[str, Any]:
-    try:
-        ranking = Ranking(folders)
-    except ConfigError as error:
-        return {"table": [], "notes": [str(error)]}
-    return {"table": ranking.table(_COMPARED), "notes": ranking.notes()}
-
-
 def _logs(folder: RunFolder, room: int) -> dict[int, Any]:
-    """As many as fit in a file that can still be sent to someone."""
+    """With each trial's command. As many as fit in a file that can still be sent to someone."""
     with Reader(folder) as reader:
         rows = by_interest(reader, list(reader.trials()))
+        attempts = sorted(reader.attempts(), key=lambda each: each.number)
+        ran = {each.trial: each.places[0].get("ran") for each in attempts if each.started}
     failed = [row for row in rows if row.state == "failed"][:_FAILURES_FIRST]
+    causes = list({likeness(row.reason): row for row in reversed(failed)}.values())
+    causes = list(dict.fromkeys([*causes, *failed]))[:_LONG_LOGS]
     lines = 200 if len(rows) <= 200 else 30
     logs: dict[int, Any] = {}
-    for row in dict.fromkeys([*rows[:1], *failed, *rows]):
+    for row in dict.fromkeys([*rows[:1], *causes, *failed, *rows]):
         if room <= 0:
             break
-        logs[row.number] = log_tails(folder, row.number, lines)
-        room -= sum(len(text) for _, text in logs[row.number])
+        tails, cut = log_tails(folder, row.number, _FAILURE_LINES if row in causes else lines)
+        command = origin["command"] if (origin := ran.get(row.number)) else None
+        logs[row.number] = {"logs": tails, "cut": cut, "command": command}
+        room -= sum(len(text) for _, text in tails) + len(command or "")
     return logs

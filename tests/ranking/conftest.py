@@ -1,0 +1,1 @@
+from tests.faults.conftest import box, project  # noqa: F401
