@@ -149,7 +149,7 @@ class Reader:
             return 0
         live, now = self.meta.live, self.count()
         drawn_since = now - live.get("next_number", now)  # `live` may be a second old
-        return max(0, live["undrawn"] - drawn_since)
+        return max(0, live.get("undrawn", 0) - drawn_since)
 
     def count(self) -> int:
         """Machines that work unattended leave gaps in the numbers, so it may be below the next."""

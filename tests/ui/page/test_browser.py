@@ -76,7 +76,7 @@ def test_every_chart_draws_the_run(visit, expect, small):
     assert parallel.locator(".js-line").count() == 4
     expect(parallel.locator(".xtick")).to_have_text(["lr", "opt", "opt.momentum", "loss"])
     draw_all(page)
-    expect(page.locator(".multiples .point")).to_have_count(3 * 4)
+    expect(page.locator(".multiples .point")).to_have_count(3 * 5)  # with the failure
     expect(page.locator(".multiples .plot").last.locator(".xtick")).to_have_text(["not set", "0.9"])
     expect(page.locator("#timeline .point")).to_have_count(5)
     expect(page.locator("#timeline .ytick")).to_have_text(["gpu1 · GPU 0", "gpu1 · GPU 1"])

@@ -16,7 +16,13 @@ function showCurves(view) {
   const begun = view.shown.filter((trial) => trial.started != null);
   const whole = drawn.length === trials.length && begun.every((trial) => trial.curves);
   const dashes = running.length ? " Dashed ones are running." : "";
-  const note = `Each trial's ${view.scoreName} by step.${dashes}${whole ? "" : sampleNote(drawn, begun)}`;
+  const values = drawn.flatMap((trial) =>
+    choice.log ? curveOf(trial.curves, view.metric)[2] : [],
+  );
+  const note =
+    `Each trial's ${view.metric ?? view.valueName} by step.${dashes}` +
+    (whole ? "" : sampleNote(drawn, begun)) +
+    logNote(view, values);
   const node = card("#curves", drawn.length, note);
   if (!node) return;
   whenSeen(node, () => {

@@ -1,30 +1,70 @@
 // One trial, opened beside the page.
 
-let opened = null;
-
 function factList(title, pairs) {
   const rows = pairs
     .filter(([, value]) => value != null)
-    .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]);
+    .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
   return rows.length ? [element("h3", {}, title), element("dl", {}, ...rows)] : [];
 }
 
-const warningsOf = (trial) =>
-  (trial.warnings ?? []).map((text) => element("p", { class: "alert warning" }, `Warning: ${text}`));
+const warningsOf = (trial, point) =>
+  [...(trial.warnings ?? []), ...(point?.shortfall ? [point.shortfall] : [])].map((text) =>
+    element("p", { class: "alert warning" }, `Warning: ${text}`),
+  );
 
-function showFacts(trial) {
+const MOST_RELATIVES = 50;
+
+const resultOf = (trial) =>
+  latestOf(trial) ?? (trial.state === "succeeded" ? short(trial.value, 6) : trial.state);
+
+// The trials through which its output folder came, each with the parameters that changed there.
+function lineageOf(trial) {
+  const line = [trial];
+  while (run.trials.has(line[0].parent)) line.unshift(run.trials.get(line[0].parent));
+  const children = [...run.trials.values()].filter((each) => each.parent === trial.number);
+  const row = (each) => {
+    const before = run.trials.get(each.parent)?.parameters;
+    const changes = [...each.parameters]
+      .filter(([name, value]) => before && before.get(name) !== value)
+      .map(([name, value]) => `${name}=${short(value)}`);
+    return [trialLink(each.number), [resultOf(each), ...changes].join("  ")];
+  };
+  return [
+    ...factList("Lineage", line.length > 1 ? line.slice(-MOST_RELATIVES).map(row) : []),
+    ...factList("Continued by", children.slice(0, MOST_RELATIVES).map(row)),
+  ];
+}
+
+function repeatsOf(point, view) {
+  const row = (trial) => {
+    const names = view.scope.repeat.filter((name) => trial.parameters.has(name));
+    const which = names.map((name) => `${name}=${short(trial.parameters.get(name))}`);
+    return [trialLink(trial.number), [resultOf(trial), ...which].join("  ")];
+  };
+  const std = point.std == null ? "" : ` ± ${short(point.std, 3)}`;
+  const mean = ["Mean", short(point.value, 6) + std];
+  return factList("Its point's repeats", [
+    mean,
+    ...point.members.slice(0, MOST_RELATIVES).map(row),
+  ]);
+}
+
+function showFacts(trial, view) {
+  const point = view.pointOf.get(trial);
   say(find("#detail-title"), `Trial ${trial.number}`);
   fill(find("#detail-state"), [badge(trial.state)]);
   say(find("#reason"), reasonOf(trial));
   find("#reason").dataset.state = trial.state;
-  fill(find("#warnings"), warningsOf(trial));
+  fill(find("#warnings"), warningsOf(trial, point));
   const attempts = trial.attempts.map(({ started, outcome, places }) => [
     moment(started),
     `${outcome ?? "not ended"} on ${places.map((place) => placeName(...place)).join(" and ")}`,
   ]);
   fill(find("#facts"), [
     ...factList("Parameters", [...trial.parameters]),
-    ...factList("Result", [["value", trial.value], ...trial.metrics]),
+    ...factList("Result", [["value", trial.value], ["latest", latestOf(trial)], ...trial.metrics]),
+    ...(point ? repeatsOf(point, view) : []),
+    ...lineageOf(trial),
   ]);
   fill(find("#whereabouts"), [
     ...factList("Where and when", [
@@ -44,6 +84,7 @@ function showCurve(curves, view) {
   find("#detail-curve").hidden = !(x?.length > 1);
   if (find("#detail-curve").hidden) return;
   say(find("#detail-curve h3"), `${name ?? "Value"} at each step`);
+  say(find("#detail-curve .note"), logNote({ scored: [] }, y).trim());
   const trace = {
     type: "scatter",
     mode: "lines",
@@ -53,51 +94,42 @@ function showCurve(curves, view) {
     line: { color: theme("accent") },
   };
   plot(find("#detail .plot"), [trace], {
-    uirevision: opened + 1,
+    uirevision: choice.trial + 1,
     xaxis: axis({ showgrid: false }),
     yaxis: scoreAxis(),
   });
 }
 
-// `logs` is pairs of a stream's name and its text, or a sentence that says why there are none.
-function showLogs(logs) {
-  const streams = Array.isArray(logs) ? logs : [];
-  const blocks = streams.flatMap(([name, text]) => [
-    element("h3", {}, `End of ${name}`),
-    element("pre", { tabindex: 0, "data-key": name }, text),
-  ]);
-  const excuse = Array.isArray(logs) ? "This trial has written nothing." : logs;
-  const all = () => [...find("#logs").querySelectorAll("pre")];
-  // A log follows its end, unless the reader has scrolled up in it.
-  const held = new Map(
-    all()
-      .filter((pre) => pre.scrollTop + pre.clientHeight < pre.scrollHeight - 4)
-      .map((pre) => [pre.dataset.key, pre.scrollTop]),
-  );
-  const content = blocks.length
-    ? blocks
-    : [element("h3", {}, "Log"), element("p", { class: "quiet" }, excuse)];
-  if (!fill(find("#logs"), content)) return;
-  for (const pre of all()) pre.scrollTop = held.get(pre.dataset.key) ?? pre.scrollHeight;
+function showCommand(command) {
+  const parts = command ? [element("h3", {}, "Command"), element("code", {}, command)] : [];
+  fill(find("#command"), parts);
 }
 
 async function showDetail(number, view, read) {
   const trial = run.trials.get(number);
-  const fresh = !find("#detail").open || opened !== number;
-  opened = number;
-  showFacts(trial);
+  const fresh = !find("#detail").open || choice.trial !== number;
+  choice.trial = number;
+  writeAddress();
+  showFacts(trial, view);
   if (fresh) {
-    showLogs("Loading…");
+    showLogs({ logs: "Loading…" });
+    showCommand(null);
     find("#detail").showModal();
     find("#detail").scrollTop = 0;
     showCurve(trial.curves, view);
   }
-  const { curves, logs } = await read(trial);
-  if (opened !== number || !find("#detail").open) return;
-  showCurve(curves, view);
-  showLogs(logs);
+  const found = await read(trial);
+  if (choice.trial !== number) return;
+  showCurve(found.curves, view);
+  showCommand(found.command);
+  showLogs(found, number);
 }
 
+find("#detail").addEventListener("close", ({ target }) => {
+  if (target.open) return; // another trial was opened before this event came
+  choice.trial = null;
+  writeAddress();
+});
 find("#close").addEventListener("click", () => find("#detail").close());
 find("#detail").addEventListener("pointerdown", ({ target, clientX }) => {
   if (target === find("#detail") && clientX < target.getBoundingClientRect().left) target.close();

@@ -1,37 +1,40 @@
 // Joins the parts: reads the run, follows it if it is served, and redraws on each choice.
 
-const [storedData, storedLogs] = chosenRun(
-  ["#data", "#stored-logs"].map((id) => JSON.parse(find(id).textContent)),
-);
-const served = storedLogs === null;
+// The logs are the larger part of a report, so they are parsed only when a trial is opened.
+const served = find("#stored-logs").firstChild.substringData(0, 4) === "null";
+let [storedData, storedLogs, runPlace] = chosenRun([JSON.parse(find("#data").textContent), null]);
 let current = null;
 
-async function ask(path) {
-  const answer = await fetch(path + location.search, { signal: AbortSignal.timeout(60000) }).catch(
-    () => {
-      throw new Error("`remotetrial view` does not answer.");
-    },
-  );
+async function ask(path, fields = {}) {
+  const query = `${location.search}&${new URLSearchParams({ run: runPlace, ...fields })}`;
+  const answer = await fetch(path + query, { signal: AbortSignal.timeout(60000) }).catch(() => {
+    throw new Error("`remotetrial view` does not answer.");
+  });
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 }
 
 async function readTrial({ number, curves }) {
   if (served) return ask(`trials/${number}`).catch((error) => ({ curves, logs: error.message }));
+  storedLogs ??= JSON.parse(find("#stored-logs").textContent);
   const elsewhere = `This log did not fit in the report. Run: remotetrial logs ${run.id} ${number}`;
-  return { curves, logs: storedLogs[number] ?? elsewhere };
+  return { curves, ...(storedLogs[number] ?? { logs: elsewhere }) };
 }
 
-function show({ charts = true } = {}) {
+// `fresh` is for new data, another search or another metric. A filter needs no new survey.
+function show({ charts = true, fresh = false } = {}) {
+  if (fresh) current = survey();
   if (charts) {
-    current = survey();
-    current.tracks = findTracks();
-    current.shown = filtered(current);
-    current.scored = current.shown.filter((trial) => isNumber(current.score(trial)));
+    applyFilter(current);
     for (const part of [
       showSummary,
+      showComparison,
+      showPoints,
+      showFront,
       showProgress,
       showCurves,
+      showImportance,
+      showPair,
       showParallel,
       showParameters,
       showTimeline,
@@ -40,11 +43,14 @@ function show({ charts = true } = {}) {
     }
   }
   showTable(current);
+  showTicked(current);
+  writeAddress();
 }
 
+actions.ask = served ? ask : null;
 actions.open = (number) => showDetail(number, current, readTrial);
 actions.redraw = (options) => {
-  table.page = 0;
+  if (!options?.keepPage) table.page = 0;
   show(options);
 };
 
@@ -55,41 +61,42 @@ async function follow() {
     const changes = await ask(`changes/${run.revision}`).catch((error) => error);
     const failed = changes instanceof Error;
     say(find("#offline"), failed ? `Not updating. ${changes.message}` : "");
+    if (together && !failed) {
+      together = await ask("comparison").catch(() => together);
+      showComparison();
+    }
     if (!failed && absorb(changes)) {
-      show();
-      if (find("#detail").open) await actions.open(opened);
+      show({ fresh: true });
+      if (find("#detail").open) await actions.open(choice.trial);
     }
   }
   const [least, rest] = run.state === "running" ? [1500, 8] : [4000, 40];
   setTimeout(follow, Math.min(30000, Math.max(least, rest * (performance.now() - began))));
 }
 
-function debounced(action) {
-  let timer;
-  return () => {
-    clearTimeout(timer);
-    timer = setTimeout(action, 120);
-  };
-}
-
-function onChoice(id, take) {
+function onChoice(id, take, options) {
   find(id).addEventListener("change", ({ target }) => {
     take(target);
-    actions.redraw();
+    actions.redraw(options);
   });
 }
 
-onChoice("#scope", ({ value }) =>
-  Object.assign(choice, { scope: value, metric: null, ranges: new Map() }),
+onChoice(
+  "#scope",
+  ({ value }) => Object.assign(choice, { scope: value, metric: null, ranges: new Map() }),
+  { fresh: true },
 );
-onChoice("#metric", ({ value }) => (choice.metric = JSON.parse(value)));
+onChoice("#metric", ({ value }) => (choice.metric = JSON.parse(value)), { fresh: true });
 onChoice("#log", ({ checked }) => (choice.log = checked));
+for (const id of ["pair-first", "pair-second", "front-first", "front-second"]) {
+  onChoice(`#${id}`, ({ value }) => choice.axes.set(id, value));
+}
 find("#filter").addEventListener(
   "input",
   debounced(() => {
     choice.query = find("#filter").value;
     actions.redraw();
-  }),
+  }, 80),
 );
 for (const [id, step] of [
   ["#previous", -1],
@@ -100,9 +107,17 @@ for (const [id, step] of [
     show({ charts: false });
   });
 }
+find("#download").addEventListener("click", () => downloadCsv(current));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show());
-addEventListener("resize", debounced(show));
+addEventListener(
+  "resize",
+  debounced(() => show(), 120),
+);
 
+find("#filter").value = choice.query;
+find("#log").checked = choice.log;
 absorb(storedData);
-show();
+if (!run.trials.has(choice.trial)) choice.trial = null;
+show({ fresh: true });
+if (choice.trial !== null) actions.open(choice.trial);
 if (served) setTimeout(follow, 1500);

@@ -1,24 +1,26 @@
 // Parallel coordinates: an axis for each parameter that varies, and last the metric.
 
 function showParallel(view) {
-  const hasScores = view.trials.some((trial) => isNumber(view.score(trial)));
+  const scores = remembered(view, "scores", () => [
+    ...new Set(view.marks.map(view.score).filter(isNumber)),
+  ]);
+  const hasScores = scores.length > 0;
   const trials = hasScores ? view.scored : view.shown;
   const drawn = sample(trials, view, 500);
-  const dimensions = view.parameters.map(({ name, values }) => ({
-    key: `parameter ${name}`,
-    name,
-    values,
-    of: (trial) => trial.parameters.get(name),
+  const dimensions = view.dimensions.map((parameter) => ({
+    ...parameter,
+    key: `parameter ${parameter.name}`,
+    of: (trial) => trial.parameters.get(parameter.name),
+    scale: () => parameterScale(parameter, view),
   }));
   if (hasScores) {
-    const values = [...new Set(view.trials.map(view.score).filter(isNumber))];
-    const of = (trial) => (isNumber(view.score(trial)) ? view.score(trial) : undefined);
+    const kind = choice.log && scores.every((score) => score > 0) ? "log" : "linear";
     dimensions.push({
-      key: `metric ${view.metric}`,
+      key: view.metric === null ? "value" : `metric ${view.metric}`,
       name: view.scoreName,
-      values,
-      of,
-      log: choice.log,
+      values: scores,
+      of: (trial) => (isNumber(view.score(trial)) ? view.score(trial) : undefined),
+      scale: () => remembered(view, `score ${kind}`, () => scaleOf(scores, kind)),
     });
   }
   const shade = view.scope.goal ? "better" : `higher ${view.scoreName}`;
@@ -31,12 +33,13 @@ function showParallel(view) {
     note,
   );
   if (!node) return;
-  node.style.minWidth = `${110 * dimensions.length}px`;
+  const hasLongText = dimensions.some(({ values }) => values.some((value) => value?.length > 9));
+  node.style.minWidth = `${(hasLongText ? 200 : 110) * dimensions.length}px`;
   whenSeen(node, () => drawParallel(node, dimensions, drawn, view));
 }
 
 function drawParallel(node, dimensions, trials, view) {
-  const axes = dimensions.map((each) => ({ ...each, ...scaleOf(each.values, each.log) }));
+  const axes = dimensions.map((each) => ({ ...each, ...each.scale() }));
   const traces = lines(trials, view, (trial) =>
     axes.map(({ name, of, place }, x) => {
       const text = `${name} ${short(of(trial) ?? "not set", 6)}`;
@@ -75,7 +78,10 @@ function drawParallel(node, dimensions, trials, view) {
       showline: false,
       tickangle: 0,
       tickvals: axes.map((_, x) => x),
-      ticktext: axes.map(({ name }) => literal(clip(name, letters))),
+      ticktext: distinctLabels(
+        axes.map(({ name }) => name),
+        letters,
+      ).map(literal),
       tickfont: { size: 12, color: theme("ink"), weight: 600 },
     }),
     yaxis: { range: [-0.03, 1.03], visible: false, fixedrange: true },
@@ -91,22 +97,44 @@ function drawParallel(node, dimensions, trials, view) {
   brush(node, (x, y) => keepRange(axes, x, y));
 }
 
+const END_OF_AXIS = 0.02;
+
+// A drag to an axis's end leaves that side open, so that later trials beyond it still show.
 function keepRange(axes, x, y) {
   const nearest = Math.max(0, Math.min(axes.length - 1, Math.round(x)));
-  const { key, name, values, of, place } = axes[nearest];
+  const { key, name, values, place, slot } = axes[nearest];
   const [low, high] = extent(y);
   const inside = values.filter((value) => place(value) >= low && place(value) <= high);
-  if (inside.length) {
-    const [least, most] = extent(inside.filter(isNumber));
-    const others = new Set(inside.filter((value) => !isNumber(value)));
-    const names = [...others].map((value) => value ?? "not set");
-    if (least <= most)
-      names.push(least < most ? `${short(least, 3)} to ${short(most, 3)}` : short(least));
-    const fits = (value) => (isNumber(value) ? value >= least && value <= most : others.has(value));
-    choice.ranges.set(key, {
-      label: `${name}: ${names.join(", ")}`,
-      has: (trial) => fits(of(trial)),
-    });
+  const [first, last] = extent(
+    values.filter((value) => isNumber(value) && !slot(value)).map(place),
+  );
+  const [isOpenBelow, isOpenAbove] = [low <= first + END_OF_AXIS, high >= last - END_OF_AXIS];
+  const isLine = first <= last;
+  const edge = values.filter(
+    (value) =>
+      isLine &&
+      isNumber(value) &&
+      ((isOpenAbove && place(value) === last) ||
+        (isOpenBelow && high >= first && place(value) === first)),
+  );
+  if (inside.length + edge.length) {
+    const [least, most] = extent([...inside, ...edge].filter(isNumber));
+    const others = inside.filter((value) => !isNumber(value)).map((value) => value ?? null);
+    const names = others.map((value) => value ?? "not set");
+    const hasApart = values.some((value) => isNumber(value) && slot(value) && value < least);
+    const numbers = [
+      isLine && isOpenBelow && !hasApart ? null : least,
+      isLine && isOpenAbove ? null : most,
+    ];
+    if (least <= most) names.push(rangeText(...numbers));
+    const label = `${name}: ${names.join(", ")}`;
+    choice.ranges.set(key, { label, numbers: least <= most ? numbers : null, others });
   }
   actions.redraw();
+}
+
+function rangeText(least, most) {
+  if (least === null) return most === null ? "any number" : `up to ${short(most, 3)}`;
+  if (most === null) return `${short(least, 3)} and up`;
+  return least < most ? `${short(least, 3)} to ${short(most, 3)}` : short(least);
 }

@@ -8,10 +8,17 @@ const theme = (name) => rootStyle.getPropertyValue(`--${name}`).trim();
 const literal = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-function hover(trial, view, ...more) {
-  const lines = [`${view.scoreName} ${short(view.score(trial), 6) || "not reported"}`, ...more];
-  const rest = lines.map((line) => literal(clip(line, 60))).join("<br>");
-  return `<b>Trial ${trial.number}</b> ${trial.state}<br>${rest}`;
+// For things that are told apart by colour alone.
+const series = (at) => theme("series").split(" ")[at % 8];
+
+function hover(mark, view, ...more) {
+  const std = view.metric === null && mark.std != null ? ` ± ${short(mark.std, 3)}` : "";
+  const score = `${view.scoreName} ${short(view.score(mark), 6) || "not reported"}${std}`;
+  const rest = [score, ...more].map((line) => literal(clip(line, 60))).join("<br>");
+  const title = mark.members
+    ? `<b>Point of trial ${mark.number}</b> ${mark.counted} of ${mark.counted + mark.lacking} repeats`
+    : `<b>Trial ${mark.number}</b> ${mark.state}`;
+  return `${title}<br>${rest}`;
 }
 
 const SHADES = [0.75, 0.5, 0.25, 0.1, 0.03, 0];
@@ -27,7 +34,8 @@ function byColour(trials, view) {
   }));
   for (const trial of trials) {
     const shade = 1 + SHADES.findIndex((least) => view.standing.get(trial) >= least);
-    groups.at(trial === view.best ? -1 : trial.state === "running" ? -2 : shade).trials.push(trial);
+    const isBest = trial.number === view.best?.number;
+    groups.at(isBest ? -1 : trial.state === "running" ? -2 : shade).trials.push(trial);
   }
   return groups.filter((group) => group.trials.length);
 }
@@ -35,8 +43,10 @@ function byColour(trials, view) {
 // At most `most` trials: the best tenth of that number, and the others at even intervals.
 function sample(trials, view, most) {
   if (trials.length <= most) return trials;
-  const standing = (trial) => view.standing.get(trial) ?? 1;
-  const ranked = trials.toSorted((a, b) => standing(a) - standing(b));
+  const ranked = trials
+    .map((trial) => [view.standing.get(trial) ?? 1, trial])
+    .sort((a, b) => a[0] - b[0])
+    .map((pair) => pair[1]);
   const [leaders, others] = [ranked.slice(0, most / 10), ranked.slice(most / 10)];
   const length = most - leaders.length;
   const pick = (_, at) => others[Math.round((at * (others.length - 1)) / (length - 1))];
@@ -48,30 +58,58 @@ function sampleNote(drawn, all) {
   return ` Showing a sample of ${count(drawn.length)} from ${count(all.length)}.`;
 }
 
-function dots(trials, view, x, describe = () => []) {
-  return byColour(trials, view).map(({ colour, best, trials: group }) => ({
+// Hollow dots have traces of their own, as plotly is slow with a symbol for each dot.
+function dots(marks, view, x, describe = () => [], y = view.score) {
+  const hasBars = view.points && y === view.score && view.metric === null && marks.length <= 300;
+  return byColour(marks, view).flatMap(({ colour, best, trials: group }) =>
+    [false, true].flatMap((isWhole) => {
+      const some = group.filter((mark) => (mark.state === "succeeded") === isWhole);
+      const color = colour === theme("waiting") ? theme("cancelled") : colour;
+      const array = hasBars && some.map((mark) => mark.std ?? 0);
+      const trace = {
+        type: "scatter",
+        mode: "markers",
+        x: some.map(x),
+        y: some.map(y),
+        customdata: some.map((mark) => mark.number),
+        hovertext: some.map((mark) => hover(mark, view, ...describe(mark))),
+        hoverinfo: "text",
+        cliponaxis: false,
+        marker: {
+          color,
+          size: best ? 11 : marks.length > 300 ? 4 : 7,
+          symbol: isWhole ? "circle" : "circle-open",
+        },
+        ...(hasBars && { error_y: { array, color, thickness: 1, width: 0 } }),
+      };
+      return some.length ? [trace] : [];
+    }),
+  );
+}
+
+function crosses(failed, x, y, describe) {
+  const text = (trial) =>
+    [trial.reason ?? "", ...describe(trial)].map((line) => literal(clip(line, 60))).join("<br>");
+  return {
+    name: "failed",
     type: "scatter",
     mode: "markers",
-    x: group.map(x),
-    y: group.map(view.score),
-    customdata: group.map((trial) => trial.number),
-    hovertext: group.map((trial) => hover(trial, view, ...describe(trial))),
+    x: failed.map(x),
+    y: failed.map(y),
+    customdata: failed.map((trial) => trial.number),
+    hovertext: failed.map((trial) => `<b>Trial ${trial.number}</b> failed<br>${text(trial)}`),
     hoverinfo: "text",
     cliponaxis: false,
-    marker: {
-      color: colour === theme("waiting") ? theme("cancelled") : colour,
-      size: best ? 11 : trials.length > 300 ? 4 : 7,
-      symbol: group.map((trial) => (trial.state === "succeeded" ? "circle" : "circle-open")),
-    },
-  }));
+    marker: { symbol: "x-thin", size: 6, line: { width: 1.5, color: theme("failed") } },
+  };
 }
 
 // One trace for each colour, with gaps between its trials: a trace for each trial is far slower.
-function lines(trials, view, pointsOf) {
+function lines(trials, view, cornersOf) {
   return byColour(trials, view).map(({ colour, best, trials: group }) => {
     const trace = { x: [], y: [], customdata: [], hovertext: [] };
     for (const trial of group) {
-      for (const [x, y, text] of [...pointsOf(trial), [null, null, ""]]) {
+      for (const [x, y, text] of [...cornersOf(trial), [null, null, ""]]) {
         trace.x.push(x);
         trace.y.push(y);
         trace.customdata.push(trial.number);
@@ -106,7 +144,18 @@ function axis(settings = {}) {
 
 const scoreAxis = (settings) => axis({ type: choice.log ? "log" : "linear", ...settings });
 
-// Times count from the run's first trial, in a unit that suits its length.
+const axisTitle = (text) => ({ text: literal(clip(text, 48)), standoff: 6 });
+
+// A log axis has no place for these.
+function logNote(view, values = view.scored.map(view.score)) {
+  const lost = choice.log ? values.filter((value) => value <= 0).length : 0;
+  if (!lost) return "";
+  const best = view.scored.find((mark) => mark.number === view.best?.number);
+  const among = best && view.score(best) <= 0 ? ", the best among them" : "";
+  return ` The log scale hides ${plural(lost, "value")} of 0 or less${among}.`;
+}
+
+// Times count from the run's start, in a unit that suits its length.
 function clock() {
   const span = run.end - run.start;
   const units = [
@@ -117,6 +166,8 @@ function clock() {
   const [unit, name] = units.find(([size]) => span >= 3 * size) ?? [1, "s"];
   return { unit, at: (time) => (time - run.start) / unit, axis: { ticksuffix: ` ${name}` } };
 }
+
+const DOUBLE_CLICK = 350; // milliseconds
 
 function plot(node, traces, layout, listeners = {}) {
   const fresh = !node.data;
@@ -143,14 +194,23 @@ function plot(node, traces, layout, listeners = {}) {
       uirevision: JSON.stringify([choice.scope, choice.metric, choice.log, clock().unit]),
       ...layout,
     },
-    { displayModeBar: false, showTips: false, doubleClick: "autosize" },
+    {
+      displayModeBar: false,
+      showTips: false,
+      doubleClick: "autosize",
+      doubleClickDelay: DOUBLE_CLICK,
+    },
   );
   if (fresh) {
-    node.on(
-      "plotly_click",
-      ({ points: [{ customdata }] }) =>
-        !node.brushed && isNumber(customdata) && actions.open(customdata),
-    );
+    // A trial that opened at once would cover the chart, and take the second of a double click.
+    let opening;
+    node.on("plotly_click", ({ points: [{ customdata }] }) => {
+      clearTimeout(opening);
+      if (node.brushed || !isNumber(customdata)) return;
+      opening = setTimeout(() => actions.open(customdata), DOUBLE_CLICK);
+    });
+    node.on("plotly_doubleclick", () => clearTimeout(opening));
+    node.addEventListener("pointerdown", () => clearTimeout(opening));
     for (const name of Object.keys(listeners))
       node.on(name, (event) => node.listeners[name](event));
   }

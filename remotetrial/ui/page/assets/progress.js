@@ -3,12 +3,18 @@
 function showProgress(view) {
   const ended = view.scored.filter((trial) => trial.ended != null && trial.started != null);
   const drawn = sample(ended, view, 1500);
+  const noun = view.points ? "point" : "trial";
   const aimed = view.scope.goal && view.metric === null;
   say(
     find("#progress h2"),
-    aimed ? `Best ${view.scoreName} over time` : `Each trial's ${view.scoreName} over time`,
+    aimed ? `Best ${view.scoreName} over time` : `Each ${noun}'s ${view.scoreName} over time`,
   );
-  const note = `Hollow dots did not succeed.${sampleNote(drawn, ended)}`;
+  const key = view.points
+    ? "Bars are one standard deviation. Hollow dots lack a repeat."
+    : "Hollow dots did not succeed.";
+  const target = aimed ? view.scope.target : null;
+  const aim = target == null ? "" : " The dashed line is the target.";
+  const note = key + aim + sampleNote(drawn, ended) + logNote(view);
   const node = card("#progress", ended.length, note);
   if (!node) return;
   whenSeen(node, () => {
@@ -30,6 +36,12 @@ function showProgress(view) {
         y: records.map((trial) => trial.value),
         line: { shape: "hv", color: theme("best"), width: 2 },
       });
+    }
+    if (target != null) {
+      const x = extent(ended.map((trial) => time.at(trial.ended)));
+      const line = { color: theme("muted"), width: 1, dash: "4px,4px" };
+      const y = [target, target];
+      traces.unshift({ type: "scatter", mode: "lines", hoverinfo: "skip", x, y, line });
     }
     plot(node, traces, { xaxis: axis({ ...time.axis, showgrid: false }), yaxis: scoreAxis() });
   });

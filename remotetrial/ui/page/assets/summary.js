@@ -10,43 +10,35 @@ function tile(title, figure, detail, kind = "") {
   );
 }
 
-function bestTile({ best, scope, valueName }) {
-  const title = `Best ${valueName}`;
+function bestTile({ best, scope, valueName, pointOf }) {
+  const point = pointOf.get(best);
+  const title = `Best ${scope.repeat.length ? "mean " : ""}${valueName}`;
   if (!best)
     return tile(title, "–", [
       scope.goal ? "No trial has succeeded with a number" : "No goal was set",
     ]);
-  const link = element(
-    "button",
-    { class: "link", onclick: () => actions.open(best.number) },
-    `Trial ${best.number}`,
-  );
   const why = scope.goal === "maximize" ? "highest" : "lowest";
-  const detail = [link, `, the ${why}`, ...warningsOf(best).slice(0, 1)];
-  return tile(title, short(best.value, 6), detail, "best");
+  const std = point?.std == null ? "" : `± ${short(point.std, 3)} `;
+  const detail = point
+    ? [`${std}over ${plural(point.counted, "repeat")}. Median: `, trialLink(best.number)]
+    : [trialLink(best.number), `, the ${why}`];
+  const doubts = warningsOf(best, point).slice(0, 1);
+  return tile(title, short((point ?? best).value, 6), [...detail, ...doubts], "best");
 }
 
-function usageTile(tracks) {
-  const gpus = tracks.filter((track) => track.gpu !== null && track.spans.length);
-  const machines = new Set((gpus.length ? gpus : tracks).map((track) => track.machine)).size;
-  if (!gpus.length) return tile("Machines used", count(machines), ["No trial has held a GPU"]);
-  const busy = gpus.reduce((sum, track) => sum + track.busy, 0) / gpus.length;
-  return tile("GPU time in use", percent(busy), [
-    `${plural(gpus.length, "GPU")} on ${plural(machines, "machine")}`,
-  ]);
+// The trials that are still to be drawn count as waiting, as they do in `status`.
+function countsOf({ scope, trials }) {
+  const counts = new Map(STATES.map((state) => [state, 0]));
+  for (const { state } of trials) counts.set(state, counts.get(state) + 1);
+  const hasBudget = scope.key === "all" || scope.job === run.budget.job;
+  if (hasBudget) counts.set("waiting", counts.get("waiting") + run.budget.undrawn);
+  return counts;
 }
 
-function showSummary(view) {
-  document.title = `${run.name || run.id} · remotetrial`;
-  say(find("#name"), run.name || `Run ${run.id}`);
-  say(find("#run-id"), run.name ? run.id : "");
-  say(find("#error"), run.error);
-  fill(find("#state"), [badge(run.state)]);
-  const counts = STATES.map((state) => [
-    state,
-    view.trials.filter((trial) => trial.state === state).length,
-  ]).filter(([state, number]) => number || choice.states.has(state));
-  const bar = counts
+function trialsTile(counts) {
+  const total = [...counts.values()].reduce((sum, number) => sum + number, 0);
+  const ended = total - counts.get("running") - counts.get("waiting");
+  const bar = [...counts]
     .filter(([, number]) => number)
     .map(([state, number]) =>
       element("span", {
@@ -55,16 +47,57 @@ function showSummary(view) {
         title: `${count(number)} ${state}`,
       }),
     );
-  fill(find("#tiles"), [
-    bestTile(view),
-    tile("Trials", count(view.trials.length), [element("div", { class: "bar" }, ...bar)]),
-    run.start === null
-      ? tile("Elapsed", "–", ["No trial has started"])
-      : tile("Elapsed", duration(run.end - run.start), [`From ${moment(run.start, "short")}`]),
-    usageTile(view.tracks),
+  const isKnown = ended < total && !run.budget.isOpen;
+  const figure = isKnown ? `${count(ended)} of ${count(total)}` : count(ended);
+  return tile("Trials ended", figure, [element("div", { class: "bar" }, ...bar)]);
+}
+
+function timeTile() {
+  if (run.start === null) return tile("Elapsed", "–", ["No trial has started"]);
+  const { secondsLeft, duration: limit, elapsed } = run.budget;
+  const lines = [
+    secondsLeft == null
+      ? `From ${moment(run.start, "short")}`
+      : `About ${duration(secondsLeft)} left`,
+    ...(limit
+      ? [`${percent(Math.min(1, elapsed / limit))} of a duration of ${duration(limit)}`]
+      : []),
+  ];
+  return tile(
+    "Elapsed",
+    duration(run.usage.seconds),
+    lines.map((line) => element("p", {}, line)),
+  );
+}
+
+function usageTile() {
+  const { share, tracks } = run.usage;
+  const used = tracks.filter(({ gpu, held, usable }) => (share ? gpu !== null && usable : held));
+  const machines = new Set(used.map((track) => track.machine)).size;
+  if (!share) return tile("Machines used", count(machines), ["No trial has held a GPU"]);
+  return tile("GPU time in use", percent(share), [
+    `Of the time that ${plural(used.length, "GPU")} on ${plural(machines, "machine")} could be used`,
   ]);
+}
+
+function showSummary(view) {
+  document.title = `${run.name || run.id} · remotetrial`;
+  say(find("#name"), run.name || `Run ${run.id}`);
+  say(find("#run-id"), run.name ? run.id : "");
+  say(find("#error"), run.error);
+  const isStale = !actions.ask && run.state === "running";
+  const stale = `The run was live when this report was written, ${moment(run.now)}. It does not update.`;
+  say(find("#hints"), [...(isStale ? [stale] : []), ...run.hints].join("\n"));
+  say(find("#written"), actions.ask ? "" : `Written ${moment(run.now)}`);
+  say(find("#remarks"), view.scope.remarks.join("\n"));
+  fill(find("#state"), [badge(run.state)]);
+  const counts = remembered(view, "counts", () => countsOf(view));
+  fill(find("#tiles"), [bestTile(view), trialsTile(counts), timeTile(), usageTile()]);
   showStatus();
-  showControls(view, counts);
+  showControls(
+    view,
+    [...counts].filter(([state, number]) => number || choice.states.has(state)),
+  );
 }
 
 function showStatus() {
@@ -81,6 +114,17 @@ function showStatus() {
     "#machines",
     troubled.map(({ name, state, reason }) => [name, badge(state), quiet(reason)]),
   );
+  list(
+    "#running",
+    (run.state === "running" ? run.running : [])
+      .map(({ trial }) => run.trials.get(trial))
+      .filter((trial) => trial?.state === "running")
+      .map((trial) => [
+        trialLink(trial.number),
+        element("span", {}, latestOf(trial) ?? "no report yet"),
+        quiet(`${placeName(trial.machine, trial.gpus)}, ${duration(secondsOf(trial))}`),
+      ]),
+  );
   const reasons = new Map();
   for (const { trial, reason } of run.waiting) {
     if (!reasons.has(reason)) reasons.set(reason, []);
@@ -96,20 +140,16 @@ function showStatus() {
 }
 
 function showControls(view, counts) {
-  const menu = (id, options, chosen) => {
+  const field = (id, options, chosen) => {
     find(`${id}-field`).hidden = options.length < 2;
-    fill(
-      find(id),
-      options.map(([value, label]) => element("option", { value }, label)),
-    );
-    if (find(id).value !== chosen) find(id).value = chosen;
+    menu(find(id), options, chosen);
   };
-  menu(
+  field(
     "#scope",
     view.options.map(({ key, label }) => [key, label]),
     view.scope.key,
   );
-  menu(
+  field(
     "#metric",
     view.metrics.map((name) => [JSON.stringify(name), name ?? view.valueName]),
     JSON.stringify(view.metric),

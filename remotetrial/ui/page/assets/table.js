@@ -5,6 +5,8 @@ const table = { sort: null, page: 0 }; // until a heading is clicked, the best c
 
 function columnsOf(view) {
   const show = ({ warnings }) => (warnings ? `⚠ ${clip(warnings[0], 40)}` : "");
+  const meanOf = (trial) => view.pointOf.get(trial)?.value;
+  const frontOf = (trial) => (isOnFront(trial, view) ? "yes" : null);
   const columns = [
     { key: "trial", name: "Trial", of: (trial) => trial.number },
     {
@@ -13,7 +15,21 @@ function columnsOf(view) {
       of: (trial) => trial.state,
       show: (trial) => badge(trial.state),
     },
-    { key: "value", name: view.valueName, of: (trial) => trial.value, digits: 6 },
+    {
+      key: "value",
+      name: view.valueName,
+      of: (trial) => trial.value,
+      show: (trial) => latestOf(trial) && element("span", { class: "quiet" }, latestOf(trial)),
+      digits: 6,
+    },
+    ...(view.points ? [{ key: "mean", name: "Point's mean", of: meanOf, digits: 6 }] : []),
+    ...view.scope.objectives.slice(1).map(([name]) => ({
+      key: `objective ${name}`,
+      name,
+      of: objectiveOf(name, view),
+      digits: 6,
+    })),
+    ...(view.scope.objectives.length ? [{ key: "front", name: "Front", of: frontOf }] : []),
     ...(view.trials.some((trial) => trial.warnings)
       ? [{ key: "warnings", name: "Warnings", of: (trial) => trial.warnings?.join(" "), show }]
       : []),
@@ -42,7 +58,7 @@ function sortedRows(view, column, direction) {
   const kind = (cell) => (cell == null ? 2 : isNumber(cell) ? 0 : 1);
   const unfinished = (trial) =>
     !table.sort && column.key === "value" && trial.state !== "succeeded";
-  return view.shown
+  return view.trials
     .map((trial) => ({ trial, cell: column.of(trial) }))
     .sort(
       (a, b) =>
@@ -54,20 +70,28 @@ function sortedRows(view, column, direction) {
 }
 
 function showTable(view) {
-  const columns = columnsOf(view);
+  const columns = remembered(view, "columns", () => columnsOf(view));
   if (!columns.some(({ key }) => key === table.sort?.key)) table.sort = null;
+  const ranking = view.points ? "mean" : "value";
   const sort =
     table.sort ??
-    (view.scope.goal ? { key: "value", direction: -view.sign } : { key: "trial", direction: 1 });
-  const rows = sortedRows(
-    view,
-    columns.find(({ key }) => key === sort.key),
-    sort.direction,
-  );
+    (view.scope.goal ? { key: ranking, direction: -view.sign } : { key: "trial", direction: 1 });
+  const shown = new Set(view.shown);
+  const rows = remembered(view, `rows ${JSON.stringify(table.sort)}`, () =>
+    view.points && view.scope.goal && !table.sort
+      ? [...new Set([...view.points.flatMap((point) => point.members), ...view.trials])]
+      : sortedRows(
+          view,
+          columns.find(({ key }) => key === sort.key),
+          sort.direction,
+        ),
+  ).filter((trial) => shown.has(trial));
   table.page = Math.max(0, Math.min(table.page, Math.ceil(rows.length / PAGE_ROWS) - 1));
   const first = table.page * PAGE_ROWS;
   const page = rows.slice(first, first + PAGE_ROWS);
-  fill(find("#trials thead"), [element("tr", {}, ...columns.map((column) => heading(column, sort)))]);
+  fill(find("#trials thead"), [
+    element("tr", {}, ...columns.map((column) => heading(column, sort))),
+  ]);
   fill(
     find("#trials tbody"),
     page.map((trial) => tableRow(trial, columns, view)),
@@ -78,10 +102,13 @@ function showTable(view) {
     narrowed
       ? `${count(rows.length)} of ${plural(view.trials.length, "trial")} match the filter.`
       : rows.length
-        ? "Click a row for its parameters, reason and log."
-        : "There are no trials yet.",
+        ? "Click a row for its parameters, reason and log. Tick trials to compare them."
+        : run.budget.undrawn
+          ? `None of its ${plural(run.budget.undrawn, "trial")} has started yet.`
+          : "There are no trials yet.",
   );
   say(find("#rows"), `${count(first + 1)}–${count(first + page.length)} of ${count(rows.length)}`);
+  find("#download").disabled = !rows.length;
   find("#trials nav").hidden = rows.length <= PAGE_ROWS;
   find("#previous").disabled = first === 0;
   find("#next").disabled = first + PAGE_ROWS >= rows.length;
@@ -101,13 +128,30 @@ function heading(column, sort) {
   );
 }
 
+function tickBox(number) {
+  const onclick = (event) => {
+    event.stopPropagation();
+    if (!choice.ticked.delete(number)) choice.ticked.add(number);
+    actions.redraw({ charts: false, keepPage: true });
+  };
+  return element("input", {
+    type: "checkbox",
+    checked: choice.ticked.has(number) ? "" : null,
+    "aria-label": `Compare trial ${number}`,
+    "data-key": `tick ${number}`,
+    onclick,
+  });
+}
+
 function tableRow(trial, columns, view) {
   const link = element("button", { class: "link", "data-key": trial.number }, String(trial.number));
   const cells = columns.map(({ key, of, show, digits, class: kind }) =>
     element(
       "td",
       { class: kind },
-      key === "trial" ? link : (show?.(trial) ?? clip(short(of(trial), digits), 120)),
+      ...(key === "trial"
+        ? [tickBox(trial.number), link]
+        : [show?.(trial) ?? clip(short(of(trial), digits), 120)]),
     ),
   );
   const onclick = () => actions.open(trial.number);

@@ -69,3 +69,46 @@ function compareCells(a, b) {
   if (isNumber(a) !== isNumber(b)) return isNumber(a) ? -1 : 1;
   return isNumber(a) ? a - b : collate(a, b);
 }
+
+// Short labels that differ wherever the values do. Names often differ only at their ends.
+function distinctLabels(values, length) {
+  const shorten = (value, room) => {
+    if (value === undefined) return "not set";
+    if (isNumber(value)) return short(value, Math.min(17, 4 + room - length));
+    const head = Math.floor((room - 1) / 2);
+    return value.length > room ? `${value.slice(0, head)}…${value.slice(head + 1 - room)}` : value;
+  };
+  for (let room = length; room <= 4 * length; room += 2) {
+    const labels = values.map((value) => shorten(value, room));
+    if (new Set(labels).size === labels.length) return labels;
+  }
+  return values.map((value, at) => `${shorten(value, length)} (${at + 1})`);
+}
+
+// `options` are pairs of a value and its label.
+function menu(select, options, chosen) {
+  fill(
+    select,
+    options.map(([value, label]) => element("option", { value }, label)),
+  );
+  if (select.value !== chosen) select.value = chosen;
+}
+
+const headRow = (cells) =>
+  element("thead", {}, element("tr", {}, ...cells.map((cell) => element("th", {}, cell))));
+
+function trialLink(number, text = `Trial ${number}`) {
+  const onclick = (event) => {
+    event.stopPropagation();
+    actions.open(number);
+  };
+  return element("button", { class: "link", "data-key": `trial ${number}`, onclick }, text);
+}
+
+function debounced(action, milliseconds) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+}
