@@ -5,6 +5,7 @@ import statistics
 
 import pytest
 
+from benchmarks.repeats import CASES, hits
 from remotetrial.config import read_search
 from remotetrial.search import NoPoint, Point, WarmStart, explorer_for
 from remotetrial.search.layout import Layout
@@ -147,3 +148,8 @@ async def test_a_point_is_finished_only_with_every_repeat():
     known = [({"x": x, "seed": seed}, 0) for x in (0, 1) for seed in range(3 - x)]
     search = make({"x": [0, 1]}, repeat=SEEDS, known=known)
     assert (search.size, {each["x"] for each in at_hand(search)}) == (1, {1})
+
+
+async def test_repeats_find_the_truly_best_point_more_often():
+    one, lucky, mean = [await hits("grid", case) for case in CASES]
+    assert mean > max(one, lucky) + 10

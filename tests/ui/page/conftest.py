@@ -15,8 +15,9 @@ import pathlib, signal, sys
 from remotetrial.record import RunFolder
 from remotetrial.ui.page import serve
 signal.signal(signal.SIGINT, signal.default_int_handler)
+first, *others = (RunFolder(pathlib.Path(path)) for path in sys.argv[1:])
 try:
-    serve(RunFolder(pathlib.Path(sys.argv[1])), 0, lambda address: print(address, flush=True))
+    serve(first, 0, lambda address: print(address, flush=True), others)
 except KeyboardInterrupt:
     sys.exit(130)
 """
@@ -27,8 +28,8 @@ def serving():
     """Serves a folder from another process, and checks that Ctrl-C ends it without a word."""
 
     @contextlib.contextmanager
-    def start(folder):
-        command = [sys.executable, "-c", SERVE, folder.path]
+    def start(*folders):
+        command = [sys.executable, "-c", SERVE, *(each.path for each in folders)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, cwd=ROOT, text=True, **pipes) as process:
             try:

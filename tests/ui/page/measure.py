@@ -15,6 +15,10 @@ from remotetrial.ui.page.feed import Feed
 from .runs import sweep
 
 TOP_CHARTS = "() => !document.querySelector('#progress [aria-busy], #curves [aria-busy]')"
+FIRST_CHARTS = (
+    "() => ['#progress .point', '#curves .js-line', '#pair .point']"
+    ".every((part) => document.querySelector(part))"
+)
 FILTERED = "() => document.querySelector('#trials .note').textContent.includes('match')"
 
 
@@ -41,7 +45,7 @@ def steps(page, folder, report, poll):
     write_report(folder, report)
     yield "write"
     page.goto(report.as_uri())
-    page.wait_for_function("() => document.querySelector('#parallel .js-line')")
+    page.wait_for_function(FIRST_CHARTS)
     yield "open"
     page.fill("#filter", "adam lr<0.01")
     page.wait_for_function(FILTERED)

@@ -25,7 +25,7 @@ def draw_all(page):
 
 
 def numbers(page):
-    return page.locator("tbody td:first-child")
+    return page.locator("#trials tbody td:first-child")
 
 
 def drag(page, start, end):

@@ -42,6 +42,16 @@ def test_every_route_needs_the_token_and_a_loopback_name(serving, folder):
                 assert status == 403 and "private" not in text
 
 
+def test_a_whole_log_needs_the_token_and_is_named_not_found_by_path(serving, folder):
+    with serving(folder) as address:
+        token = urlsplit(address).query
+        found = request(address, "/logs/0", query=f"{token}&stream=stdout")
+        assert json.loads(found[1])["lines"] == [[1, "private"]]
+        assert request(address, "/logs/0", query="stream=stdout")[0] == 403
+        for wrong in ("stream=../0/stdout", "stream=stdout&from=x", "stream=stdout&run=1"):
+            assert request(address, "/logs/0", query=f"{token}&{wrong}")[0] == 404
+
+
 def test_it_listens_on_one_loopback_address_only(serving, folder):
     with serving(folder) as address, pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.2", urlsplit(address).port), timeout=60)

@@ -136,6 +136,7 @@ function axis(settings = {}) {
     zeroline: false,
     automargin: true,
     exponentformat: "e",
+    minexponent: 5,
     nticks: 7,
     ticklabelstandoff: 4,
     ...settings,
