@@ -31,14 +31,25 @@ def main(scratch):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(5):
             page = browser.new_page(viewport={"width": 1280, "height": 900})
-            marks = [time.perf_counter()]
+            page.set_default_timeout(180_000)
+            marks, used = [time.perf_counter()], [0.0]
+            probe = page.context.new_cdp_session(page)
+            probe.send("Performance.enable", {"timeDomain": "threadTicks"})
             for name in steps(page, folder, report, lambda: feed.changes(revision)):
                 marks.append(time.perf_counter())
                 seconds[name].append(marks[-1] - marks[-2])
+                used.append(page_cpu(probe))
+                if name in ("open", "filter"):  # for a computer that is not idle
+                    seconds[f"{name}, the page's CPU"].append(used[-1] - used[-2])
             page.close()
     print(f"size: {report.stat().st_size / 1e6:.1f} MB")
     for name, times in seconds.items():
         print(f"{name}: {statistics.median(times):.2f} s")
+
+
+def page_cpu(probe):
+    metrics = probe.send("Performance.getMetrics")["metrics"]
+    return next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def steps(page, folder, report, poll):

@@ -181,7 +181,8 @@ function plot(node, traces, layout, listeners = {}) {
       height: node.clientHeight,
       font,
       showlegend: false,
-      margin: { l: 8, r: 12, t: 10, b: 24 },
+      // Room for the usual labels. Plotly widens it for others, but draws everything again for that.
+      margin: { l: layout.yaxis.title ? 64 : 44, r: 14, t: 10, b: layout.xaxis.title ? 48 : 28 },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       hovermode: "closest",

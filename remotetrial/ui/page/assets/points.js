@@ -6,7 +6,7 @@ function showPoints(view) {
   const points = view.points ? view.shownMarks.slice(0, MOST_POINTS) : [];
   const some = points.length < view.shownMarks.length ? `The first ${points.length} of ` : "";
   const note =
-    `${some}${plural(view.shownMarks.length, "point")}, as \`results\` ranks them. ` +
+    `${some}${plural(view.shownMarks.length, "point")}, best first. ` +
     "Each dot is one repeat, and the band is one standard deviation about the mean.";
   card("#points", points.length, note);
   if (!points.length) return fill(find("#points table"), []);
