@@ -34,6 +34,9 @@ space:
 search: {name: tpe, seed: 0, n_startup_trials: 3}
 goal: minimize
 metric: loss
+repeat: {seed: [0, 1], fold: [a]}
+target: 0.5
+warm_start: [earlier]
 pruner: {name: percentile, percentile: 25.0}
 trials: 10
 duration: 2h

@@ -14,7 +14,7 @@ from tests.faults.lab import started
 from tests.support.sshd import gpus_of, hosts
 from tests.support.waiting import until
 
-from .test_browser import draw_all
+from .test_browser import chart
 
 TRAIN = """
 echo "acc $1.$3 ms $(( ($1 * 3 + $2) % 5 ))"
@@ -50,13 +50,12 @@ def assert_agrees(page, project, expect):
     )
     for column, field in ((2, "value"), (3, "std")):
         cells = page.locator(f"#points td:nth-child({column})").all_text_contents()
-        assert [float(c) if c else None for c in cells] == pytest.approx(
-            [each[field] for each in points[:10]], 1e-2
+        assert [float(c or 0) for c in cells] == pytest.approx(
+            [each[field] or 0 for each in points[:10]], 1e-2
         )
-    draw_all(page)
-    rings = page.locator("#front .plot").evaluate("n => n.data[0].x.map((x, i) => [x, n.data[0].y[i]])")
+    rings = chart(page, "#front").evaluate("n => n.data[0].x.map((x, i) => [x, n.data[0].y[i]])")
     assert sorted(rings) == sorted([p["metrics"]["ms"], p["value"]] for p in points if p["pareto"])
-    drawn = page.locator("#progress .plot").evaluate(
+    drawn = chart(page, "#progress").evaluate(
         "n => n.data.filter(t => t.customdata).flatMap(t => t.y.map((y, i) => [y, t.error_y.array[i]]))"
     )
     assert sorted(drawn) == sorted([each["value"], each["std"] or 0] for each in points)
