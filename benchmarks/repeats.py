@@ -43,7 +43,9 @@ async def finds_the_best(search: int, sampler: str, space: Any, **keys: Any) -> 
             value = objective(search, **point.parameters)
             explorer.finish(explorer.key(point.index, point.parameters), "succeeded", value)
             rows.append(
-                TrialRow(len(rows), 1, point.parameters, point.index, state="succeeded", value=value)
+                TrialRow(
+                    len(rows), 1, point.parameters, point.index, state="succeeded", value=value
+                )
             )
     return bool(standings(rows, settings.criteria)[0].parameters["x"] == max(POINTS))
 

@@ -59,7 +59,11 @@ def assert_agrees(page, project, expect):
         "n => n.data.filter(t => t.customdata).flatMap(t => t.y.map((y, i) => [y, t.error_y.array[i]]))"
     )
     assert sorted(drawn) == sorted([each["value"], each["std"] or 0] for each in points)
-    exported = list(csv.DictReader(io.StringIO(project.call("export", project.run_dir, "--format", "csv").stdout)))
+    exported = list(
+        csv.DictReader(
+            io.StringIO(project.call("export", project.run_dir, "--format", "csv").stdout)
+        )
+    )
     rows = downloaded(page)
     assert len(rows) == len(exported)
     for ours, theirs in zip(rows, exported, strict=True):

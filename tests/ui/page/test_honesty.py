@@ -65,7 +65,9 @@ def test_importance_is_optunas(tmp_path):
         values = [row.parameters[name] for row in rows]
         kinds[name] = optuna.distributions.FloatDistribution(min(values), max(values))
     for row in rows:
-        study.add_trial(optuna.create_trial(params=row.parameters, distributions=kinds, value=row.value))
+        study.add_trial(
+            optuna.create_trial(params=row.parameters, distributions=kinds, value=row.value)
+        )
     evaluator = optuna.importance.PedAnovaImportanceEvaluator()
     theirs = optuna.importance.get_param_importances(study, evaluator=evaluator)
     assert dict(search["importance"]) == pytest.approx(theirs)
@@ -85,12 +87,16 @@ def test_a_colleagues_time_is_theirs_and_a_double_click_resets_the_zoom(visit, e
     assert timeline.evaluate("n => n.data.find(t => t.name === 'others').x") == [30]
     x, y = centre(timeline.locator(".point").first)
     drag(page, (x - 40, y), (x + 40, y))
-    page.wait_for_function("() => document.querySelector('#timeline .plot').layout.xaxis.range[0] > 30")
+    page.wait_for_function(
+        "() => document.querySelector('#timeline .plot').layout.xaxis.range[0] > 30"
+    )
     chart(page, "#timeline")
     page.mouse.move(x, y + 1)
     expect(page.locator(".hovertext")).to_contain_text("Trial 0")
     page.mouse.dblclick(x, y + 1)
-    page.wait_for_function("() => document.querySelector('#timeline .plot').layout.xaxis.range[0] <= 0")
+    page.wait_for_function(
+        "() => document.querySelector('#timeline .plot').layout.xaxis.range[0] <= 0"
+    )
     expect(page.locator("#detail")).to_be_hidden()
 
 
@@ -132,7 +138,9 @@ def test_filters_are_understood_or_marked(visit, expect, tmp_path):
         page.fill("#filter", query)
         expect(page.locator("#not-understood")).to_contain_text(problem)
         expect(numbers(page)).to_have_text(list(found))
-        expect(page.locator("#filter")).to_have_attribute("aria-invalid", str(bool(problem)).lower())
+        expect(page.locator("#filter")).to_have_attribute(
+            "aria-invalid", str(bool(problem)).lower()
+        )
 
 
 def test_scales_labels_and_failures_at_390_pixels(visit, expect, tmp_path):
@@ -142,7 +150,9 @@ def test_scales_labels_and_failures_at_390_pixels(visit, expect, tmp_path):
     for at in range(24):  # as under TPE, most lie high in the range
         point = {"lr": 1 - at / 50 if at else 1e-5, "wd": decays[at % 8], "model": models[at % 12]}
         fate = {"state": "failed"} if at > 21 else {"value": at}
-        run.add({**point, "batch": 256 if at > 21 else 32}, machine=f"gpu-server-0{1 + at % 2}", **fate)
+        run.add(
+            {**point, "batch": 256 if at > 21 else 32}, machine=f"gpu-server-0{1 + at % 2}", **fate
+        )
     page = visit(run.close(), width=390)
     draw_all(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
@@ -156,7 +166,9 @@ def test_scales_labels_and_failures_at_390_pixels(visit, expect, tmp_path):
     panel(page, "lr").locator("select").select_option("linear")
     expect(panel(page, "lr").locator(".xtick")).to_contain_text(["0.2", "0.4"])
     panel(page, "wd").locator("select").select_option("log")
-    expect(panel(page, "wd").locator(".xtick")).to_have_text(["0", "1e-5", "0.0001", "0.001", "0.01", "0.1", "1"])
+    expect(panel(page, "wd").locator(".xtick")).to_have_text(
+        ["0", "1e-5", "0.0001", "0.001", "0.01", "0.1", "1"]
+    )
 
 
 def test_a_live_page_keeps_its_choices_and_reaches_the_whole_log(visit, expect, serving, tmp_path):
