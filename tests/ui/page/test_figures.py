@@ -56,7 +56,8 @@ def assert_agrees(page, project, expect):
     rings = chart(page, "#front").evaluate("n => n.data[0].x.map((x, i) => [x, n.data[0].y[i]])")
     assert sorted(rings) == sorted([p["metrics"]["ms"], p["value"]] for p in points if p["pareto"])
     drawn = chart(page, "#progress").evaluate(
-        "n => n.data.filter(t => t.customdata).flatMap(t => t.y.map((y, i) => [y, t.error_y.array[i]]))"
+        "n => n.data.filter(t => t.customdata)"
+        ".flatMap(t => t.y.map((y, i) => [y, t.error_y.array[i]]))"
     )
     assert sorted(drawn) == sorted([each["value"], each["std"] or 0] for each in points)
     exported = list(
