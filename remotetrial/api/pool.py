@@ -54,14 +54,14 @@ class Pool(Client):
         return Trial(submit(session, planner.trial(target, parameters, keys)))
 
     def search(
-        self, work: Target | None = None, /, space: Space = None, **keys: Unpack[SearchKeys]
+        self, target: Target | None = None, /, space: Space = None, **keys: Unpack[SearchKeys]
     ) -> Search:
         """Starts a search and returns at once. The keywords are the trial and search keys.
 
-        `work` is what each trial runs, as for `submit`. If it is left out, `target=` gives it.
+        After a first argument without a name, `target=` is the search key of that name.
         """
         session, planner = parts_of(self)
-        return Search._start(session, planner.search(work, space, keys))
+        return Search._start(session, planner.search(target, space, keys))
 
     def events(self, *, until_idle: bool = False) -> Iterator[Event]:
         """The run's events from its start, until it closes or, if asked, has no work left."""

@@ -28,7 +28,7 @@ CLIENT = {
 TRIAL = {"result": "timeout", "cancel": "", "done": "", "why": "", "logs": "stream"}
 TRIAL |= dict.fromkeys(["number", "state", "intermediate", "dir"])
 SEARCH = {"wait": "timeout", "stop": "", "done": "", "why": "", "to_dataframe": ""}
-SEARCH |= dict.fromkeys(["best", "trials", "dir"])
+SEARCH |= dict.fromkeys(["best", "trials", "points", "dir"])
 CLASSES = {
     "Pool": CLIENT | {"close": ""},
     "Dispatcher": CLIENT | {"aclose": ""},
