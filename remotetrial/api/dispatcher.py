@@ -62,9 +62,12 @@ class Dispatcher(Client):
         return AsyncTrial(submit(session, planner.trial(target, parameters, keys)))
 
     def search(
-        self, target: Target, space: Space = None, **keys: Unpack[SearchKeys]
+        self, target: Target | None = None, /, space: Space = None, **keys: Unpack[SearchKeys]
     ) -> AsyncSearch:
-        """Starts a search and returns at once. The keywords are the trial and search keys."""
+        """Starts a search and returns at once. The keywords are the trial and search keys.
+
+        After a first argument without a name, `target=` is the search key of that name.
+        """
         session, planner = parts_of(self)
         return AsyncSearch._start(session, planner.search(target, space, keys))
 

@@ -53,8 +53,13 @@ class Pool(Client):
         session, planner = parts_of(self)
         return Trial(submit(session, planner.trial(target, parameters, keys)))
 
-    def search(self, target: Target, space: Space = None, **keys: Unpack[SearchKeys]) -> Search:
-        """Starts a search and returns at once. The keywords are the trial and search keys."""
+    def search(
+        self, target: Target | None = None, /, space: Space = None, **keys: Unpack[SearchKeys]
+    ) -> Search:
+        """Starts a search and returns at once. The keywords are the trial and search keys.
+
+        After a first argument without a name, `target=` is the search key of that name.
+        """
         session, planner = parts_of(self)
         return Search._start(session, planner.search(target, space, keys))
 

@@ -46,6 +46,7 @@ def dump_config(config: Config) -> dict[str, Any]:
     keys["data"] = list(dict(environment.data)) if is_listed else environment.data_sources
     for name in ("env", "artifacts", "preload", "data", "metric_pattern"):
         keys[name] = keys[name] or None
+    keys["warm_start"] = search.warm_start or None
     return {name: _plain(value) for name, value in keys.items() if value is not None}
 
 
