@@ -16,8 +16,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # Under `&` or nohup these are ignored, and every process that a test starts would inherit that.
-for number, usual in (signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL):
-    if signal.getsignal(number) == signal.SIG_IGN:
+for name, usual in ("SIGINT", signal.default_int_handler), ("SIGHUP", signal.SIG_DFL):
+    if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, usual)
 
 

@@ -21,7 +21,7 @@ from ..engine import Engine
 from ..errors import ConfigError
 from ..model.machine import Machine
 from ..record import Meta, Reader, Record, RunFolder, create_run
-from ..transport import Prompt
+from ..transport import Prompt, refuse_local
 from . import markup
 from .display import in_notebook, say
 from .executor import TrialExecutor
@@ -52,6 +52,7 @@ class Client:
     ) -> None:
         self._notes: list[str] = []
         self._machines = read_machines(machines, self._notes.append)
+        refuse_local(self._machines)
         self._environment = read_environment(keys, self._notes.append)
         self._meta = Meta()
         self._meta.concurrency = read_search(None, {"concurrency": concurrency})[1].concurrency

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import pickle
+from pathlib import Path, PosixPath, PurePosixPath
 from typing import Any
 
 import attrs
@@ -15,6 +16,13 @@ from ..record import Reader
 from ..record.folder import RunFolder, tail
 
 _LOG_LINES = 20
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """Windows cannot make a machine's `Path`, so there it comes back as a pure one."""
+        found = super().find_class(module, name)
+        return PurePosixPath if found is PosixPath and type(Path()) is not found else found
 
 
 def returned(folder: RunFolder, result: Result) -> Any:
@@ -74,7 +82,7 @@ def _payload(folder: RunFolder, number: int, *, raised: bool) -> Any:
             return None
         if header["python"] not in (None, PYTHON):  # its code could crash this interpreter
             raise Error(f"it holds code pickled by {header['python']}, and this is {PYTHON}")
-        return pickle.load(file)
+        return _Unpickler(file).load()
 
 
 def _end_of_log(folder: RunFolder, result: Result) -> str:

@@ -24,6 +24,7 @@ from ..errors import ConfigError, Error
 from ..inside.call import PROTOCOL
 
 LARGE = 64 << 10  # from here on a part is an object of its own, which a machine gets once
+_PATH = type(Path())
 _REGISTRY = threading.RLock()  # cloudpickle has one list of modules to send by value
 
 
@@ -176,6 +177,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if value is os.environ:  # after `from os import environ`, a copy of ours would travel
             return getattr, (os, "environ")
+        if native := _as_the_machines_own(value):
+            return native
         if type(value) is not types.CodeType:
             return super().reducer_override(value)
         # cloudpickle drops the name of a function's file, which a traceback needs.
@@ -186,20 +189,43 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         )
 
 
+def _as_the_machines_own(value: object) -> tuple[Any, ...] | None:
+    """Paths, `os.path` and the functions of `os` would be pickled under this system's names."""
+    if type(value) is _PATH:
+        return Path, (value.as_posix(),)
+    if value is os.path:
+        return getattr, (os, "path")
+    if isinstance(value, types.FunctionType | types.BuiltinFunctionType):
+        for module in (os, os.path):
+            if name := _names_in(module).get(id(value)):
+                return getattr, (module, name)
+    return None
+
+
+@functools.cache
+def _names_in(module: types.ModuleType) -> dict[int, str]:
+    """Of its functions that come from a module of this system, by their ids."""
+    return {
+        id(item): name
+        for name, item in vars(module).items()
+        if name in module.__all__ and getattr(item, "__module__", None) in ("nt", "ntpath")
+    }
+
+
 def _is_installed(path: str) -> bool:
     in_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return in_site or path.startswith(_standard_library())
+    return in_site or os.path.normcase(path).startswith(_standard_library())
 
 
 @functools.cache
 def _standard_library() -> str:
-    return sysconfig.get_path("stdlib") + os.sep
+    return os.path.normcase(sysconfig.get_path("stdlib") + os.sep)
 
 
 def _inside(path: str, folder: Path) -> str | None:
     """That path from `folder`, if it lies there."""
     real, root = Path(os.path.realpath(path)), os.path.realpath(folder)
-    return str(real.relative_to(root)) if real.is_relative_to(root) else None
+    return real.relative_to(root).as_posix() if real.is_relative_to(root) else None
 
 
 def _import_path(code: Path | None) -> list[str]:

@@ -62,7 +62,8 @@ class Flag:
         """Says whether it was set in time. `tick` is called twice a second meanwhile."""
         done = threading.Event()
         with self._watched(done.set):
-            for pause in _pauses(timeout, tick):
+            # On Windows, Ctrl-C is heard only between two waits.
+            for pause in _pauses(timeout, tick or (lambda: None)):
                 if done.wait(pause):
                     break
         return bool(self)

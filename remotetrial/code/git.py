@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from .. import system
 from ..record.meta import GitState
 
 _PATIENCE = 20.0
@@ -21,14 +22,14 @@ def git_state(folder: Path, copied: Collection[str], secrets: Sequence[str]) -> 
     """None outside a repository. Of a file that is untracked or deleted, only the name is kept."""
 
     def git(*words: str) -> str:
-        ran = subprocess.run(
+        ran: subprocess.CompletedProcess[bytes] = subprocess.run(
             ["git", "--literal-pathspecs", "--no-optional-locks", *words],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PATIENCE,
             check=True,
-            start_new_session=True,  # Ctrl-C is for the trials
+            **system.APART,  # Ctrl-C is for the trials
         )
         return ran.stdout.decode(errors="replace")
 

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeAlias
 
+from .. import system
 from ..errors import RunError
 from ..record import RunFolder
 from .library import library_files
@@ -48,7 +49,7 @@ class Objects:
                 while chunk := source.read(1 << 20):
                     digest.update(chunk)
                     copy.write(chunk)
-            draft.rename(self._folder / digest.hexdigest())
+            system.patiently(draft.replace, self._folder / digest.hexdigest())
         except OSError as error:
             draft.unlink(missing_ok=True)
             if isinstance(error, FileNotFoundError):

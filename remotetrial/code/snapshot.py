@@ -11,6 +11,7 @@ from pathlib import Path
 
 import attrs
 
+from .. import system
 from ..errors import ConfigError
 from ..record.folder import JOURNAL, OWN_NAMES
 from .ignore import Ignore
@@ -58,7 +59,7 @@ class Scanner:
         self._ignore_files = ignore_files
         self._objects = objects
         self._notify = notify
-        self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
+        self._digests: dict[str, tuple[tuple[int, ...], int, str]] = {}  # with marks and modes
         self._latest: Snapshot | None = None
         self._watched: list[tuple[str, tuple[int, ...]]] = []
         self._lock = threading.Lock()
@@ -132,33 +133,33 @@ class Scanner:
                 kept_back[path] = culprit
 
     def _entry(self, path: str, about: os.stat_result) -> ManifestEntry | None:
-        mode = about.st_mode & 0o777
         if stat.S_ISDIR(about.st_mode):
-            return path, "folder", mode, ""
+            return path, "folder", system.permissions(self._root / path, about), ""
         if stat.S_ISLNK(about.st_mode):
             return path, "link", 0, self._link_target(path)
         if not stat.S_ISREG(about.st_mode):
             return None
         mark = _mark(about)
-        known, digest = self._digests.get(path, ((), ""))
+        known, mode, digest = self._digests.get(path, ((), 0, ""))
         if known != mark:
             try:
+                mode = system.permissions(self._root / path, about)
                 with (self._root / path).open("rb") as file:
                     small = about.st_size < 1 << 20
                     objects = self._objects
                     digest = objects.add(file.read()) if small else objects.add_stream(file)
             except FileNotFoundError:
                 return None
-            if time.time() - about.st_ctime > _SETTLED:
-                self._digests[path] = mark, digest
+            if time.time() - mark[-1] / 1e9 > _SETTLED:
+                self._digests[path] = mark, mode, digest
         return path, "file", mode, digest
 
     def _link_target(self, path: str) -> str:
         """A link into the folder by its full path must point into the copy."""
-        target = os.readlink(self._root / path)
+        target = os.readlink(self._root / path).removeprefix("\\\\?\\")  # as Windows stores it
         if os.path.isabs(target) and Path(target).is_relative_to(self._root):
-            return os.path.relpath(target, (self._root / path).parent)
-        return target
+            target = os.path.relpath(target, (self._root / path).parent)
+        return target.replace(os.sep, "/")
 
     def _check_size(self, found: list[tuple[str, os.stat_result]]) -> None:
         total = sum(about.st_size for _, about in found if stat.S_ISREG(about.st_mode))
@@ -179,7 +180,9 @@ class Scanner:
 
 
 def _mark(about: os.stat_result) -> tuple[int, ...]:
-    return about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns
+    """It ends with the time of the last change. On Windows `st_ctime` is that of creation."""
+    times = about.st_mtime_ns, about.st_ctime_ns
+    return about.st_ino, about.st_size, *times, max(times)
 
 
 def _mark_of(path: str) -> tuple[int, ...]:

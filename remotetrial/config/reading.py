@@ -35,6 +35,7 @@ from .shell_text import note_shell_slips
 from .spaces import batch_points
 from .wandb import refuse_sweep
 from .warnings import gpu_warnings, idle_settings, space_warnings
+from .windows_paths import in_shell_text
 
 
 def read_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
@@ -81,6 +82,8 @@ def read_experiment(root: Node, overrides: Sequence[str]) -> Config:
     for name in ("command", "resume_command", "setup"):
         if name in values:
             note_shell_slips(nodes[name])
+            if values[name] and values.get("code") and not nodes[name].source.stored:
+                values[name] = in_shell_text(values[name], values["code"])
     unread = translation.refused | (nodes.keys() - values.keys())
     nni = "compat" in values
     if nni:

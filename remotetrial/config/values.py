@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from ..model.secrets import variable_in
+from . import windows_paths
 from .nodes import Node, Problem, fold, listed, quoted
 from .scalars import doubt, resolve
 
@@ -228,12 +229,18 @@ def size(node: Node) -> int:
 
 
 def local_path(node: Node) -> Path:
-    return node.source.folder / os.path.expanduser(word(node))
+    path, folder = word(node), node.source.folder
+    if re.search("[\0-\x1f\x85]", path) and not os.path.lexists(folder / path):
+        raise node.must_be(
+            "a path", "In double quotes `\\` starts an escape: use `/` in its place."
+        )
+    return folder / os.path.expanduser(windows_paths.with_slashes(path, folder))
 
 
 @kind(STRING)
 def local_file(node: Node) -> str:
-    return os.path.abspath(local_path(node))
+    """A stored one stays as it is, since it may be another system's."""
+    return word(node) if node.source.stored else os.path.abspath(local_path(node))
 
 
 @kind(STRING)
@@ -263,12 +270,19 @@ def local_folder(node: Node) -> Path:
 def machine_folder(node: Node) -> str:
     """`~` is left for the machine, whose home it means."""
     path = text(node).strip()
-    return path if path.startswith(("/", "~", "$")) else os.path.abspath(node.source.folder / path)
+    if not path.startswith(("/", "~", "$")):
+        folder = node.source.folder
+        path = os.path.abspath(folder / windows_paths.with_slashes(path, folder))
+        if not path.startswith("/"):  # it has a drive, which no machine has
+            raise node.must_be("a folder on the machine, which starts with `/` or `~/`")
+    return path if node.source.stored else path.replace(os.sep, "/")
 
 
 @kind(STRING)
 def output_path(node: Node) -> str:
-    path = re.sub(r"\A\{\{output_dir\}\}(/|\Z)", "", text(node).strip()) or "."
+    path = text(node).strip()
+    path = path if node.source.stored else windows_paths.in_pattern(path)
+    path = re.sub(r"\A\{\{output_dir\}\}(/|\Z)", "", path) or "."
     if path.startswith(("/", "~/")) or ".." in PurePosixPath(path).parts:
         raise node.must_be("a path inside the trial's output folder, such as `results.json`")
     return path

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..code.left_out import bring_back
+from ..code.line_endings import crlf_advice, crlf_complaint
+from ..code.objects import Objects
 from ..errors import MachineError
 from ..record import RunFolder
 from ..record.rows import TrialRow
@@ -54,11 +56,13 @@ class Advice:
         self, folder: RunFolder, turns: Turns, events: Events, hosts: Mapping[str, Host]
     ) -> None:
         self._folder = folder
+        self._objects = Objects(folder.objects)
         self._turns = turns
         self._notice = events.notice
         self._hosts = hosts
         self.missing_metric: dict[int, str] = {}  # by group: how to find the metric that it lacks
         self._preloaded: str | None = None  # the command that was last checked against `preload`
+        self._begun: str | None = None  # the command of the latest attempt
         self._peaks: dict[int, tuple[int, int]] = {}  # the highest peak, and the smallest GPU
         self._lengths: dict[int, list[float]] = {}  # by group, of its first trials that succeeded
 
@@ -71,6 +75,9 @@ class Advice:
                 "`preload` has no effect on this command, so trials start cold. It serves "
                 "`python script.py ...` and `python -m module ...`, with no shell syntax."
             )
+        if command != self._begun:
+            self._begun = command
+            self._crlf(trial.group, command or "")
         place = attempt.row.places[0]
         is_by_default = attempt.trial.group.spec.trial.gpus is None and not place["uuids"]
         if is_by_default and any(host.gpus for host in self._hosts.values()):
@@ -177,8 +184,9 @@ class Advice:
             )
 
     def kept_back(self, group: Group, log: str) -> str | None:
-        """Advises on what a failed trial's log says is missing. Names it if it was ignored."""
-        hint = self._ignored(group, log)
+        """Advises on what a failed trial's log says is missing. Names a file that is to blame."""
+        command = (group.spec.call or {}).get("command", "")
+        hint = self._ignored(group, log) or self._crlf(group, f"{command}\n{log}")
         if not hint and (missing := re.search(r"No module named '([\w.]{1,100})'", log)):
             if group.spec.environment.setup:
                 fix = "Install it in the environment that `setup` activates."
@@ -189,6 +197,13 @@ class Advice:
                 )
             self._notice(f"The trials' Python cannot import {missing[1]}. {fix}", "no module")
         return hint
+
+    def _crlf(self, group: Group, text: str) -> str | None:
+        if not group.spec.snapshot or group.spec.environment.cwd:
+            return None
+        if complaint := crlf_complaint(self._objects, group.spec.snapshot.manifest, text):
+            self._notice(crlf_advice(complaint))
+        return complaint
 
     def _ignored(self, group: Group, log: str) -> str | None:
         if not group.spec.snapshot:

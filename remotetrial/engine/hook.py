@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import os
+import subprocess
+import threading
 from collections.abc import Callable
 
+from .. import system
 from ..errors import RunError
 from ..record import Reader, Record
 from ..record.describing import status_json
@@ -26,7 +28,7 @@ class Hook:
         self._held = contextlib.ExitStack()
         with contextlib.suppress(OSError):  # on a full disk, it is needed all the more
             note = self._held.enter_context(self._folder.hook.open("w"))
-            fcntl.flock(note, fcntl.LOCK_EX)
+            system.lock(note.fileno(), wait=True)
 
     async def run_in_background(self) -> None:
         """What it prints goes into the run's log."""
@@ -45,23 +47,32 @@ class Hook:
             if failure:
                 tell(failure)
                 with contextlib.suppress(OSError):
-                    self._folder.hook.write_text(failure)
+                    self._folder.hook.write_text(failure, "utf-8")
 
     async def _call(self, tell: Callable[[str], None], output: int) -> int:
         with Reader(self._folder) as reader:
             status = json.dumps(status_json(reader), indent=2) + "\n"
-        process = await asyncio.create_subprocess_shell(
-            self._line or "",
-            stdin=asyncio.subprocess.PIPE,
+        # asyncio's own subprocesses are missing from the loop that Jupyter uses on Windows.
+        process = subprocess.Popen(
+            system.shell_script(self._line or ""),
+            shell=True,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             cwd=self._cwd if self._cwd and os.path.isdir(self._cwd) else None,
         )
-        ending, pause = asyncio.create_task(process.communicate(status.encode())), _FIRST_REMARK
-        try:
-            while not (await asyncio.wait([ending], timeout=pause))[0]:
-                tell(f"Waiting for `on_end`, which is process {process.pid}.")
-                pause *= 6
-        finally:
-            ending.cancel()
-        return await process.wait()
+        ended, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def feed() -> None:
+            process.communicate(status.encode())
+            with contextlib.suppress(RuntimeError):  # the process outlived the loop
+                loop.call_soon_threadsafe(ended.set)
+
+        threading.Thread(target=feed, name="on_end", daemon=True).start()
+        pause = _FIRST_REMARK
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), pause)
+                return process.returncode
+            tell(f"Waiting for `on_end`, which is process {process.pid}.")
+            pause *= 6

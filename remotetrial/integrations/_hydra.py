@@ -115,7 +115,7 @@ class Sweep:
 
     def _repeat_warning(self, log: Path, number: int) -> None:
         """Shows here, once, that a job could not run the script's top level."""
-        with contextlib.suppress(OSError), log.open(errors="replace") as file:
+        with contextlib.suppress(OSError), log.open(encoding="utf-8", errors="replace") as file:
             for line in file.read(_LOG_START).splitlines():
                 if line.startswith(hydra_script.FAILED) and line not in self._warned:
                     self._warned.add(line)

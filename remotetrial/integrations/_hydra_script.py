@@ -66,7 +66,7 @@ def _script(names: dict[str, Any], code: Path) -> dict[str, Any] | None:
     return {
         "source": source,
         "path": str(path),
-        "in_copy": str(path.relative_to(root)) if path.is_relative_to(root) else None,
+        "in_copy": path.relative_to(root).as_posix() if path.is_relative_to(root) else None,
         "name": name,
         "arguments": _typed_arguments(name),
     }

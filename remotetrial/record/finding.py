@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..errors import ConfigError, RunError
-from .folder import JOURNAL, RunFolder, runs_home
+from .folder import RunFolder, listed_ids
 from .reader import Reader
 
 
@@ -32,8 +32,7 @@ def find_run(run: str | os.PathLike[str] | None) -> RunFolder:
                 return reader.folder
         if os.path.isfile(run):
             raise ConfigError(f"{run} is a file, not a run. {_instead_of(run)}") from None
-        ids = sorted(each.parent.name for each in runs_home().glob(f"*/{JOURNAL}"))
-        ids = [each for each in ids if each.startswith(run)]
+        ids = sorted(each for each in listed_ids() if each.startswith(run))
         if not ids:
             raise
     if len(ids) > 1:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
+import functools
 import os
 from pathlib import Path
 from typing import TextIO
 
+from .. import system
 from ..errors import ConfigError, RunError
 from ..runner.wire import QUEUE
 from .lock import RunLock
@@ -29,6 +30,25 @@ def runs_home() -> Path:
     return Path.home() / ".remotetrial" / "runs"
 
 
+def listed_run(run_id: str | os.PathLike[str]) -> Path:
+    """Where the home of all runs has this one, or leads to it."""
+    return system.follow(runs_home() / run_id)
+
+
+def listed_ids() -> list[str]:
+    return [each.name for each in runs_home().glob("[!.]*") if _has_journal(system.follow(each))]
+
+
+def _has_journal(path: Path) -> bool:
+    return os.path.isfile(path / JOURNAL)
+
+
+def sqlite_uri(path: Path) -> str:
+    """SQLite takes no server's name in a URI, so a Windows share's goes into the path."""
+    uri = path.absolute().as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("//", "////", 1)
+
+
 def new_run_id() -> str:
     """Eight characters, the first a letter so that no reader takes the id for a number."""
     letters = "abcdefghjkmnpqrstuvwxyz"
@@ -40,6 +60,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / JOURNAL
+        self.trials = path / "trials"
         self.objects = path / "objects"
         self.inbox = path / "inbox"
         self.hook = path / "on_end.status"  # locked while `on_end` runs, and then says if it failed
@@ -81,8 +102,8 @@ class RunFolder:
             if not (runs := cls.all()):
                 raise ConfigError("There is no run yet. Start one with `remotetrial run CONFIG`.")
             return runs[-1]
-        for path in (Path(run).expanduser(), runs_home() / run):
-            if os.path.isfile(path / JOURNAL):
+        for path in (Path(run).expanduser(), listed_run(run)):
+            if _has_journal(path):
                 return cls(path.resolve())
         raise ConfigError(
             f"{os.fspath(run)!r} is neither a run's id, its name nor its folder. "
@@ -92,30 +113,35 @@ class RunFolder:
     @classmethod
     def all(cls) -> list[RunFolder]:
         """Oldest first."""
-        paths = {path.parent.resolve() for path in runs_home().glob(f"*/{JOURNAL}")}
+        paths = {listed_run(each).resolve() for each in listed_ids()}
         return sorted(map(cls, paths), key=cls._last_opened)
 
     def discard(self, run_id: str) -> None:
         """Removes the journal, so that the folder can take a new run."""
-        for path in (*(self.path / (JOURNAL + end) for end in _ENDINGS), runs_home() / run_id):
+        for path in (self.path / (JOURNAL + end) for end in _ENDINGS):
             with contextlib.suppress(OSError):
-                path.unlink()
+                system.patiently(path.unlink)
+        if self.journal.exists():
+            raise RunError(f"Cannot remove {self.journal}. Close any program that has it open.")
+        if not (listed := runs_home() / run_id).is_dir() or listed.is_symlink():
+            with contextlib.suppress(OSError):
+                listed.unlink()
 
-    def remove(self, run_id: str) -> None:
-        """A folder that its user chose may hold other files, which stay."""
+    def remove(self) -> None:
+        """Call it after `discard`, without the lock. A user's other files in the folder stay."""
         import shutil
 
-        self.discard(run_id)
         for path in (self.path / name for name in OWN_NAMES):
             if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
+                system.patiently(shutil.rmtree, path)
             else:
-                path.unlink(missing_ok=True)
+                system.patiently(path.unlink, True)
         if set(os.listdir(self.path)) <= {LOG}:
-            shutil.rmtree(self.path)
+            system.patiently(shutil.rmtree, self.path)
 
     def open_log(self) -> TextIO:
-        return open(self.path / LOG, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
+        private = functools.partial(os.open, mode=0o600)
+        return open(self.path / LOG, "a", encoding="utf-8", opener=private)
 
     def list_as(self, run_id: str) -> None:
         """Lets its id and `ls` find it, also after it was moved."""
@@ -123,10 +149,10 @@ class RunFolder:
             return
         listed = runs_home() / run_id
         with contextlib.suppress(OSError):  # the run still works, by its path
-            if listed.resolve() != self.path.resolve():
+            if listed_run(run_id).resolve() != self.path.resolve():
                 listed.parent.mkdir(parents=True, exist_ok=True)
                 listed.unlink(missing_ok=True)
-                listed.symlink_to(self.path.resolve())
+                system.link(listed, self.path.resolve())
 
     def check_in_place(self) -> None:
         if not self.journal.exists() and not self.inbox.exists():
@@ -142,7 +168,8 @@ class RunFolder:
             return self.journal.stat().st_mtime
 
     def trial(self, number: int) -> Path:
-        return self.path / "trials" / str(number)
+        path = self.trials / str(number)
+        return path if number else system.follow(path)  # a queued job's is in its queue's folder
 
     def stream(self, number: int, name: str, rank: int = 0) -> Path:
         """The file of a rank's `stdout` or `stderr`, or of a function's `result`."""
@@ -168,7 +195,7 @@ class RunFolder:
         self.inbox.mkdir(0o700, exist_ok=True)
         note = (self.inbox / "shell").open("w")
         try:
-            fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            system.lock(note.fileno())
         except BlockingIOError:
             note.close()
             raise RunError("A `shell` is open in this job's folder. `exit` it first.") from None
@@ -181,8 +208,8 @@ class RunFolder:
     def hook_failure(self) -> str | None:
         """Empty if `on_end` has not failed, and None while it runs."""
         try:
-            with self.hook.open() as note:
-                fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            with self.hook.open(encoding="utf-8") as note:
+                system.lock(note.fileno(), shared=True)
                 return note.read()
         except OSError as error:
             return None if isinstance(error, BlockingIOError) else ""

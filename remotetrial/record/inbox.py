@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
+from .. import system
 from ..errors import ConfigError, Error, RunError
 from .folder import RunFolder
 
@@ -44,7 +45,7 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
         while (live := folder.is_live()) and not is_answered() and time.monotonic() < deadline:
             time.sleep(0.2 if away else 0.02)
         if is_answered():
-            if refusal := json.loads(answer.read_bytes()):
+            if refusal := json.loads(system.patiently(answer.read_bytes)):
                 raise ConfigError(refusal)
         elif live:
             raise RunError(
@@ -57,8 +58,8 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
     except OSError as error:
         raise RunError(f"Cannot write in {folder.inbox}: {error.strerror}.") from None
     finally:
-        path.unlink(missing_ok=True)
-        answer.unlink(missing_ok=True)
+        for each in (path, answer):
+            system.patiently(each.unlink, True)
 
 
 async def serve(folder: RunFolder, handle: Callable[[InboxRequest], Awaitable[None]]) -> None:
@@ -88,4 +89,4 @@ def clear(folder: RunFolder, before: float = math.inf) -> None:
 def _publish(path: Path, value: object) -> None:
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(value))
-    draft.rename(path)
+    system.patiently(draft.replace, path)

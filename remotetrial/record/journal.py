@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..errors import RunError
-from .folder import RunFolder
+from .folder import RunFolder, sqlite_uri
 from .lock import BEAT
 from .meta import Meta
 from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
@@ -57,7 +57,7 @@ class Journal:
                 db.executescript("PRAGMA journal_mode = OFF;" + CREATE)
                 db.executemany(_SET_META, meta.written.items())
                 db.execute("COMMIT")
-            draft.rename(folder.journal)
+            system.patiently(draft.replace, folder.journal)
 
     def save_group(self, group: int, spec: StoredGroup) -> None:
         self._statements.append(("REPLACE INTO jobs VALUES (?, ?)", (group, encode(spec))))
@@ -141,17 +141,13 @@ class Journal:
         # SQLite locks the database and its index, never the log, so closing this file is safe.
         for path in (Path(f"{self._folder.journal}-wal"), *files):
             with writing(self._folder), contextlib.suppress(FileNotFoundError):
-                fd = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(fd)
-                finally:
-                    os.close(fd)
+                system.sync(path)
 
     def close(self) -> None:
         if self._folder.lock.successor():
             # The last connection to close deletes the log, which another host is writing now.
             # A read-only one does not.
-            uri = f"{self._folder.journal.absolute().as_uri()}?mode=ro"
+            uri = f"{sqlite_uri(self._folder.journal)}?mode=ro"
             with contextlib.closing(sqlite3.connect(uri, uri=True)) as last:
                 with contextlib.suppress(sqlite3.Error):
                     last.execute("PRAGMA user_version")

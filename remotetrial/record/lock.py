@@ -7,7 +7,6 @@ the file, and touches that every few seconds.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import time
@@ -15,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict, cast
 
+from .. import system
 from ..errors import RunError
 
 BEAT = 2.0
@@ -44,7 +44,7 @@ class RunLock:
                 about = os.fstat(file.fileno())
                 with contextlib.suppress(ValueError):
                     holder = json.loads(file.read(_SIZE))
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                system.lock(file.fileno(), shared=True)
         except BlockingIOError:
             is_locked = True
         except OSError:
@@ -52,7 +52,7 @@ class RunLock:
         if not isinstance(holder, dict):  # format 1 wrote only a process id
             return None, False, is_locked
         note = cast(Holder, holder)
-        is_this_host = note["host"] == os.uname().nodename or note["boot"] == (_boot() or None)
+        is_this_host = note["host"] == system.host_name() or note["boot"] == (_boot() or None)
         is_away = not (is_this_host and note["device"] == about.st_dev)
         is_fresh = note["is_held"] and time.time() - about.st_mtime < STALE
         return note, is_away, is_locked or (is_away and is_fresh)
@@ -99,15 +99,15 @@ class RunLock:
             undo.callback(os.close, fd)
             for _ in range(20):  # `is_held` takes the lock for an instant
                 with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    system.lock(fd)
                     break
                 time.sleep(0.01)
             else:
                 raise self._refusal()
-            undo.callback(fcntl.flock, fd, fcntl.LOCK_UN)  # a fork of the user's may share `fd`
+            undo.callback(system.unlock, fd)  # a fork of the user's may share `fd`
             ours = Holder(
                 pid=os.getpid(),
-                host=os.uname().nodename,
+                host=system.host_name(),
                 boot=_boot(),
                 device=os.fstat(fd).st_dev,
                 opened=time.time(),

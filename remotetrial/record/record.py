@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import ConfigError, RunError
 from . import inbox
-from .folder import RunFolder, new_run_id, runs_home
+from .folder import RunFolder, listed_run, new_run_id
 from .journal import Journal, writing
 from .lock import BEAT
 from .meta import Meta
@@ -51,7 +51,7 @@ class Record:
             folder.list_as(self.id)
             with writing(folder):
                 inbox.clear(folder, before=began)
-                folder.trial(0).parent.mkdir(0o700, exist_ok=True)
+                folder.trials.mkdir(0o700, exist_ok=True)
             closing = threading.Event()
             beating = threading.Thread(target=self._beat, args=[closing], daemon=True)
             beating.start()
@@ -85,7 +85,7 @@ def _refuse_a_copy(folder: RunFolder) -> None:
     """Two copies would take each other's trials. `runner/disk.py` catches one out of sight."""
     with Reader(folder) as reader:
         run = reader.meta.id
-    listed = RunFolder((runs_home() / run).resolve())
+    listed = RunFolder(listed_run(run).resolve())
     if listed.journal.is_file() and listed.lock.holder() != folder.lock.holder():
         with Reader(listed) as reader:
             if reader.meta.id == run:

@@ -10,11 +10,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from .. import system
 from ..code.ignore import matcher
 from ..errors import MachineError, RemoteError, UnreachableError
 from ..runner.protocol import ListFiles, Listing, ReadFile, Version
 from ..runner.wire import CHUNK
 from .link import Link
+from .names import LocalNames
 from .progress import Progress
 
 _WINDOW = 8
@@ -39,19 +41,19 @@ async def download(
     `key`, it is an error if that attempt's files were removed. `tell` hears how far it is.
     """
     is_chosen = matcher(patterns)
-    copies, problems = [], []
+    copies, problems, names = [], [], LocalNames(target, tell)
     request: ListFiles = {"op": "list", "trial": trial}
     listed = await link.call({**request, "key": key} if key else request, Listing)
     chosen = [each for each in listed if is_chosen(each[0].lstrip("/"))]
     progress = Progress("fetching files", sum(version[0] for *_, version in chosen), tell)
     for name, mode, version in chosen:
         try:
-            path = _inside(target, name)
+            path = names.path(name)
             with _draft_beside(path) as draft:
                 await _copy_one_version(link, trial, name, version, draft, progress)
                 draft.chmod(mode & 0o755 | 0o600)
                 if may_place(path):
-                    draft.rename(path)
+                    system.patiently(draft.replace, path)
         except UnreachableError:
             raise
         except MachineError as error:
@@ -72,13 +74,6 @@ def remove_drafts(target: Path) -> None:
     for draft in target.rglob(f"{_DRAFT}*"):
         if draft.is_file():
             draft.unlink(missing_ok=True)
-
-
-def _inside(target: Path, name: str) -> Path:
-    path = target / name
-    if "\0" in name or target.resolve() not in path.resolve().parents:
-        raise MachineError(f"it named a file outside the trial's output folder: {name!r}")
-    return path
 
 
 @contextlib.contextmanager

@@ -78,9 +78,11 @@ def listing(folder: str) -> Listing:
 
 
 def read(path: str, offset: int, count: int = CHUNK) -> bytes:
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    # A dispatcher on Windows reads its artifacts with this too.
+    fd = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
     try:
-        return os.pread(fd, count, offset)
+        os.lseek(fd, offset, os.SEEK_SET)
+        return os.read(fd, count)
     finally:
         os.close(fd)
 

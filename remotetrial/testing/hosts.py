@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import getpass
 import json
 import os
@@ -18,8 +17,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..errors import ConfigError, MachineError
 from ..model.machine import Machine
+from ..transport import refuse_simulation
 from .gpus import SimulatedGpus
 
 _DEADLINE = 60.0
@@ -36,6 +37,7 @@ def simulated_hosts(
     Commands run as the calling user. As over real SSH they get few variables: the caller's
     `PATH`, and whatever `env` adds. Leaving the block ends them all and removes their files.
     """
+    refuse_simulation()
     with (
         tempfile.TemporaryDirectory(prefix="rt-", dir=_tmp(), ignore_cleanup_errors=True) as name,
         _serve(Path(name), Path(name), count, gpus, memory_mib, env or {}) as machines,
@@ -49,17 +51,18 @@ def hosts_in(folder: Path, count: int, gpus: int) -> Iterator[list[Machine]]:
 
     If the caller is killed their commands live on, and the next caller finds them there.
     """
+    refuse_simulation()
     folder = Path(os.path.abspath(folder))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "in-use").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)
+        system.lock(lock.fileno(), shared=True, wait=True)
         scratch = _scratch_of(folder)
         try:
             with _serve(folder, scratch, count, gpus, 24576, {}) as machines:
                 yield machines
         finally:
             with contextlib.suppress(BlockingIOError):  # The last one out removes it.
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                system.lock(lock.fileno())
                 shutil.rmtree(scratch, ignore_errors=True)
 
 

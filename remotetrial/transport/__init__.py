@@ -3,6 +3,16 @@
 from .base import Channel, Prompt, Transport
 from .bootstrap import boot
 from .connector import Connector
+from .refusals import refuse_local, refuse_simulation
 from .terminal import terminal_prompt
 
-__all__ = ["Channel", "Connector", "Prompt", "Transport", "boot", "terminal_prompt"]
+__all__ = [
+    "Channel",
+    "Connector",
+    "Prompt",
+    "Transport",
+    "boot",
+    "refuse_local",
+    "refuse_simulation",
+    "terminal_prompt",
+]

@@ -14,18 +14,21 @@ from ..errors import MachineError, RemoteError, UnreachableError
 from .base import Channel, Transport
 from .buffered import printable
 from .process import LocalTransport
+from .refusals import WINDOWS_HOST
+from .ssh.transport import SshTransport
 from .startup_files import ended_early, never_returned
 
 # Longer than a silent link takes to show, so that it is not blamed on a start-up file.
 DEADLINE = 45.0
 
-_NO_PYTHON = 97
+_ON_WINDOWS, _NO_PYTHON = 96, 97
 _MOST_NOISE = 2000
 _BEGAN = "-began"  # printed after the token, to show that the start-up files let our line run
 _CHECK = f"import sys;sys.hexversion<0x3080000 and sys.exit({_NO_PYTHON})"
 # The token comes back reversed, which no echo can fake. Half a program is never run.
 _LOADER = (
-    f"{_CHECK};m=sys.argv[1];print(m[::-1],flush=True);i=sys.stdin.buffer;"
+    f"{_CHECK};sys.platform in('win32','cygwin','msys')and sys.exit({_ON_WINDOWS});"
+    "m=sys.argv[1];print(m[::-1],flush=True);i=sys.stdin.buffer;"
     "n=int(next(l for l in i if l.startswith(m.encode()))[len(m):]);"
     "s=i.read(n);len(s)==n and exec(s)"
 )
@@ -67,14 +70,23 @@ async def boot(
         try:
             return await _start(transport, source, wrap, *_script_for(python or usual))
         except _EndedError as ended:
-            if python or ended.status is None or ended.status < 0:
+            if python or ended.status is None or ended.status < 0 or _is_windows(transport, ended):
                 raise
         # The search starts Python twice, so only the machines that need it pay for it.
         return await _start(transport, source, wrap, _SEARCH)
     except _EndedError as ended:
+        if _is_windows(transport, ended):
+            raise MachineError(WINDOWS_HOST) from None
         # A `wrap` can fail before our line begins too, and `local` reads no start-up file.
         in_login = not (ended.began or wrap or isinstance(transport, LocalTransport))
         raise _explain(ended, python, in_login) from None
+
+
+def _is_windows(transport: Transport, ended: _EndedError) -> bool:
+    """Its shell may complain in any language. A Windows server may also lead into WSL."""
+    is_served_by_it = isinstance(transport, SshTransport) and "Windows" in transport.server_version
+    has_no_sh = is_served_by_it and not ended.began and (ended.status or 0) > 0
+    return has_no_sh or ended.status == _ON_WINDOWS or bool(_WINDOWS.search(ended.words))
 
 
 def _script_for(python: str) -> tuple[str, str]:
@@ -151,10 +163,6 @@ def _quoted(words: str) -> str:
 
 def _explain(ended: _EndedError, python: str | None, in_login: bool) -> MachineError:
     status, said = ended.status, _quoted(ended.words)
-    if _WINDOWS.search(ended.words):
-        return MachineError(
-            "it runs Windows, which cannot run trials. Use an SSH server inside WSL instead."
-        )
     if status is None or status < 0:
         return UnreachableError(f"the command was killed before Python started.{said}")
     opening = f"the command ended with status {status} before Python started."

@@ -9,15 +9,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
-from ..errors import UnreachableError
+from .. import system
+from ..errors import MachineError, UnreachableError
 from .base import Channel
 from .buffered import BufferedChannel
+from .refusals import NO_LOCAL
 
 # A child that was left behind may hold standard error open for good.
 _STDERR_WAIT = 0.5
@@ -55,37 +56,36 @@ class Child(BufferedChannel):
 
     async def start(
         self,
-        argv: Sequence[str],
+        argv: str | Sequence[str],
         *,
         env: Mapping[str, str] | None = None,
-        stdio: int = subprocess.PIPE,
+        stdio: tuple[int, int] = (subprocess.PIPE, subprocess.PIPE),
     ) -> Self:
-        """With a descriptor as `stdio`, only standard error and the exit status come here."""
+        """With descriptors as `stdio`, only standard error and the exit status come here."""
         loop = asyncio.get_running_loop()
         try:
             self._process = process = subprocess.Popen(
                 argv,
-                stdin=stdio,
-                stdout=stdio,
+                stdin=stdio[0],
+                stdout=stdio[1],
                 stderr=subprocess.PIPE,
                 bufsize=0,
                 env=env,
-                start_new_session=True,
+                **system.APART,
             )
         except OSError as error:
-            raise UnreachableError(f"could not start {argv[0]} here: {error.strerror}.") from None
+            program = argv if isinstance(argv, str) else argv[0]
+            raise UnreachableError(f"could not start {program} here: {error.strerror}.") from error
         threading.Thread(target=self._reap, args=[loop], name="reaper", daemon=True).start()
         try:
-            self._errors, _ = await loop.connect_read_pipe(
-                lambda: _Pipe(self.on_stderr, self._on_stderr_end), process.stderr
-            )
+            assert process.stderr is not None
+            errors = _Pipe(self.on_stderr, self._on_stderr_end)
+            self._errors = await system.read_pipe(errors, process.stderr)
             if process.stdin and process.stdout:
-                self._input, _ = await loop.connect_write_pipe(
-                    lambda: _Pipe(self.on_writable, self.on_input_end), process.stdin
-                )
-                self._output, _ = await loop.connect_read_pipe(
-                    lambda: _Pipe(self.on_output, self.on_output_end), process.stdout
-                )
+                sent = _Pipe(self.on_writable, self.on_input_end)
+                self._input = await system.write_pipe(sent, process.stdin)
+                output = _Pipe(self.on_output, self.on_output_end)
+                self._output = await system.read_pipe(output, process.stdout)
         except BaseException:
             self.stop()
             for pipe in filter(None, [process.stdin, process.stdout]):
@@ -101,8 +101,7 @@ class Child(BufferedChannel):
 
     def _terminate(self) -> None:
         if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGTERM)
+            system.terminate(self._process)
 
     def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
         status = self._process.wait()
@@ -158,6 +157,8 @@ class LocalTransport:
         self._children: list[Child] = []
 
     async def open(self, line: str) -> Channel:
+        if not system.CAN_RUN_TRIALS:
+            raise MachineError(NO_LOCAL)
         child = await Child().start(["/bin/sh", "-c", line])
         self._children = [*(old for old in self._children if not old.closed), child]
         return child

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from .. import system
 from ..errors import ConfigError, Error
 from .arguments import parse
 from .text import UNREACHED, complain
@@ -18,11 +19,12 @@ _YOUNG_OBJECTS = 50_000  # with Python's 700, collecting takes a tenth of the ti
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    system.prepare_output()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Saved output is read back as UTF-8, where an escape would be another text.
             encoding = None if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     arguments = parse(argv)
     gc.set_threshold(_YOUNG_OBJECTS)
     if os.environ.get("REMOTETRIAL_DEBUG"):

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 
+from .. import system
 from ..record import RunFolder
 from .text import complain
 
@@ -14,34 +15,25 @@ class Detacher:
     """Moves a run into the background.
 
     Construction forks. It returns only in the child; the parent exits when that has left.
-    Make it before SQLite is used: on macOS that does not survive a fork.
+    Make it before SQLite is used, which on macOS does not survive a fork, and before anything is
+    changed or printed: on Windows the child starts from the beginning.
     """
 
     def __init__(self) -> None:
         sys.stdout.flush()
-        reader, self._writer = os.pipe()
-        if child := os.fork():
-            os.close(self._writer)
+        forked = system.fork()
+        if not isinstance(forked, int):
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the child gets it too
-            if os.read(reader, 1):
-                os._exit(0)
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            os._exit(status if status >= 0 else 128 - status)
-        os.close(reader)
+            os._exit(forked())
+        self._to_parent = forked
 
     def leave(self, folder: RunFolder) -> None:
-        from ..runner import session
-
-        session.outlive_logout("dispatcher")
-        if session.ends_at_logout():
-            complain(
-                "This computer ends your programs when you log out, and the run would stop. To "
-                "keep it going, run `loginctl enable-linger`."
-            )
+        if obstacle := system.outlive_terminal():
+            complain(obstacle)
         sys.stdout.flush()
-        os.setsid()
         with open(os.devnull) as nothing, folder.open_log() as log:
             for fd, file in enumerate((nothing, log, log)):
                 os.dup2(file.fileno(), fd)
-        os.write(self._writer, b"+")
-        os.close(self._writer)
+        system.leave_terminal()
+        os.write(self._to_parent, b"+")
+        os.close(self._to_parent)

@@ -26,8 +26,9 @@ class Follower:
         for path, target in self._targets.items():
             try:
                 with path.open("rb") as log:
-                    key = path, os.fstat(log.fileno()).st_ino
-                    log.seek(self._offsets.get(key, 0))
+                    about = os.fstat(log.fileno())
+                    offset = self._offsets.get(key := (path, about.st_ino), 0)
+                    log.seek(offset if offset <= about.st_size else 0)  # or it was emptied
                     shutil.copyfileobj(log, target)
                     self._offsets[key] = log.tell()
             except FileNotFoundError:

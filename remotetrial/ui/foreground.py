@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
+from .. import system
 from ..config.settings import Config
 from ..engine import Engine
 from ..errors import MachineError
 from ..experiment import running
 from ..model.results import Event
+from ..model.signals import SIGHUP, SIGPIPE
 from ..record import Reader, RunFolder
 from ..record.describing import exit_status
 from ..record.folder import LOG
@@ -46,7 +47,7 @@ class Foreground:
             self._is_job, self._had_ended = reader.meta.is_job, reader.meta.state == "finished"
         self._display: Live | Plain | JobOutput = (Live if is_live else Plain)(self._console)
         if self._is_job and not detacher:
-            self._display = JobOutput(self._console, folder, lambda: self._halt(signal.SIGPIPE))
+            self._display = JobOutput(self._console, folder, lambda: self._halt(SIGPIPE))
         self._engine: Engine | None = None
         self._signal: int | None = None
         self._troubles: dict[str | None, str] = {}  # the last thing said of each machine
@@ -113,8 +114,7 @@ class Foreground:
                     self._show_output(engine)
                 await engine.finished()
 
-    @contextlib.contextmanager
-    def _signals(self, cancel: Callable[[], object]) -> Iterator[None]:
+    def _signals(self, cancel: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
         """A closed terminal leaves the trials running, as does a second Ctrl-C."""
 
         def handle(number: int) -> None:
@@ -124,25 +124,15 @@ class Foreground:
             else:
                 self._halt(number)
 
-        loop = asyncio.get_running_loop()
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-            numbers.append(signal.SIGHUP)
-        for number in numbers:
-            loop.add_signal_handler(number, handle, number)
-        try:
-            yield
-        finally:
-            for number in numbers:
-                loop.remove_signal_handler(number)
+        return system.on_ending(handle)
 
     def _halt(self, number: int) -> None:
         engine, is_first, self._signal = self._engine, not self._signal, number
         assert engine is not None
-        if is_first and number not in (signal.SIGHUP, signal.SIGPIPE):
+        if is_first and number not in (SIGHUP, SIGPIPE):
             what = "job" if self._is_job else "trials"
             engine.notice(f"Stopping the {what}. Ctrl-C again leaves at once.")
-        engine.halt(detach=number == signal.SIGHUP or not is_first, exit_status=128 + number)
+        engine.halt(detach=number == SIGHUP or not is_first, exit_status=128 + number)
 
     async def _leave(self, engine: Engine, detacher: Detacher) -> None:
         await engine.until(lambda: all(m.state != "connecting" for m in engine.status().machines))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import pickle
-import resource
 import shutil
-import signal
 import subprocess
 import sys
 
+from .. import system
 from ..config.settings import Config
 from ..errors import Error, RunError
 from ..experiment.queue.holding import holding
@@ -38,8 +36,10 @@ def start(queue: RunFolder, config: Config | None = None) -> None:
         if subprocess.run(argv, input=task, stdout=subprocess.DEVNULL).returncode:
             raise RunError("The queue could not start, for the reason above.")
     finally:
-        with contextlib.suppress(RunError), Reader(queue) as reader:
-            if not (queue.is_live() or reader.groups()):
+        with contextlib.suppress(RunError):
+            with Reader(queue) as reader:
+                is_in_use = queue.is_live() or reader.groups()
+            if not is_in_use:
                 shutil.rmtree(queue.path)
 
 
@@ -50,11 +50,13 @@ async def _hold(folder: RunFolder, config: Config | None, detacher: Detacher) ->
         if event.kind in ("machine", "notice"):
             console.complain(event.message)
 
-    async with holding(folder, config, console.prompt, hear) as queue:
+    # The handlers stay until the queue has closed.
+    async with (
+        contextlib.AsyncExitStack() as ending,
+        holding(folder, config, console.prompt, hear) as queue,
+    ):
         engine = queue.engine
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            halt = functools.partial(engine.halt, detach=True)
-            asyncio.get_running_loop().add_signal_handler(number, halt)
+        ending.enter_context(system.on_ending(lambda _: engine.halt(detach=True)))
         await engine.until(
             lambda: (
                 engine.is_halted or all(m.state != "connecting" for m in engine.status().machines)
@@ -66,12 +68,11 @@ async def _hold(folder: RunFolder, config: Config | None, detacher: Detacher) ->
 
 
 def _main() -> int:
+    detacher = Detacher()
     path, config = pickle.load(sys.stdin.buffer)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    system.allow_open_files(_OPEN_FILES)
     try:
-        asyncio.run(_hold(RunFolder(path), config, Detacher()))
+        asyncio.run(_hold(RunFolder(path), config, detacher))
     except (Error, OSError) as error:
         complain(f"remotetrial: {error}")
         return 1

@@ -17,7 +17,7 @@ from ...remote.attach import attach, runner_call
 from ...remote.link import SILENCE, Link
 from ...runner.protocol import Attach, Hello
 from ...scheduler import MachineRemoved, MachineSet, Request
-from ...transport import Connector
+from ...transport import Connector, refuse_local
 from ..events import Events
 from ..groups import Group
 from ..provisioning import Provisioner
@@ -93,6 +93,7 @@ class Fleet:
 
     def set_machines(self, machines: Sequence[Machine]) -> None:
         """New machines join. The ones left out finish their trials, and then leave."""
+        refuse_local(machines)
         for machine in machines:
             self._provisioner.secrets.resolve(machine.env)
             if machine.slurm:

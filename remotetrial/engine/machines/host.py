@@ -9,6 +9,7 @@ from typing import Protocol
 
 import attrs
 
+from ...code.line_endings import crlf_advice, crlf_complaint
 from ...errors import ConfigError, MachineError, RemoteError, UnreachableError
 from ...model.gpus import Gpu
 from ...model.machine import Machine
@@ -160,6 +161,10 @@ class Host(Connection):
 
     async def _prepare(self, group: Group, link: Link, uploader: Uploader) -> None:
         problem = None
+        setup = "\n".join(filter(None, [self.machine.setup, group.spec.environment.setup]))
+        code, objects = group.code_on(self.machine), self._provisioner.objects
+        if code and (complaint := crlf_complaint(objects, code, setup)):
+            self._events.notice(crlf_advice(complaint))
         try:
             async with self._job_turn if group.spec.job else contextlib.nullcontext():
                 found = await self._define(group, link, uploader)

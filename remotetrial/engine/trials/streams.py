@@ -6,10 +6,12 @@ import contextlib
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import msgspec
 
+from ... import system
 from ...model.results import Event
 from ...record import Record
 from ...record.journal import writing
@@ -27,12 +29,24 @@ _STREAM = re.compile(r"result|std(out|err)(\.rank[0-9]{1,6})?")
 _LONGEST_REPORT = 8 << 20
 
 
+def _clear(path: Path, keep_as: Path | None) -> None:
+    try:
+        if keep_as:
+            system.patiently(path.rename, keep_as)
+        else:
+            system.patiently(path.unlink)
+    except PermissionError:  # Windows moves no file that a viewer has open
+        if keep_as:
+            shutil.copyfile(path, keep_as)
+        os.truncate(path, 0)
+
+
 class Streams:
     def __init__(self, record: Record, turns: Turns, events: Events) -> None:
         self._journal, self._reader, self._folder = record.journal, record.reader, record.folder
         self._turns = turns
         self._events = events
-        self._trials = str(record.folder.trial(0).parent)
+        self._trials = str(record.folder.trials)
 
     def begin(self, attempt: Attempt) -> None:
         """Gives the attempt empty logs. Those of the one before get its number in their names."""
@@ -44,10 +58,8 @@ class Streams:
             except FileExistsError:
                 for name, path in self._files(row.trial).items():
                     older = self._folder.stream(row.trial, f"{name}.attempt{row.number - 1}")
-                    if name == "result" or row.number == 1 or older.exists():
-                        path.unlink()
-                    else:
-                        path.rename(older)
+                    is_kept = not (name == "result" or row.number == 1 or older.exists())
+                    _clear(path, older if is_kept else None)
             for name in ("stdout", "stderr"):
                 os.close(os.open(f"{folder}/{name}.log", os.O_WRONLY | os.O_CREAT, 0o666))
         if row.number > 1 and attempt.trial.group.spec.trial.can_resume:

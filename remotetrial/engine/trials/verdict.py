@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Sequence
 from typing import Literal
 
 import attrs
 
+from ...model.signals import SIGNAL_NAMES
 from ...runner.protocol import Outcome
 from .states import Attempt
 
@@ -87,7 +87,7 @@ def _cause(outcome: Outcome) -> str:
         return "killed by the kernel's out-of-memory killer (SIGKILL)"
     who = "`setup` failed with " if outcome.get("rank") == -1 else ""
     number = -code if code < 0 else code - 128
-    if number not in set(signal.Signals):
+    if number not in SIGNAL_NAMES:
         return f"{who}exit status {code}" if code > 0 else f"killed by signal {number}"
-    name = signal.Signals(number).name
+    name = SIGNAL_NAMES[number]
     return f"killed by {name}" if code < 0 else f"{who}exit status {code} (killed by {name})"

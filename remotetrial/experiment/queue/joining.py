@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import IO
 
 import attrs
 
+from ... import system
 from ...code.objects import Objects
 from ...config import dump_machines
 from ...config.settings import Config
@@ -46,7 +47,7 @@ def try_door() -> IO[str] | None:
     """While it is open, no other process adds a job to a queue, or starts or ends one."""
     door = (_home() / "door").open("w")
     try:
-        fcntl.flock(door, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        system.lock(door.fileno())
     except BlockingIOError:
         door.close()
         return None
@@ -79,10 +80,13 @@ def fingerprint(terms: str, variables: Sequence[str]) -> str:
 def queue_for(config: Config) -> RunFolder:
     """Call it `in_turn`. It makes one if there is none."""
     search, envs = config.search, (config.trial.env, *(each.env for each in config.machines))
-    shared = config.run.unattended, search.concurrency, search.lost_after, os.uname().nodename
+    shared = config.run.unattended, search.concurrency, search.lost_after, system.host_name()
     terms = json.dumps([dump_machines(config.machines), *shared])
     secrets = {name for env in envs for name in map(variable_in, env.values()) if name}
-    variables = {*secrets, *re.findall(r"\$\{?([A-Za-z_]\w*)", config.run.on_end or "")}
+    variables = {
+        *secrets,
+        *re.findall(r"(?:\$\{?|%(?=\w+%))([A-Za-z_]\w*)", config.run.on_end or ""),
+    }
     if any(each.host == LOCAL for each in config.machines):
         variables.add(_ALL)
     key = terms, sorted(variables), fingerprint(terms, sorted(variables))
@@ -90,6 +94,9 @@ def queue_for(config: Config) -> RunFolder:
         for reader in readers(RunFolder(each.parent) for each in _home().glob(f"*/{JOURNAL}")):
             if tuple(reader.meta.queue_key or ()) == key:
                 return reader.folder
+    for ended in _home().glob(f"{QUEUE}*"):  # on Windows a queue cannot remove its own open log
+        if not (ended / JOURNAL).exists():
+            shutil.rmtree(ended, ignore_errors=True)
     meta = Meta()
     meta.id, meta.is_queue, meta.queue_key = QUEUE + new_run_id(), True, key
     meta.unattended, meta.concurrency = config.run.unattended, search.concurrency

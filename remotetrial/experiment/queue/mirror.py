@@ -9,6 +9,7 @@ import time
 
 import attrs
 
+from ... import system
 from ...model.status import Status
 from ...record import Reader, Record
 from ...record.journal import writing
@@ -32,9 +33,9 @@ class Mirror:
         self._opened = time.time()
         self._reported = 0, 0  # the attempt whose reports are being copied, and how far
         self._shown: tuple[Published, View] | None = None
-        self._logs = record.folder.trial(0), queue.folder.trial(number)
+        self._logs = record.folder.trials / "0", queue.folder.trial(number)
         with writing(record.folder), contextlib.suppress(FileExistsError):
-            self._logs[0].symlink_to(self._logs[1])
+            system.link(*self._logs)
 
     def copy(self) -> None:
         journal, queue = self.record.journal, self._queue
@@ -89,10 +90,13 @@ class Mirror:
         """From here on the job's folder needs the queue only to end an attempt that was lost."""
         meta, (link, logs) = self.record.meta, self._logs
         with writing(self.record.folder):
-            if link.is_symlink():
-                link.unlink()
+            if link.is_symlink() or link.is_file():
+                system.patiently(link.unlink)
             if logs.exists():
-                shutil.move(logs, link)
+                try:
+                    system.patiently(logs.rename, link)
+                except OSError:  # it is on another disk, or on Windows a log is open
+                    shutil.copytree(logs, link, dirs_exist_ok=True)
         lost = (each for each in self.record.reader.attempts() if "ran" not in each.places[0])
         meta.strays = sorted(
             {each.places[0]["machine"] for each in lost} & {*self._queue.meta.strays}

@@ -96,7 +96,7 @@ class Connections:
             if gateway:
                 way = gateway
             elif target.proxy_command:
-                way, proxy = await dial.start_proxy(target.proxy_command)
+                way, proxy = await dial.start_proxy(target)
             else:
                 way = await dial.connect(target, reached_before=target.hostname in shared.reached)
             try:

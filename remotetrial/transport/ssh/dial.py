@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import errno
 import os
 import socket
 
+from ... import system
 from ..process import Child
 from . import failures
 from .target import Target
@@ -22,19 +22,22 @@ async def connect(target: Target, *, reached_before: bool) -> socket.socket:
     except (OSError, UnicodeError) as error:
         passing = isinstance(error, OSError) and error.errno in (None, socket.EAI_AGAIN)
         raise failures.name_not_found(target, for_now=passing or reached_before) from None
-    codes = []
+    errors: list[OSError] = []
     for family, kind, protocol, _, address in addresses:
         try:
             # Each address gets its share, so that dead IPv6 leaves time for IPv4.
             async with asyncio.timeout(target.deadline / len(addresses)):
                 return await _connect(socket.socket(family, kind, protocol), address)
         except OSError as error:
-            codes.append(error.errno or errno.ETIMEDOUT)
-    if errno.ECONNREFUSED in codes:
+            errors.append(error)
+    if any(isinstance(error, ConnectionRefusedError) for error in errors):
         raise failures.refused(target)
-    if errno.ETIMEDOUT in codes:
+    if any(isinstance(error, TimeoutError) for error in errors):
         raise failures.timed_out(target)
-    raise failures.no_route(target, os.strerror(codes[0]))
+    # asyncio puts the address in place of the cause, except into an error of Windows' own.
+    first = errors[0]
+    cause = first.strerror if hasattr(first, "winerror") else os.strerror(first.errno or 0)
+    raise failures.no_route(target, str(cause).rstrip("."))
 
 
 async def _connect(sock: socket.socket, address: tuple[object, ...]) -> socket.socket:
@@ -47,13 +50,15 @@ async def _connect(sock: socket.socket, address: tuple[object, ...]) -> socket.s
     return sock
 
 
-async def start_proxy(command: str) -> tuple[socket.socket, Child]:
-    """Runs the command in the user's shell, as ssh does, with the other end as its stdio."""
+async def start_proxy(target: Target) -> tuple[socket.socket, Child]:
+    """Runs its ProxyCommand as ssh does, with the other end of the socket as its stdio."""
     ours, theirs = socket.socketpair()
-    with theirs:
-        try:
-            argv = [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"]
-            return ours, await Child().start(argv, stdio=theirs.fileno())
-        except BaseException:
-            ours.close()
-            raise
+    try:
+        with system.as_stdio(theirs) as stdio:
+            command = system.proxy_command(target.proxy_command or "")
+            return ours, await Child().start(command, stdio=stdio)
+    except BaseException as error:
+        ours.close()
+        if isinstance(error.__cause__, FileNotFoundError):
+            raise failures.proxy_ended(target, "its program was not found", missing=True) from None
+        raise

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 
+from ... import system
 from ...errors import MachineError, UnreachableError
 from .target import Target
 
@@ -87,7 +87,7 @@ def too_many_keys(target: Target) -> MachineError:
 
 
 def host_key_changed(target: Target, file: object) -> MachineError:
-    forget = shlex.join(["ssh-keygen", "-R", target.known_as, "-f", str(file)])
+    forget = system.command_line(["ssh-keygen", "-R", target.known_as, "-f", str(file)])
     return MachineError(
         f"the host key of {target.known_as} has changed. The machine was reinstalled, or someone "
         f"is in between. Ask its owner, and if all is well run: {forget}"

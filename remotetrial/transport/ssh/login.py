@@ -11,6 +11,7 @@ from pathlib import Path
 
 import asyncssh
 
+from ... import system
 from ...errors import MachineError, UnreachableError
 from ..buffered import printable
 from . import failures
@@ -51,7 +52,9 @@ class Login(asyncssh.SSHClient):
         self._password = password
         self._passphrase = passphrase
         self._record = host_keys.record_of(target)
-        self._agent = asyncssh.SSHAgentClient(target.agent) if target.agent else None
+        self._agent = (
+            asyncssh.SSHAgentClient(system.agent_address(target.agent)) if target.agent else None
+        )
         self._has_greeted = False
         self._deadline = asyncio.timeout(target.deadline)
         self._running = False

@@ -7,9 +7,8 @@ import contextlib
 import math
 import os
 import re
-import shlex
-import shutil
 
+from ... import system
 from ...errors import MachineError, UnreachableError
 from ...model.machine import Machine
 from ..base import Channel
@@ -94,7 +93,7 @@ class OpensshTransport:
         self._children: list[_Ssh] = []
 
     async def open(self, line: str) -> Channel:
-        if not shutil.which("ssh"):
+        if not system.ssh_program():
             raise MachineError("`transport: openssh` needs `ssh` here. Install OpenSSH's client.")
         if self._machine.password is not None or self._machine.passphrase is not None:
             raise MachineError(
@@ -194,7 +193,11 @@ def _ssh(target: Target, log_level: str) -> list[str]:
         f"ConnectTimeout={math.ceil(target.deadline)}",
         f"LogLevel={log_level}",
     )
-    return ["ssh", *target.arguments, *(f"-o{option}" for option in options)]
+    return [
+        system.ssh_program() or "ssh",
+        *target.arguments,
+        *(f"-o{option}" for option in options),
+    ]
 
 
 async def _way_to(target: Target) -> list[str]:
@@ -203,7 +206,7 @@ async def _way_to(target: Target) -> list[str]:
     if hop := target.jump:
         way = [] if await _has_master(hop) else await _way_to(hop)
         forward = f"-W[{target.hostname}]:{target.port}"
-        command = shlex.join([*_ssh(hop, "INFO"), *way, forward, "--", hop.alias])
+        command = system.command_line([*_ssh(hop, "INFO"), *way, forward, "--", hop.alias])
     return ["-oProxyCommand=" + command.replace("%", "%%")] if command else []
 
 
@@ -220,9 +223,9 @@ def _is_about(hop: Target, words: str) -> bool:
 
 
 async def _has_master(target: Target) -> bool:
-    if target.control_path:
+    if target.control_path and (ssh := system.ssh_program()):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(target.deadline):
-                status, _, _ = await run(["ssh", "-Ocheck", *target.arguments, "--", target.alias])
+                status, _, _ = await run([ssh, "-Ocheck", *target.arguments, "--", target.alias])
                 return status == 0
     return False

@@ -11,10 +11,7 @@ import hashlib
 import importlib
 import logging
 import os
-import pwd
 import re
-import shlex
-import shutil
 import socket
 import warnings
 from collections import defaultdict
@@ -23,6 +20,7 @@ from typing import TypeAlias
 
 import attrs
 
+from ... import system
 from ...errors import MachineError, UnreachableError
 from ...model.machine import Machine
 from ..process import run
@@ -37,6 +35,9 @@ _MOST_HOPS = 8
 _ADDRESS = re.compile(
     r"(?:ssh://)?(?:(.*)@)?(?:\[([^@]+)\]|([^:@[]+)|([^:@[]*:[^:@]*:[^@]*))(?::(\d{1,5}))?"
 )
+_PROGRAM_DATA = "__PROGRAMDATA__"  # Windows' `ssh -G` leaves it for us to fill in
+_NEXT_FILE = re.compile(rf" (?=[/~%]|[A-Za-z]:[/\\]|\\\\|{_PROGRAM_DATA})")
+_SSH = re.compile(r"""(?i)^(?:"(?:[^"]*[/\\])?ssh(?:\.exe)?"|(?:\S*[/\\])?ssh(?:\.exe)?)(?=\s)""")
 _WITHOUT_SSH = (
     "Hostname User Port ProxyJump ProxyCommand IdentityFile CertificateFile IdentitiesOnly "
     "IdentityAgent UserKnownHostsFile GlobalKnownHostsFile HostKeyAlias ConnectTimeout"
@@ -170,11 +171,11 @@ async def _resolve(
 
 
 async def _ask_ssh(arguments: list[str], alias: str) -> _Settings | None:
-    if not shutil.which("ssh"):
+    if not (ssh := system.ssh_program()):
         return None
     try:
         async with asyncio.timeout(_CONFIG_DEADLINE):
-            status, output, stderr = await run(["ssh", "-G", "-T", *arguments, "--", alias])
+            status, output, stderr = await run([ssh, "-G", "-T", *arguments, "--", alias])
     except TimeoutError:
         raise UnreachableError(
             f"`ssh -G {alias}` took over {_CONFIG_DEADLINE:g} s. Check the SSH config's "
@@ -188,7 +189,7 @@ async def _ask_ssh(arguments: list[str], alias: str) -> _Settings | None:
     for line in output.splitlines():
         key, _, value = line.partition(" ")
         # Lists of files come on one line without quotes, though a name may hold spaces.
-        settings[key] += re.split(" (?=[/~%])", value) if key.endswith("hostsfile") else [value]
+        settings[key] += _NEXT_FILE.split(value) if key.endswith("hostsfile") else [value]
     return settings
 
 
@@ -212,15 +213,15 @@ def _ask_asyncssh(config: str | None, alias: str, user: str | None, port: int | 
     settings = {
         "identityfile": [f"~/.ssh/id_{kind}" for kind in ("rsa", "ecdsa", "ed25519")],
         "userknownhostsfile": ["~/.ssh/known_hosts"],
-        "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts"],
+        "globalknownhostsfile": [f"{system.SSH_FOLDER}/ssh_known_hosts"],
     }
     for key in _WITHOUT_SSH.split():
         if (value := parsed.get(key)) is not None:
             settings[key.lower()] = list(map(str, value if isinstance(value, list) else [value]))
     if len(words := settings.get("proxycommand", [])) > 1:  # asyncssh 2.25 splits the command
-        settings["proxycommand"] = [shlex.join(words)]
+        settings["proxycommand"] = [system.command_line(words)]
     # asyncssh skips this setting, so any block that asks for it has to count for all hosts.
-    path = Path(config or _home() / ".ssh/config")
+    path = Path(config or system.ssh_home() / ".ssh/config")
     if path.is_file() and re.search(rb"(?im)^\s*StrictHostKeyChecking[\s=]+yes", path.read_bytes()):
         settings["stricthostkeychecking"] = ["yes"]
     return settings
@@ -239,20 +240,16 @@ def _interpret(alias: str, settings: _Settings) -> tuple[Target, str | None]:
         return re.sub("%(.)", lambda match: tokens.get(match[1], match[0]), text)
 
     def paths(key: str) -> tuple[Path, ...]:
-        names = [os.path.expandvars(fill(name)) for name in settings.get(key, []) if name != "none"]
-        return tuple(
-            _home() / name[2:] if name.startswith("~/") else Path(os.path.expanduser(name))
-            for name in names
-        )
+        return tuple(_path(fill(name)) for name in settings.get(key, []) if name != "none")
 
     hostname, port = one("hostname") or alias, one("port") or "22"
     user, here = one("user") or _local_user(), socket.gethostname()
     tokens = {
         "%": "%",
         "C": hashlib.sha1(f"{here}{hostname}{port}{user}".encode()).hexdigest(),
-        "d": str(_home()),
+        "d": str(system.ssh_home()),
         "h": hostname,
-        "i": str(os.getuid()),
+        "i": str(system.user_id()),
         "k": one("hostkeyalias") or alias,
         "L": here.partition(".")[0],
         "l": here,
@@ -263,7 +260,7 @@ def _interpret(alias: str, settings: _Settings) -> tuple[Target, str | None]:
     }
     agent = settings.get("identityagent", ["SSH_AUTH_SOCK"])[0]
     if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
-        agent = os.environ.get(agent.lstrip("$"), "")
+        agent = os.environ.get(agent.lstrip("$")) or system.USUAL_AGENT or ""
     else:
         agent = "".join(map(str, paths("identityagent")))
     proxy, jumps = one("proxycommand"), one("proxyjump")
@@ -295,22 +292,21 @@ def _interpret(alias: str, settings: _Settings) -> tuple[Target, str | None]:
 
 def _in_batch_mode(command: str) -> str:
     """With no terminal to ask on, `ssh` would send the gateway three empty passwords."""
-    return re.sub(r"^(?:\S*/)?ssh(?=\s)", r"\g<0> -oBatchMode=yes", command)
+    return _SSH.sub(r"\g<0> -oBatchMode=yes", command)
 
 
-def _home() -> Path:
-    """The folder that `ssh` means by `~`, which is not `$HOME`."""
-    try:
-        return Path(pwd.getpwuid(os.getuid()).pw_dir)
-    except KeyError:
-        return Path(os.path.expanduser("~"))
+def _path(name: str) -> Path:
+    name = re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: os.environ.get(m[1] or m[2], m[0]), name)
+    if name.startswith(_PROGRAM_DATA):
+        name = os.environ.get("PROGRAMDATA", "") + name.removeprefix(_PROGRAM_DATA)
+    return system.ssh_home() / name[2:] if name.startswith("~/") else Path(os.path.expanduser(name))
 
 
 def _local_user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):
-        return str(os.getuid())
+    except (KeyError, OSError, ImportError):
+        return str(system.user_id())
 
 
 def load_asyncssh() -> None:

@@ -31,6 +31,7 @@ class SshTransport:
         self._opening = asyncio.Lock()
         self._logins: list[SSHClientConnection] = []
         self._target: Target | None = None
+        self.server_version = ""
 
     async def open(self, line: str) -> Channel:
         async with self._opening:
@@ -40,6 +41,7 @@ class SshTransport:
                     return channel
             login = await self._log_in()
             self._logins.append(login)
+            self.server_version = login.get_extra_info("server_version", "")
             if channel := await _start(login, line):
                 return channel
             if login.is_closed():

@@ -96,7 +96,7 @@ def change(arguments: Namespace) -> None:
     run, changes = arguments.run, arguments.changes
     if "=" in run and not changes:
         run, changes = None, [run]
-    elif "=" in run and "/" not in run.partition("=")[0]:
+    elif "=" in run and not os.path.dirname(run.partition("=")[0]):
         run, changes = None, [run, *changes]
     if not changes:
         raise ConfigError("Say what to change, as in `remotetrial set RUN concurrency=4`.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def fetch(arguments: Namespace) -> None:
         places = max(begun, key=lambda attempt: attempt.number).places
         # A job that had to move has left earlier outputs behind. Only a job's places list them.
         places += [p for each in reversed(begun) for p in each.places if p.get("outputs")]
-        fetching = _Fetch(reader, number, pattern or "*", arguments.output)
+        fetching = _Fetch(reader, number, (pattern or "*").replace(os.sep, "/"), arguments.output)
         with machines_of(reader) as machines:
             asyncio.run(
                 fetching.run({each["machine"]: machines[each["machine"]] for each in places})

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import os
 import shutil
-import termios
 import threading
 import time
 from argparse import Namespace
+from pathlib import Path
 
+from ... import system
 from ...config import read_job
 from ...config.settings import Config
 from ...errors import ConfigError, Error
 from ...model.machine import LOCAL
 from ...record import Reader, RunFolder
+from ...transport import refuse_local
 from ...transport.ssh.target import load_asyncssh
 from ..jobs import NEVER_RAN, has_run, job_status, job_summary
 from ..text import complain, place_text, say
@@ -25,13 +25,16 @@ def execute(arguments: Namespace) -> int:
     words = arguments.words[arguments.words[:1] == ["--"] :]
     if not words:
         raise ConfigError("Say what to run, as in `remotetrial exec -- python train.py`.")
+    if len(words) > 1:  # PowerShell completes a name as `.\train.py`
+        words = [word.replace(os.sep, "/") if _is_copied(word) else word for word in words]
     options = {
         "machines": ("--on", arguments.on),
         "gpus": ("--gpus", arguments.gpus),
         "name": ("--name", arguments.name),
     }
     config = read_job(words, options, arguments.overrides)
-    if _has_input():
+    refuse_local(config.machines)
+    if system.has_input():
         complain("A job's standard input is empty. Put that input in a file of this folder.")
     if not arguments.detach:
         return _in_foreground(config)
@@ -44,11 +47,10 @@ def execute(arguments: Namespace) -> int:
         say(job.path.name)
 
 
-def _has_input() -> bool:
-    """Whether bytes wait in a pipe or a file."""
-    with contextlib.suppress(OSError):
-        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    return False
+def _is_copied(word: str) -> bool:
+    """Whether it is a relative path that exists here, alone or after `--option=`."""
+    path = Path(word.rpartition("=")[2])
+    return bool(path.parts) and not path.anchor and os.path.exists(path)
 
 
 def _in_foreground(config: Config) -> int:

@@ -22,6 +22,7 @@ def remove(arguments: Namespace) -> int:
     folders: dict[str, RunFolder] = {}
     machines: dict[str, Machine | ConfigError] = {}
     runs_on: dict[str, list[str]] = {}
+    locks: dict[str, contextlib.ExitStack] = {}
     lines = []
     with contextlib.ExitStack() as stack:
         for folder in find_runs(arguments.runs):
@@ -30,7 +31,8 @@ def remove(arguments: Namespace) -> int:
                 if folder.is_live() or reader.left_on() or is_queued(folder):
                     raise ConfigError(f"Run {run} may be at work. First `remotetrial stop {run}`.")
                 folder.check_no_shell()
-                stack.enter_context(folder.locked())  # so that nobody resumes it meanwhile
+                locks[run] = stack.enter_context(contextlib.ExitStack())
+                locks[run].enter_context(folder.locked())  # so that nobody resumes it meanwhile
                 folders[run] = folder
                 lines.append(
                     f"  {run}{f' ({name})' if name else ''}: {counts_text(reader.counts())}"
@@ -53,7 +55,9 @@ def remove(arguments: Namespace) -> int:
                     f"machine is gone for good, delete {folder.path}."
                 )
             else:
-                folder.remove(run)
+                folder.discard(run)
+                locks.pop(run).close()  # Windows removes no file that is open
+                folder.remove()
                 say(f"Removed run {run}.")
     return 1 if kept else 0
 

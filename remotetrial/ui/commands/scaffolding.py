@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ... import system
 from ...errors import ConfigError
 from ..arguments import parser
 from ..text import say
@@ -46,7 +46,7 @@ def init(arguments: Namespace) -> None:
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
     say(f"Wrote {path}. Put your command in it, then try one trial:")
-    say(f"  remotetrial run {shlex.quote(str(path))} --try")
+    say(f"  remotetrial run {system.command_line([str(path)])} --try")
 
 
 def schema(_: Namespace) -> None:

@@ -11,6 +11,7 @@ from argparse import Namespace
 
 import attrs
 
+from ... import system
 from ...code.objects import Objects
 from ...engine import Group, GroupSpec, Provisioner, Secrets
 from ...errors import ConfigError, MachineError
@@ -113,7 +114,7 @@ class _Shell:
     def _interactive(self, work: Work) -> Work:
         prompt = shlex.quote(f"{self._run} trial {self._row.number}$ ")
         script = _SHELL.format(prompt=prompt, command=shlex.quote(self._command()))
-        term = os.environ.get("TERM", "dumb") if sys.stdout.isatty() else "dumb"
+        term = os.environ.get("TERM", system.USUAL_TERM) if sys.stdout.isatty() else "dumb"
         script = f"export TERM={shlex.quote(term)}; {script}"
         return {**work, "script": script, "argv": None, "ending": None}
 

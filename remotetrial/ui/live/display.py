@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import importlib
 import os
-import signal
 import sys
 
+from ... import system
 from ...log import get_logger
 from ...model.results import Event
 from ...model.status import Observed
@@ -53,16 +53,15 @@ class Live:
 
         painter, screen = Painter(sys.stdout), self._screen
         # After Ctrl-Z the last lines are the shell's. A handler on the loop would come too late.
-        before = signal.signal(signal.SIGCONT, lambda *_: screen.forget())
         try:
-            while True:
-                if not self._console.is_asking and screen.is_ready():
-                    scene = self._observer.scene(run.id, run.status())
-                    screen.draw(painter.paint(scene, *screen.size()))
-                await asyncio.sleep(_FRAME)
+            with system.on_continue(screen.forget):
+                while True:
+                    if not self._console.is_asking and screen.is_ready():
+                        scene = self._observer.scene(run.id, run.status())
+                        screen.draw(painter.paint(scene, *screen.size()))
+                    await asyncio.sleep(_FRAME)
         except Exception as error:  # days of trials are worth more than their picture
             get_logger(run=run.id).debug("view", exc_info=error)
             self._console.complain(f"The live view failed ({error!r}). See `remotetrial status`.")
         finally:
-            signal.signal(signal.SIGCONT, before)
             screen.erase()

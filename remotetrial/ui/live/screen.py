@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import sys
 from collections.abc import Sequence
+
+from ... import system
 
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _ERASE_LINE, _ERASE_BELOW = "\x1b[2K", "\x1b[J"
@@ -34,20 +35,14 @@ class Screen:
 
     def is_ready(self) -> bool:
         """Not in the background, and not after Ctrl-S, where a write would hold up the run."""
-        return self._is_ours() and bool(select.select([], [sys.stdout], [], 0)[1])
-
-    def _is_ours(self) -> bool:
-        try:
-            return os.tcgetpgrp(sys.stdout.fileno()) == os.getpgrp()
-        except OSError:  # not the controlling terminal, so there is no background
-            return True
+        return system.is_in_foreground() and system.takes_output()
 
     def draw(self, lines: Sequence[str]) -> None:
         if lines != self._shown:
             self._replace(lines)
 
     def erase(self) -> None:
-        if self._shown and self._is_ours():
+        if self._shown and system.is_in_foreground():
             self._replace(())
 
     def forget(self) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+import posixpath
 import re
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import attrs
 
+from ...code.line_endings import crlf_advice, crlf_complaint
 from ...code.objects import Objects
 from ...engine import Group, Provisioner, Secrets, try_sbatch
 from ...errors import ConfigError, MachineError, RemoteError
@@ -148,6 +150,10 @@ class Checkup:
         group, machine = self._group, self._machine
         provisioner = Provisioner(stay.id, self._objects, self._secrets)
         uploader = Uploader(stay.link, self._objects)
+        texts = machine.setup, group.spec.environment.setup, (group.spec.call or {}).get("command")
+        code, lines = group.code_on(machine), "\n".join(filter(None, texts))
+        if code and (complaint := crlf_complaint(self._objects, code, lines)):
+            self._tell("warn", crlf_advice(complaint))
         try:
             found = await provisioner.define(group, machine, stay.link, uploader, self._slow_setup)
         except RemoteError as error:
@@ -174,7 +180,7 @@ class Checkup:
         call = _SCRIPT.match((spec.call or {}).get("command", ""))
         if not (call and spec.snapshot and spec.environment.code):
             return
-        path = os.path.normpath(call[1])
+        path = posixpath.normpath(call[1])
         for ignored, ignore_file in spec.snapshot.kept_back.items():
             if f"{path}/".startswith(f"{ignored}/"):
                 raise MachineError(f"{path} is not copied, because {ignore_file} names it.")

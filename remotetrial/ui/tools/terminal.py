@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
 import shutil
-import signal
 import sys
-import termios
 import threading
-import tty
 from collections.abc import Callable, Iterator
 
+from ... import system
 from ...errors import MachineError
 from ...remote.visit import Visit
 from ...runner.protocol import AttemptNews, Outcome, Start
@@ -86,15 +83,10 @@ def _keyboard(type_in: Callable[[bytes], None]) -> Iterator[None]:
 
     def read() -> None:
         with contextlib.suppress(OSError, RuntimeError):  # the terminal, or the loop, has closed
-            while keys := os.read(0, 4096):
+            while keys := next_keys():
                 loop.call_soon_threadsafe(type_in, keys)
             loop.call_soon_threadsafe(type_in, _END_OF_INPUT)
 
-    with contextlib.ExitStack() as undo:
-        if os.isatty(0):
-            undo.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
-            tty.setraw(0, termios.TCSANOW)
-        loop.add_signal_handler(signal.SIGWINCH, type_in, b"")
-        undo.callback(loop.remove_signal_handler, signal.SIGWINCH)
+    with system.raw_keys() as next_keys, system.on_resize(lambda: type_in(b"")):
         threading.Thread(target=read, daemon=True).start()
         yield
