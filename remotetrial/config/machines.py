@@ -26,6 +26,7 @@ _ADDRESS = re.compile(
     (?::(?P<port>\d+))?""",
     re.VERBOSE,
 )
+_FILE = r"^[^:]*/|^([a-z]:[/\\]|\.\.?\\)[^@]*$|\.(ya?ml|json)$"
 _PORT = integer(1, 65535)
 
 
@@ -131,8 +132,8 @@ MACHINE = Section(
     Key("setup", values.shell_lines, "Shell lines run before the top `setup`.", ("preCommand",)),
     Key("env", values.variables, "Variables laid over the top `env`."),
     Key("python", values.text, "The interpreter for the runner."),
-    Key("cwd", values.machine_folder, "A folder on this machine to run in. Nothing is copied."),
-    Key("work_dir", values.machine_folder, "Where code and outputs go."),
+    Key("cwd", values.any_folder, "A folder on this machine to run in. Nothing is copied."),
+    Key("work_dir", values.any_folder, "Where code and outputs go."),
     Key("transport", values.one_of("asyncssh", "openssh"), "`openssh` uses your own `ssh`."),
     Key("slurm", _slurm, "Makes this machine a Slurm login node."),
     advice="A machine's keys are listed in docs/config.md.",
@@ -148,7 +149,7 @@ def with_defaults(machines: Iterable[Machine], defaults: Mapping[str, Any]) -> t
 
 def as_mappings(node: Node) -> Node:
     """A list with one mapping for each machine, from any way of writing them."""
-    if isinstance(node.value, str) and re.search(r"^[^:]*/|\.(ya?ml|json)$", node.value.lower()):
+    if isinstance(node.value, str) and re.search(_FILE, node.value.lower()):
         node = load(values.local_path(node), node)
         if isinstance(node.value, dict) and [*map(fold, node.value)] == ["machines"]:
             [node] = node.value.values()
@@ -180,6 +181,8 @@ def _machine(node: Node) -> Machine | None:
         raise Problem(
             node, "`local` takes no user or port. To reach this machine by SSH, use `localhost`."
         )
+    for name in keys.keys() & {"cwd", "work_dir"} if keys["host"] != LOCAL else ():
+        values.machine_folder(nodes[name])
     if interpreter := re.fullmatch(r"(.+/bin)/python[\d.]*", keys.get("path", "")):
         keys["path"] = interpreter[1]
         nodes["path"].note(f"{quoted(nodes['path'].key)} names a program, so its folder is used.")

@@ -267,15 +267,22 @@ def local_folder(node: Node) -> Path:
 
 
 @kind(STRING)
-def machine_folder(node: Node) -> str:
+def any_folder(node: Node) -> str:
     """`~` is left for the machine, whose home it means."""
-    path = text(node).strip()
-    if not path.startswith(("/", "~", "$")):
-        folder = node.source.folder
-        path = os.path.abspath(folder / windows_paths.with_slashes(path, folder))
-        if not path.startswith("/"):  # it has a drive, which no machine has
-            raise node.must_be("a folder on the machine, which starts with `/` or `~/`")
-    return path if node.source.stored else path.replace(os.sep, "/")
+    path, folder = text(node).strip(), node.source.folder
+    if node.source.stored and os.sep != "/":
+        return path
+    if path.startswith(("/", "~", "$")):
+        return path.replace(os.sep, "/")
+    return os.path.abspath(folder / windows_paths.with_slashes(path, folder))
+
+
+@kind(STRING)
+def machine_folder(node: Node) -> str:
+    """On Windows a relative path gets a drive, which no machine has."""
+    if not (path := any_folder(node)).startswith(("/", "~", "$")) and not node.source.stored:
+        raise node.must_be("a folder on the machine, which starts with `/` or `~/`")
+    return path
 
 
 @kind(STRING)

@@ -9,7 +9,7 @@ from pathlib import Path
 # Quoted text is matched only to be passed over.
 _IN_SHELL_TEXT = re.compile(
     r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|(?<![^\s=;&|(<])(?P<path>[\w.+-]++(?:\\[\w.+-]++)++\\?)"""
-    r"""(?![^\s;&|)>])|\\."""
+    r"""(?![^\s;&|)>])|\\.[\w.+-]*"""
 )
 
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from remotetrial.model.space import (
@@ -95,4 +97,4 @@ def test_points_keep_their_order_and_repeats(read):
 )
 def test_an_error_in_a_space_s_file_names_that_file(refusal, tmp_path, content, message):
     (tmp_path / "s.json").write_text(content)
-    assert refusal("command: x\nspace: s.json").startswith(f"{tmp_path}/{message}")
+    assert refusal("command: x\nspace: s.json").startswith(f"{tmp_path}{os.sep}{message}")

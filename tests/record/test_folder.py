@@ -13,7 +13,10 @@ def test_a_run_made_elsewhere_is_found_by_id_by_path_and_as_the_latest(folder, j
     for name in ("second", other.path, None):
         assert RunFolder.find(name).path == other.path
     assert [each.path for each in RunFolder.all()] == [folder.path, other.path]
-    assert other.path.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_runs_folder_is_private(folder):
+    assert folder.path.stat().st_mode & 0o777 == 0o700
 
 
 def test_a_run_that_is_not_there_is_a_clear_error(folder):

@@ -1,5 +1,4 @@
 import contextlib
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -14,14 +13,14 @@ from remotetrial.record.schema import FORMAT
 from tests.support.needs import ROOT
 
 KILLED = """
-import os, signal
+import os
 from remotetrial.record import Journal, RunFolder
 from remotetrial.record.rows import TrialRow
 journal = Journal(RunFolder.find("first"))
 journal.save_trial(TrialRow(0, 0, {}))
 journal.commit()
 journal.save_trial(TrialRow(1, 0, {}))
-os.kill(os.getpid(), signal.SIGKILL)
+os.kill(os.getpid(), 9)  # on Windows too it ends at once, with that status
 """
 
 
@@ -57,7 +56,7 @@ def test_a_commit_that_fails_writes_nothing(journal, reader):
 
 def test_a_commit_survives_a_kill(folder):
     Journal.create(folder, Meta())
-    assert subprocess.run([sys.executable, "-c", KILLED], cwd=ROOT).returncode == -signal.SIGKILL
+    assert abs(subprocess.run([sys.executable, "-c", KILLED], cwd=ROOT).returncode) == 9
     with Reader(folder) as reader:
         assert [row.number for row in reader.trials()] == [0]
 

@@ -87,3 +87,9 @@ async def test_a_file_that_changes_meanwhile_is_never_a_mix(tmp_path, save, time
     with refusal if copy == b"earlier" else contextlib.nullcontext():
         await download(Saving(tmp_path / "there", save, times), 0, ["*.pt"], tmp_path / "here")
     assert [each.read_bytes() == copy for each in (tmp_path / "here").iterdir()] == [True]
+
+
+async def test_linux_keeps_names_that_windows_could_not_hold(tmp_path):
+    names = ["a.pt", "A.pt", "12:30", "NUL", "back\\slash"]
+    copies = await download(Listing(names), 0, ["**"], tmp_path, tell=pytest.fail)
+    assert copies == [tmp_path / name for name in names]

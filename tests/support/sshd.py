@@ -4,7 +4,6 @@ import contextlib
 import functools
 import getpass
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -63,6 +62,10 @@ class Server:
         return self.folder / "id"
 
     @property
+    def work_dir(self):
+        return (self.folder / "work").as_posix()
+
+    @property
     def host_key(self):
         return " ".join((self.folder / "host_key.pub").read_text().split()[:2])
 
@@ -77,7 +80,7 @@ class Server:
     def machine(self, **keys):
         """A machine that needs no SSH config, agent or known_hosts, on any port."""
         usual = {"host": self.address, "port": self.port, "user": self.user}
-        files = {"key_file": str(self.folder / "pinned"), "work_dir": str(self.folder / "work")}
+        files = {"key_file": str(self.folder / "pinned"), "work_dir": self.work_dir}
         return Machine(**{**usual, **files, **keys})
 
     def block(self, alias, **options):
@@ -181,6 +184,8 @@ def _server(user, address):
             os.chown(folder / "work", user.uid, user.gid)
             server = Server(folder, address, user.name, user.home)
         else:
+            import pwd  # a Windows Python imports this module too
+
             shell = pwd.getpwuid(os.getuid()).pw_shell
             can_log_in = not shell.endswith(("nologin", "false"))
             need("sshd", can_log_in, "run as a user who has a login shell")

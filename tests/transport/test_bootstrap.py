@@ -242,3 +242,13 @@ async def test_python_starts_isolated_from_the_folder_it_runs_in(client, logs_in
     (home_of(machine) / "json.py").write_text("raise SystemExit")
     way = client.connector.transport(machine)
     assert await client.evaluate(way, "__import__('json').dumps(sys.flags.no_site)") == "1"
+
+
+async def test_a_windows_python_behind_a_posix_shell_is_refused(client, logs_in_with, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(
+        f"#!/bin/sh\nshift; code=$1; shift\n"
+        f'exec {sys.executable} -c "import sys; sys.platform = \'win32\'; $code" "$@"\n'
+    )
+    python.chmod(0o755)
+    assert "inside WSL" in await client.failure(logs_in_with(WITHOUT_SYSTEM_PYTHON, python=python))

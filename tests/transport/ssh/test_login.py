@@ -243,3 +243,20 @@ async def test_connect_timeout_does_not_limit_the_login_itself(client, transport
         )
         assert await log_in(client, transport=transport) is None
         await client.connector.aclose()
+
+
+async def test_a_windows_server_is_refused_in_any_language(client, tmp_path):
+    class Open(asyncssh.SSHServer):
+        def begin_auth(self, username):
+            return False
+
+    def cmd(process):
+        process.stderr.write("Der Befehl ist entweder falsch geschrieben oder ...")
+        process.exit(1)
+
+    options = {"server_host_keys": [asyncssh.generate_private_key("ssh-ed25519")]}
+    options |= {"process_factory": cmd, "server_version": "OpenSSH_for_Windows_9.5"}
+    async with asyncssh.listen("127.0.0.1", 0, server_factory=Open, **options) as server:
+        client.configure(f"Port {server.get_port()}\nUserKnownHostsFile {tmp_path}/known\n")
+        assert "inside WSL" in await client.failure("127.0.0.1")
+        await client.connector.aclose()
