@@ -118,14 +118,15 @@ class RunFolder:
 
     def discard(self, run_id: str) -> None:
         """Removes the journal, so that the folder can take a new run."""
-        for path in (self.path / (JOURNAL + end) for end in _ENDINGS):
+        try:
+            system.patiently(self.journal.unlink, True)
+        except OSError as error:
+            raise RunError(
+                f"Cannot remove {self.journal}: {error.strerror}. Does a program have it open?"
+            ) from None
+        for path in (*(self.path / (JOURNAL + end) for end in _ENDINGS), runs_home() / run_id):
             with contextlib.suppress(OSError):
-                system.patiently(path.unlink)
-        if self.journal.exists():
-            raise RunError(f"Cannot remove {self.journal}. Close any program that has it open.")
-        if not (listed := runs_home() / run_id).is_dir() or listed.is_symlink():
-            with contextlib.suppress(OSError):
-                listed.unlink()
+                path.unlink()
 
     def remove(self) -> None:
         """Call it after `discard`, without the lock. A user's other files in the folder stay."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 import random
 import shutil
 
@@ -81,7 +80,8 @@ async def test_writing_to_a_command_that_ended_shows_in_drain(way, client):
 @pytest.mark.parametrize("closed", ["channel", "transport"])
 async def test_closing_ends_the_input_and_kills_nothing(way, client, tmp_path, closed):
     mark = tmp_path / "saw the end"
-    source = f"print(flush=True); i.read(); open({os.fspath(mark)!r}, 'w')"
+    there = mark.as_posix().removeprefix(mark.drive)
+    source = f"print(flush=True); i.read(); open({there!r}, 'w')"
     channel = await boot(way, source.encode())
     await channel.read()
     for _ in range(2):

@@ -72,7 +72,7 @@ async def test_not_an_ssh_server(client, transport):
 
 async def test_key_file_missing(client, machine, tmp_path):
     message = await client.failure(attrs.evolve(machine, key_file=tmp_path / "id"))
-    assert message == f"the key file {tmp_path}/id does not exist. Correct `key_file`."
+    assert message == f"the key file {tmp_path / 'id'} does not exist. Correct `key_file`."
 
 
 async def test_login_refused_for_that_user(client, transport, tmp_path):

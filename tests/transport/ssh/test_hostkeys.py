@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shlex
 import subprocess
 
@@ -81,7 +82,8 @@ async def test_a_changed_key_is_refused_until_the_named_fix_is_run(
     message = await client.failure(alias, transport=transport)
     assert message.startswith(f"the host key of {name_of(server)} has changed")
     assert server.log.count("Accepted") == logins
-    subprocess.run(shlex.split(message.partition("run: ")[2]), check=True, capture_output=True)
+    fix = message.partition("run: ")[2].replace(os.sep, "/")
+    subprocess.run(shlex.split(fix), check=True, capture_output=True)
     assert await client.reaches(alias, transport=transport)
 
 

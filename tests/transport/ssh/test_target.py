@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from remotetrial import system
 from remotetrial.errors import MachineError
 from remotetrial.model.machine import Machine
 from remotetrial.transport.ssh import target
@@ -73,7 +74,7 @@ async def test_paths_may_hold_spaces_and_tokens(client, server, transport, tmp_p
     folder = tmp_path / "my keys"
     folder.mkdir()
     shutil.copy(server.key_file, folder / f"{server.user}-127.0.0.1")
-    odd = shutil.copy(server.key_file, folder / '100% "mine"')
+    odd = shutil.copy(server.key_file, folder / system.legal_name('100% "mine"'))
     known = f'"{folder}/known hosts"'
     client.configure(
         server.block("gpu1", IdentityFile=f'"{folder}/%r-%h"', UserKnownHostsFile=known),
@@ -135,4 +136,4 @@ async def test_gateways_and_strictness_are_read_where_there_is_no_ssh(client, wi
     )
     found = await target.resolve(Machine("a"))
     assert (found.strict, found.jump.account) == (True, "me@b:2200")
-    assert found.jump.proxy_command == "connect 'b x' 2200"
+    assert found.jump.proxy_command == system.command_line(["connect", "b x", "2200"])
