@@ -82,7 +82,8 @@ class Laptop(Project):
         """In a console of Wine's, which passes on keys as Windows' does."""
         wine, *rest = self._argv(words, program)
         options = {"cwd": self.code, "env": self.variables, "dimensions": (40, 250)}
-        return Console(pexpect.spawn(wine, rest, encoding="utf-8", **options))
+        # Linux's hang-up would also reach a process that has left the console.
+        return Console(pexpect.spawn(wine, rest, encoding="utf-8", ignore_sighup=True, **options))
 
     def on_linux(self, *words, expect=0):
         return Project.call(self, *words, expect=expect)

@@ -27,8 +27,7 @@ REUSE_ADDRESS: bool = False  # here it would let two servers have one port
 APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
 
 _FORKED = "REMOTETRIAL_FORKED"  # holds the child's handle of the pipe to its parent
-_JOB_LIMITS, _JOB_LIMITS_SIZE, _FLAGS_AT = 9, 144, 4  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-_KILL_ON_JOB_CLOSE = 0x2000
+_THIS_PROCESS = ctypes.c_void_p(-1)
 _PIECE = 1 << 16
 
 
@@ -144,13 +143,13 @@ def _start_again(handle: int) -> subprocess.Popen[bytes]:
 
 
 def outlive_terminal() -> str | None:
-    limits = (ctypes.c_uint32 * (_JOB_LIMITS_SIZE // 4))()
-    with contextlib.suppress(OSError):  # it is in no job
-        call("QueryInformationJobObject", None, _JOB_LIMITS, limits, _JOB_LIMITS_SIZE, None)
-    if limits[_FLAGS_AT] & _KILL_ON_JOB_CLOSE:
+    """A job object that kept this process may end it. Only the innermost shows its limits."""
+    is_in_a_job = ctypes.c_int()
+    call("IsProcessInJob", _THIS_PROCESS, None, ctypes.byref(is_in_a_job))
+    if is_in_a_job:
         return (
-            "This terminal ends all its programs when it closes, and the run would stop. Keep it "
-            "open, or start the run from a window of cmd.exe or PowerShell."
+            "This terminal holds on to its programs, and may end the run when it closes. Keep it "
+            "open, or `remotetrial resume` afterwards: trials that are running go on."
         )
     return None
 
