@@ -108,6 +108,7 @@ def terminate(process: subprocess.Popen[bytes]) -> None:
 
 
 async def read_pipe(protocol: asyncio.Protocol, pipe: IO[bytes]) -> asyncio.ReadTransport:
+    """This and `write_pipe` take the pipe over, even if they are cancelled."""
     import asyncio
 
     return (await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, pipe))[0]

@@ -77,20 +77,19 @@ class Child(BufferedChannel):
             program = argv if isinstance(argv, str) else argv[0]
             raise UnreachableError(f"could not start {program} here: {error.strerror}.") from error
         threading.Thread(target=self._reap, args=[loop], name="reaper", daemon=True).start()
+        pipes = [pipe for pipe in (process.stderr, process.stdin, process.stdout) if pipe]
         try:
-            assert process.stderr is not None
             errors = _Pipe(self.on_stderr, self._on_stderr_end)
-            self._errors = await system.read_pipe(errors, process.stderr)
-            if process.stdin and process.stdout:
+            self._errors = await system.read_pipe(errors, pipes.pop(0))
+            if pipes:
                 sent = _Pipe(self.on_writable, self.on_input_end)
-                self._input = await system.write_pipe(sent, process.stdin)
+                self._input = await system.write_pipe(sent, pipes.pop(0))
                 output = _Pipe(self.on_output, self.on_output_end)
-                self._output = await system.read_pipe(output, process.stdout)
+                self._output = await system.read_pipe(output, pipes.pop(0))
         except BaseException:
             self.stop()
-            for pipe in filter(None, [process.stdin, process.stdout]):
-                if pipe is process.stdout or not self._input:
-                    loop.call_soon(pipe.close)
+            for pipe in pipes:  # Those that were handed on are not ours to close.
+                pipe.close()
             raise
         return self
 

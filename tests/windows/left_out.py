@@ -18,6 +18,10 @@ LEFT_OUT = {
         "test_ipv6_works_for_a_machine_and_for_its_gateway[[]openssh",
         "test_a_gateway_that_wants_a_password*openssh",
     ],
+    "Linux's ssh cannot use the files that it writes in Windows": [
+        "test_we_and_ssh_read_the_hashed_entry",
+        "test_paths_may_hold_spaces_and_tokens[[]openssh",
+    ],
     "it runs Linux's own programs; `there/test_openssh.py` has its twin": [
         "test_a_proxy_command_runs_in_a_shell",
         "test_identities.py*agent_logs_in",

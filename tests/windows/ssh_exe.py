@@ -29,10 +29,14 @@ def main():
                     sock.sendall(data)
                 sock.shutdown(1)
 
+        def pass_on_errors():
+            if data := errors.read():  # an empty write would look like the end
+                os.write(2, data)
+
         def complain():
             while True:
                 with lock:
-                    os.write(2, errors.read())
+                    pass_on_errors()
                 time.sleep(0.02)
 
         lock = threading.Lock()
@@ -42,5 +46,5 @@ def main():
             while data := sock.recv(1 << 16):
                 os.write(1, data)
         with lock:
-            os.write(2, errors.read())
+            pass_on_errors()
             os._exit(int((notes / "status").read_text()))

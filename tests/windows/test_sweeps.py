@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.relay import Relay
+from tests.support.slurm import cluster
 from tests.support.sshd import sshd
 from tests.support.waiting import until
 
@@ -99,8 +100,6 @@ def test_jobs_run_here_and_in_a_queue(laptop, server):
 
 
 def test_a_sweep_runs_on_slurm(laptop):
-    from tests.support.slurm import cluster
-
     with cluster() as slurm, sshd(env=slurm.env) as login:
         machine = login.machine(slurm={"gpus_per_job": 2, "time": "10"})
         laptop.config("echo value={{x}} job=$SLURM_JOB_ID", machines=[machine], **SWEEP)

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ from remotetrial.config import read_config, restore_config
 from remotetrial.engine.trials.streams import _clear
 from remotetrial.errors import ConfigError, MachineError
 from remotetrial.record import RunFolder
+from remotetrial.record.folder import sqlite_uri
 from remotetrial.remote.names import LocalNames
 from remotetrial.testing import simulated_hosts
 
@@ -137,10 +139,6 @@ def test_a_stored_config_keeps_linuxs_paths():
 
 
 def test_sqlite_takes_the_address_of_a_file_on_a_share():
-    from pathlib import Path
-
-    from remotetrial.record.folder import sqlite_uri
-
     uri = sqlite_uri(Path(r"\\wsl$\Ubuntu\a run\journal.sqlite"))
     with pytest.raises(sqlite3.OperationalError, match="unable to open"):  # not: invalid authority
         sqlite3.connect(f"{uri}?mode=ro", uri=True)

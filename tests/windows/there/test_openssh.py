@@ -11,7 +11,7 @@ from remotetrial import system
 from remotetrial.model.machine import Machine
 from remotetrial.transport.ssh import target
 from tests.support.sshd import make_key, sshd
-from tests.transport.conftest import client  # noqa: F401
+from tests.transport.conftest import Client, client  # noqa: F401
 from tests.windows import bridge
 
 PROXY = """
@@ -104,8 +104,6 @@ def test_gits_ssh_and_one_in_the_current_folder_are_passed_over(tmp_path, monkey
 
 @pytest.mark.parametrize("loop", [asyncio.ProactorEventLoop, asyncio.SelectorEventLoop])
 def test_a_proxy_command_carries_the_login_on_either_loop(server, tmp_path, monkeypatch, loop):
-    from tests.transport.conftest import Client
-
     (tmp_path / "my proxy.py").write_text(PROXY)
     command = f'{sys.executable} "{tmp_path / "my proxy.py"}" %h %p'
     monkeypatch.setenv(target.CONFIG_VARIABLE, str(tmp_path / "config"))
