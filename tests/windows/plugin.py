@@ -65,5 +65,8 @@ def with_ssh_exe(monkeypatch):
 @pytest.fixture(autouse=True)
 def _ssh_exe_where_it_matters(request):
     """It takes a second to start. Without it asyncssh reads the config."""
-    if "openssh" in request.node.name or request.path.stem in ("test_hostkeys", "test_target"):
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    is_the_transport = (given.get("transport") or given.get("way", "")).startswith("openssh")
+    is_about_it = request.path.name in ("test_hostkeys.py", "test_target.py")
+    if is_the_transport or is_about_it or "ssh/test_openssh.py" in request.node.nodeid:
         request.getfixturevalue("with_ssh_exe")
