@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeAlias
 
+from .. import system
 from ..errors import RunError
 from ..record import RunFolder
 from .library import library_files
@@ -53,7 +54,7 @@ class Objects:
                     digest.update(chunk)
                     copy.write(chunk)
             self._share(draft, digest.hexdigest())
-            draft.rename(self._folder / digest.hexdigest())
+            system.patiently(draft.replace, self._folder / digest.hexdigest())
         except OSError as error:
             draft.unlink(missing_ok=True)
             if isinstance(error, FileNotFoundError):

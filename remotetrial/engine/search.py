@@ -425,7 +425,9 @@ class RunningSearch:
 
     def _learn(self, row: TrialRow) -> None:
         self._explorer.finish(self._key(row), row.state, row.value, self._others(row))
-        if self._checkpoints and self.best:  # with no value so far, `metric` may be a typo
+        if self._checkpoints and any(
+            True for _ in self._scores.contenders()
+        ):  # or `metric` may be a typo
             self._tidy(self._checkpoints)
         if self._pause is NoPoint.NOT_YET:
             self._pause = None

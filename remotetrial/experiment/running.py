@@ -20,7 +20,7 @@ from ..model.machine import Machine
 from ..model.results import Event
 from ..record import Meta, Reader, Record, RunFolder, create_run
 from ..search import read_lessons
-from ..transport import Prompt
+from ..transport import Prompt, refuse_local, refuse_simulation
 from .machines import machines_of, simulated
 from .revision import Revision
 
@@ -29,6 +29,9 @@ _FIRST_GROUP = 1
 
 def create(config: Config, path: str | os.PathLike[str] | None, *, simulate: bool) -> RunFolder:
     """From here on the run can be resumed, whatever happens."""
+    if simulate:
+        refuse_simulation()
+    refuse_local(config.machines)
     meta = Meta()
     meta.name, meta.config, meta.simulated = config.search.name, dump_config(config), simulate
     meta.source = str(config.source) if config.source else None

@@ -18,7 +18,7 @@ from ..model.points import Criteria, Standing, standings
 from ..model.ranking import Goal, best_of
 from ..model.results import Report, Result, State
 from .copying import copy_journal
-from .folder import RunFolder
+from .folder import RunFolder, sqlite_uri
 from .meta import GpuNews, Meta
 from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
 from .schema import ATTEMPTS, REPORTS, RESERVES, TRIALS, read_format
@@ -55,7 +55,7 @@ class Reader:
                 path = copy_journal(path, Path(self._copies.name))
             else:
                 mode = "immutable=1"
-        uri = f"{path.as_uri()}?{mode}"
+        uri = f"{sqlite_uri(path)}?{mode}"
         try:
             try:
                 self._db = self._connect(uri)

@@ -13,10 +13,12 @@ from pathlib import Path
 
 import attrs
 
+from .. import system
 from ..code.ignore import matcher
 from ..errors import MachineError, RemoteError
 from ..runner.protocol import ListFiles, Listing, ReadFile, Version
 from .link import Link
+from .names import LocalNames
 from .progress import Progress
 from .reading import read_all
 
@@ -46,12 +48,12 @@ async def download(
     request: ListFiles = {"op": "list", "trial": trial}
     listed = await link.call({**request, "key": key} if key else request, Listing)
     chosen = [each for each in listed if is_chosen(each[0].lstrip("/"))]
-    copier = _Copier(link, trial, target, may_place, drafts)
+    copier = _Copier(link, trial, target, may_place, drafts, tell)
     for turn in range(_TRIES):  # a running trial may save its checkpoint again
         if turn:
             now = {each[0]: each for each in await link.call(request, Listing)}
             chosen = [now.get(each[0], each) for each in chosen]
-        if not (chosen := await copier.copy(chosen, tell)):
+        if not (chosen := await copier.copy(chosen)):
             break
     if drafts:
         shutil.rmtree(drafts, ignore_errors=True)
@@ -76,7 +78,6 @@ def remove_drafts(target: Path) -> None:
 class _File:
     mode: int
     version: Version
-    path: Path
     draft: Path
 
 
@@ -88,6 +89,7 @@ class _Copier:
         target: Path,
         may_place: Callable[[Path], bool],
         drafts: Path | None,
+        tell: Callable[[str], None] | None,
     ) -> None:
         self.copies: list[Path] = []
         self.problems: list[str] = []
@@ -97,15 +99,16 @@ class _Copier:
         self._may_place = may_place
         self._drafts = drafts
         self._open: dict[str, _File] = {}  # by its name on the machine
-        self._resolve = functools.cache(Path.resolve)
+        self._tell = tell
+        self._names = LocalNames(target, tell)  # it must see the files that came before
         self._make = functools.cache(functools.partial(Path.mkdir, parents=True, exist_ok=True))
 
-    async def copy(self, files: Listing, tell: Callable[[str], None] | None) -> Listing:
+    async def copy(self, files: Listing) -> Listing:
         """Gives those that changed meanwhile, since a mix of two versions would be useless."""
         changed: Listing = []
         reads = [read for each in files if (read := self._begin(*each))]
         progress = Progress(
-            "fetching files", sum(r["version"][0] - r["offset"] for r in reads), tell
+            "fetching files", sum(r["version"][0] - r["offset"] for r in reads), self._tell
         )
         try:
             async with contextlib.aclosing(read_all(self._link, reads)) as pieces:
@@ -141,39 +144,31 @@ class _Copier:
 
     def _begin(self, name: str, mode: int, version: Version) -> ReadFile | None:
         with self._noting_problems(name):
-            path, offset = self._inside(name), 0
-            self._make(path.parent)
-            draft = path.with_name(f"{_DRAFT}{os.urandom(6).hex()}")
-            if self._drafts and _is_copy(path, version):
+            is_here = self._drafts and os.path.lexists(self._target / name)
+            if is_here and _is_copy(path := self._names.path(name), version):
                 self._may_place(path)
                 self.copies.append(path)
                 return None
+            self._make(self._drafts or self._target)
+            draft, offset = self._target / f"{_DRAFT}{os.urandom(6).hex()}", 0
             if self._drafts:
-                self._make(self._drafts)
                 draft = self._drafts / hashlib.sha256(ascii([name, version]).encode()).hexdigest()
                 offset = draft.stat().st_size if draft.exists() else 0
-            self._open[name] = _File(mode, version, path, draft)
+            self._open[name] = _File(mode, version, draft)
             return ReadFile(op="read", trial=self._trial, path=name, version=version, offset=offset)
         return None
 
-    def _inside(self, name: str) -> Path:
-        path = self._target / name
-        if "\0" not in name and path.name != "..":
-            real = path.resolve() if path.is_symlink() else self._resolve(path.parent) / path.name
-            if path != self._target and self._resolve(self._target) in real.parents:
-                return path
-        raise MachineError(f"it named a file outside the trial's output folder: {name!r}")
-
     def _place(self, name: str, file: _File) -> None:
+        self._make((path := self._names.path(name)).parent)
         file.draft.chmod(file.mode & 0o755 | 0o600)
         if self._drafts:
             os.utime(file.draft, ns=(file.version[-1], file.version[-1]))  # for `_is_copy`
-        if self._may_place(file.path):
-            file.draft.replace(file.path)
+        if self._may_place(path):
+            system.patiently(file.draft.replace, path)
         else:
             file.draft.unlink()
         del self._open[name]
-        self.copies.append(file.path)
+        self.copies.append(path)
 
 
 def _is_copy(path: Path, version: Version) -> bool:

@@ -101,3 +101,9 @@ async def test_an_earlier_runner_that_ignores_the_size_gives_the_same_copy(tmp_p
     (tmp_path / "model.pt").write_bytes(content := os.urandom(4 * files.CHUNK))
     [copy] = await download(Earlier(tmp_path, None, 0), 0, ["*.pt"], tmp_path / "here")
     assert copy.read_bytes() == content
+
+
+async def test_linux_keeps_names_that_windows_could_not_hold(tmp_path):
+    names = ["a.pt", "A.pt", "12:30", "NUL", "back\\slash"]
+    copies = await download(Listing(names), 0, ["**"], tmp_path, tell=pytest.fail)
+    assert copies == [tmp_path / name for name in names]

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl
 
+from ... import system
 from ...errors import ConfigError, Error
 from ...log import get_logger
 from ...record import Reader, RunFolder
@@ -88,7 +89,7 @@ def _whole(query: Mapping[str, str], name: str) -> int:
 
 
 class _Server(socketserver.ThreadingTCPServer):  # HTTPServer would wait on a DNS look-up
-    allow_reuse_address = True
+    allow_reuse_address = system.REUSE_ADDRESS
     daemon_threads = True
 
     def __init__(self, port: int, feeds: Sequence[Feed]) -> None:
