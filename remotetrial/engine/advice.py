@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import shlex
@@ -166,7 +167,12 @@ class Advice:
         if group in self.missing_metric:
             return
         if tally.names:
-            name = shlex.quote(f"metric={likeliest_name(tally.names, spec.metric)}")
+            likely = likeliest_name(tally.names, spec.metric)
+            name = shlex.quote(f"metric={likely}")
+            if objectives := spec.search and spec.search.criteria.objectives:
+                name = shlex.quote(
+                    f"goal={json.dumps(dict([(likely, objectives[0][1]), *objectives[1:]]))}"
+                )
             fix = f"For example, with no new training: remotetrial resume {run} --set {name}"
         else:
             fix = metric_hints(self._folder, run, trial, spec, files)

@@ -195,7 +195,9 @@ class RunningSearch:
     def _is_closed(self) -> bool:
         duration = self.settings.duration
         out_of_time = duration is not None and self.elapsed >= duration
-        is_over = out_of_time or self._pause is NoPoint.EXHAUSTED or self._scores.is_on_target
+        is_over = out_of_time or self._pause is NoPoint.EXHAUSTED
+        # A point that was begun gets all its repeats, or the first to have them would be the best.
+        is_over |= self._scores.is_on_target and self.drawn >= self._scores.trials_for(0)
         return bool(self._stopped or self.error or is_over)
 
     @property

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from ..config import dump_config, dump_machine_keys, restore_config
+from ..config.algorithms import BUDGET_SAMPLERS
 from ..config.overrides import key_of
-from ..config.settings import ENVIRONMENT, SEARCH, TRIAL, Config
+from ..config.settings import ENVIRONMENT, SEARCH, TRIAL, Config, SearchSettings
 from ..engine import READING_KEYS, GroupSpec
 from ..errors import ConfigError
+from ..model.points import metric_in
 from ..model.results import State
 from ..record import Record
 from ..search.growth import has_grown, obstacle
@@ -83,6 +85,8 @@ class Revision:
         new, fixed = self.config.search, FIXED if self._record.reader.next_number() else {}
         if old.warm_start or new.warm_start:  # other runs' values were read by these at the start
             fixed = fixed | {key: key for key in ("warm_start", "goal", "metric")}
+        if self._mends_objectives(old, new) and not old.warm_start:
+            fixed = {key: field for key, field in fixed.items() if key != "goal"}
         for key, field in fixed.items():
             is_reordered = key == "goal" and old.criteria.objectives != new.criteria.objectives
             if is_reordered or getattr(old, field) != getattr(new, field):
@@ -91,16 +95,26 @@ class Revision:
                     "Start a new run instead."
                 )
 
+    def _mends_objectives(self, old: SearchSettings, new: SearchSettings) -> bool:
+        """Whether `goal` only replaces names that no trial has reported, as after a typo."""
+        before, after = old.criteria.objectives, new.criteria.objectives
+        if not before or [goal for _, goal in before] != [goal for _, goal in after]:
+            return False
+        gone = [name for (name, _), (now, _) in zip(before, after, strict=True) if name != now]
+        rows = self._record.reader.trials(self._main)
+        return all(metric_in(row.metrics, name) is None for row in rows for name in gone)
+
     def _check_growth(self, notify: Callable[[str], None]) -> None:
         old, new, reader = self._specs[self._main].search, self.config.search, self._record.reader
         if not (old and has_grown(old, new) and (reader.next_number() or reader.reserves())):
             return
         if why := obstacle(old, new):
             key = "repeat" if old.repeat != new.repeat else "space"
+            is_budgeted = old.sampler.name in (*BUDGET_SAMPLERS, "pbt")
+            warmly = f", which can learn from this one with `--set warm_start={reader.meta.id}`"
             raise ConfigError(
                 f"`{key}` cannot change on resume in this way: {why}. It may gain values and wider "
-                "ranges. For any other change, start a new run, which can learn from this one "
-                f"with `--set warm_start={reader.meta.id}`."
+                f"ranges. For any other change, start a new run{'' if is_budgeted else warmly}."
             )
         self._grows = True
         drawn = len({row.point for row in reader.trials(self._main)})
@@ -131,6 +145,10 @@ class Revision:
     def reading_keys(self, group: int) -> list[str]:
         """The given keys that say how a group's values are read."""
         given = [key for key in READING_KEYS if self.changes(key)]
+        old, new = self._specs[self._main].search, self.config.search
+        names = [each and (each.counted_metric, each.criteria.objectives) for each in (old, new)]
+        if old and names[0] != names[1] and "metric" not in given:
+            given.append("metric")  # a `goal` may name it
         return given if group == self._main else [key for key in given if key in TRIAL.keys]
 
     def store(self) -> None:
@@ -151,7 +169,23 @@ class Revision:
             self._record.journal.save_group(self._main, grown.to_json())
         if self.changes("trials", "duration", "target", *GROWING):  # `stop` may have ended it
             meta.set_search(self._main, {**meta.search(self._main), "stopped": False})
+        if self.changes("env", "timeout"):
+            self._override_own_settings()
         self._record.journal.commit()
+
+    def _override_own_settings(self) -> None:
+        """A submitted trial carries these itself, and its own would win over its group's."""
+        paths = (
+            text.partition("=")[0].strip() for text in self._overrides if key_of(text) == "env"
+        )
+        names = {path.partition(".")[2] for path in paths}  # an empty one stands for all
+        for row in self._record.reader.trials():
+            if row.state in ("waiting", "running", "failed") and (call := dict(row.call or {})):
+                if self.changes("timeout"):
+                    call.pop("timeout", None)
+                env = {n: v for n, v in call.pop("env", {}).items() if names.isdisjoint(["", n])}
+                row.call = {**call, "env": env} if env else call
+                self._record.journal.save_trial(row)
 
 
 def _changed(spec: GroupSpec, config: Config, keep_code: bool) -> GroupSpec:

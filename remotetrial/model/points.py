@@ -20,7 +20,7 @@ _FATES = {
     "failed": "failed",
     "pruned": "pruned",
     "cancelled": "cancelled",
-    "succeeded": "with no value",
+    "succeeded": "giving no value",
 }
 
 
@@ -80,6 +80,11 @@ class Criteria:
         numbers = tuple(each for each in found if each is not None)
         return numbers if len(numbers) == len(found) else None
 
+    def ties(self, metrics: Mapping[str, Any] | None) -> tuple[float, ...]:
+        if (others := self.others(metrics)) is None:
+            return (math.inf,)
+        return tuple(sign_of(g) * n for (_, g), n in zip(self.objectives[1:], others, strict=True))
+
     def is_met_by(self, point: Standing[Any] | None) -> bool:
         """Whether that point reaches `target`."""
         if self.target is None or point is None or point.lacking:
@@ -106,10 +111,11 @@ class Standing(Generic[T]):
     metrics: Mapping[str, Any]
     counted: int = 1  # the repeats that gave a value
     lacking: int = 0  # and those that did not, or have not yet
+    ties: tuple[float, ...] = ()  # the other objectives as losses, which decide a tie
 
-    def order(self, goal: Goal | None) -> tuple[int, float]:
+    def order(self, goal: Goal | None) -> tuple[float, ...]:
         """Lower is better. The mean of the repeats that survived would flatter a point."""
-        return self.lacking, sign_of(goal) * self.value
+        return self.lacking, sign_of(goal) * self.value, *self.ties
 
     def shortfall(self) -> str | None:
         """What became of the repeats that its mean lacks."""
@@ -146,10 +152,10 @@ def standing(trials: Iterable[T], criteria: Criteria) -> Standing[T] | None:
         return None
     median = scored[len(scored) // 2]
     if not criteria.repeat:
-        return Standing(
-            members, median, median.parameters, median.value, None, median.metrics or {}
-        )
+        metrics, ties = median.metrics or {}, criteria.ties(median.metrics)
+        return Standing(members, median, median.parameters, median.value, None, metrics, ties=ties)
     values = [each.value for each in scored]
+    means = _mean_metrics([each.metrics or {} for each in scored])
     # A trial from before `repeat` was added has none of its values, and counts as one more.
     earlier = sum(not criteria.repeat.keys() <= each.parameters.keys() for each in members)
     return Standing(
@@ -158,7 +164,8 @@ def standing(trials: Iterable[T], criteria: Criteria) -> Standing[T] | None:
         parameters=criteria.own(median.parameters),
         value=mean(values),
         std=statistics.stdev(values) if values[1:] else None,
-        metrics=_mean_metrics([each.metrics or {} for each in scored]),
+        metrics=means,
+        ties=criteria.ties(means),
         counted=len(scored),
         lacking=max(criteria.repeats + earlier, len(members)) - len(scored),
     )

@@ -266,7 +266,7 @@ class Reader:
     def best_value(self, group: int | None = None) -> tuple[Result, Any] | None:
         """The `best` trial, with the value that ranks it: its point's mean, under `repeat`."""
         criteria = self.criteria(ranked := self.contest()[0] if group is None else group)
-        if criteria.repeat and criteria.goal:
+        if (criteria.repeat or criteria.objectives) and criteria.goal:
             points = self.points(ranked)
             return (self.result(points[0].median.number), points[0].value) if points else None
         best = self._best_trial(group)

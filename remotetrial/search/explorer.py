@@ -102,6 +102,9 @@ class Explorer:
         indices = [each.point.index for each in history[-1:]] + [each.index for each in ahead]
         self._next = max(self._next, max(indices, default=-1) + 1)
         self._taken = len(history) + len(ahead)
+        if warm := self._warm:  # after a growth, the other runs may have finished some of these too
+            ours = [*(each.point for each in history), *ahead]
+            self._finished -= warm.count_finished(point.parameters for point in ours)
         for part in self._parts if history else ():
             part.restore(history)
         if ahead:

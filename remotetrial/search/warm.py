@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -46,6 +46,11 @@ def _lessons_of(reader: Reader, settings: SearchSettings) -> Iterator[Lesson]:
     if ours and not has_ours and rows and (theirs or rows[0].metrics):
         raise ConfigError(
             f"`warm_start`: the trials of run {run} reported no `{ours}`. Leave that run out."
+        )
+    if not ours and theirs not in (None, "default") and any(len(r.metrics or ()) > 1 for r in rows):
+        raise ConfigError(
+            f"`warm_start`: run {run} counted `{theirs}`, one of several numbers. Say which this "
+            "search counts, with `metric`."
         )
     is_same = not (ours and has_ours) or all(metric_in(r.metrics, ours) == r.value for r in rows)
     if is_same and goal and settings.direction not in (None, goal):
@@ -104,6 +109,9 @@ class WarmStart:
         """If that point is finished, and so is not to run again."""
         known = self._known.get(identity(parameters)) if self._known else None
         return known.past if known and known.is_finished else None
+
+    def count_finished(self, points: Iterable[Mapping[str, Any]]) -> int:
+        return len({identity(each) for each in points if self.result_of(each)})
 
     def teachable(self, layout: Layout) -> list[Past]:
         """Those that have a value of this space for each parameter that varies in it."""

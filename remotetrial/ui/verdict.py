@@ -60,6 +60,14 @@ def remarks(
         yield (
             f"Points with a failed repeat rank after the others, whatever their mean: {count} here."
         )
+    sign = sign_of(criteria.goal)
+    for each in points[1:]:
+        if sign * each.value < sign * points[0].value and len(each.trials) < criteria.repeats:
+            yield (
+                f"{parameters_text(each.parameters)} has a better mean, but not all its repeats "
+                "have run. `resume` runs them, if `duration` allows."
+            )
+            break
     if points and criteria.is_met_by(points[0]):
         yield f"The `target` of {value_text(criteria.target)} was reached, so no more trials start."
     keys = reader.groups()[group].get("config", {})
@@ -73,7 +81,7 @@ def remarks(
             run = found[0]["run"]
             yield (
                 f"Run {run}, of `warm_start`, has a better point, with {value_text(found[1])}. "
-                f"To rank both: remotetrial results {reader.meta.id} {run}"
+                f"See its trial {found[0]['trial']}: remotetrial show {run} {found[0]['trial']}"
             )
     space = keys["space"] if best is not None and isinstance(keys.get("space"), dict) else {}
     for name in _SEEDS if len(space) > 1 else ():

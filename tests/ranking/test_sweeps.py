@@ -202,3 +202,39 @@ def test_machines_run_repeats_unattended(project, box, search, alone):
     assert [(each["value"], len(each["trials"])) for each in results(project)] == [
         (x, 3) for x in (2, 1, 0)
     ]
+
+
+def test_a_target_lets_every_point_have_its_new_repeats(project):
+    keys = {"space": {"x": [1, 2, 3]}, "repeat": {"seed": [0]}, "concurrency": 1}
+    project.config("echo v={{x}} {{seed}}", **keys, **VALUE)
+    project.run()
+    assert "Best: mean 3" in resume(project, "repeat.seed=[0,1]", "target=1")
+
+
+TWO = {"command": "echo acc=1 ms={{x}}", "metric_pattern": "acc={{acc}} ms={{ms}}", "gpus": 0}
+
+
+@pytest.mark.parametrize(
+    "typo", [{"akk": "maximize", "ms": "minimize"}, {"acc": "maximize", "mz": "minimize"}]
+)
+def test_a_mistyped_objective_is_mended_and_a_tie_goes_to_the_front(project, typo):
+    project.config(**TWO, space={"x": [2, 1]}, goal=typo)
+    project.run(expect=None)
+    assert "Best: trial 1" in resume(project, "goal={acc: maximize, ms: minimize}")
+    assert [each["pareto"] for each in results(project)] == [True, False]
+    assert not any(row["warnings"] for row in project.export())
+
+
+def test_a_goal_that_names_another_number_reads_the_trials_again(project):
+    project.config(**TWO, space={"x": [5, 3]}, goal={"acc": "maximize"})
+    project.run()
+    resume(project, "goal={ms: maximize}")
+    assert [each["value"] for each in results(project)] == [5, 3]
+
+
+def test_growth_under_a_warm_start_skips_no_point(project):
+    project.config("echo v={{x}}", space={"x": [1], "seed": [0, 1]}, name="old", **VALUE)
+    project.call("run", "config.yml")
+    project.config("echo v={{x}}", space={"x": [1, 2]}, warm_start="old", **VALUE)
+    project.run()
+    assert "Best: mean 3" in resume(project, "repeat.seed=[0,1]", "space.x=[1,2,3]")

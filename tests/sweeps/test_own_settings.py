@@ -30,3 +30,10 @@ def test_each_trial_has_its_own_and_keeps_them_for_rerun(project, monkeypatch):
     config = json.loads(project.call("show", project.run_dir, "2", "--json").stdout)["config"]
     assert (config["env"]["N"], config["timeout"]) == ("2", 62)
     assert "2 the machine's" in project.call("rerun", project.run_dir, "2").said
+
+
+def test_resume_overrides_them(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.home))
+    with rt.Pool(dir=project.run_dir) as pool, pytest.raises(rt.TrialError):
+        pool.submit("sleep 0.5; [ $N$M = 21 ]", gpus=0, env={"N": 1, "M": 1}, timeout=0.1).result()
+    project.call("resume", "--retry-failed", "--set", "env.N=2", "--set", "timeout=1m")

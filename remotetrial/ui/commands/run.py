@@ -26,6 +26,8 @@ def run(arguments: Namespace) -> int:
     config = read_config(arguments.config, arguments.overrides)
     if arguments.one_trial:
         first = {name: values[:1] for name, values in (config.search.repeat or {}).items()}
+        if first:
+            complain("`--try` keeps only the first value of `repeat`, also on `resume`.")
         search = attrs.evolve(config.search, trials=1, repeat=first or None)
         config = attrs.evolve(config, search=search)
     detacher = Detacher() if arguments.detach else None
