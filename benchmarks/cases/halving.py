@@ -21,7 +21,7 @@ _SPACE = {
     "momentum": {"uniform": [0, 0.99]},
     "dropout": {"uniform": [0, 0.8]},
 }
-_GOOD = 0.975  # 4 of 100 random points reach it in 27 epochs
+_GOOD = 0.97  # 11 of 100 random points reach it in 27 epochs
 _RANDOM, _ASHA, _RAY = "remotetrial, random", "remotetrial, asha", "Ray Tune, ASHA"
 
 
