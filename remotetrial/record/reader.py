@@ -131,7 +131,7 @@ class Reader:
         stored = None if group is None else self.groups()[group]
         if not (stored and stored["search"]):
             return Criteria(study[1] if stored and (study := stored.get("study")) else None)
-        keys = stored["config"]
+        keys = stored.get("config", {})
         goal = keys["goal"] if isinstance(keys.get("goal"), dict) else stored["search"]["goal"]
         return Criteria.of(goal, keys.get("repeat"), keys.get("target"))
 

@@ -51,7 +51,7 @@ VALUES = {
     "Report": "step value metrics",
     "Event": "kind message trial machine report result",
     "Machine": "host user port key_file passphrase password trials_per_gpu use_active_gpu "
-    "gpu_indices slots leave_free path setup env python cwd work_dir transport slurm",
+    "gpu_indices slots leave_free path setup env python cwd work_dir transport slurm container",
 }
 ERRORS = ["Error", "ConfigError", "MachineError", "RunError", "TrialError"]
 

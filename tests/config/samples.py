@@ -22,6 +22,9 @@ ignore_files: [.dockerignore]
 setup: [module load cuda, conda activate ml]
 reuse: false
 preload: [torch]
+requirements: [torch]
+data: {data: /dev/null}
+image: python:3.12
 space:
   constant: null
   choice: [1, 1.0, true, 'no', [2], {k: v}]
@@ -45,7 +48,7 @@ storage: sqlite:///study.db
 name: '2026'
 lost_after: 1m
 resumable: true
-resume_command: python train.py --resume
+resume_command: python train.py {{flags}} --resume
 grace: 2m
 yield_after: 1h
 unattended: 12h
@@ -69,6 +72,7 @@ machines:
     cwd: ~/project
     work_dir: /scratch/me
     transport: openssh
+    container: podman
     slurm: {partition: gpu, account: lab, time: '2:00:00', gpus_per_job: 2, cpus_per_job: 8,
             max_jobs: 3, options: [--qos=low]}
   - local

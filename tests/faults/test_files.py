@@ -71,9 +71,10 @@ def test_an_artifact_arrives_whole_through_a_cut_and_a_death(project, box):
     )
     back = project.run_dir / "trials/0/artifacts"
     run = project.start()
-    (first,) = until(lambda: list(back.glob(".*")))
+    (draft,) = until(lambda: list(back.parent.glob(".fetching-0/*")))
     one.relay.cut()
-    until(lambda: set(back.glob(".*")) - {first})
+    before = draft.stat().st_size
+    until(lambda: draft.stat().st_size > before + (1 << 20))
     run.kill()
     run.wait()
     assert not (back / "model").exists()

@@ -42,7 +42,9 @@ def test_files_that_a_power_cut_left_empty_are_made_again(project, box):
     one.crash()
     for path in one.work_dir.rglob("*"):
         if path.is_file():
+            written = path.stat().st_mtime_ns
             os.truncate(path, 0)
+            os.utime(path, ns=(written, written))
     project.open_gate()
     one.plug()
     ends(run)

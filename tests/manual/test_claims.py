@@ -11,7 +11,7 @@ from tests.support.needs import ROOT
 
 MANUAL = [page for page in PAGES if page == "README.md" or page.startswith("docs/")]
 CODE = {"sh", "python"}
-NOT_CODE = {"yaml", "text", ""}
+NOT_CODE = {"yaml", "text", "", "powershell"}  # `tox -e windows` runs its commands, but no shell
 
 ELSEWHERE = {
     "tests/api/test_notebook.py::test_the_lines_in_the_docs": [

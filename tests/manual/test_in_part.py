@@ -9,7 +9,7 @@ from tests.manual.pages import block_with, runs
 from tests.support.needs import ROOT
 
 
-@runs("README.md", "-m venv")
+@runs("README.md", "python3 -m venv")
 def test_the_quick_start_after_its_install(reader, block):
     """The install needs a package index, so `tox -e wheel,git` does it. `pytest` is this suite."""
     first, second = block.splitlines()

@@ -19,7 +19,7 @@ def script(reader):
     reader.write("train.py", TRAIN)
 
 
-@runs("README.md", "remotetrial exec")
+@runs("README.md", "remotetrial watch")
 def test_the_readmes_jobs(reader, block):
     first, _, listed, watched = reader.each_line(block)
     assert "accuracy=0.1\n" in first and "accuracy=1\n" in watched

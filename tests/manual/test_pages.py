@@ -43,6 +43,9 @@ def test_each_config_is_accepted(snippet, tmp_path):
     if "{{lr}}" in snippet and "space:" not in snippet:
         added += "space: {lr: [0.1]}\n"
     snippet = re.sub(r"~/\.ssh/\w+", __file__, snippet)
+    snippet = re.sub(r"~/datasets/\w+|\.\./base\.pt", "data", snippet)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "requirements.txt").touch()
     (tmp_path / "config.yml").write_text(snippet + added)
     assert read_config(tmp_path / "config.yml").notes == ()
 

@@ -88,8 +88,8 @@ def test_each_value_belongs_to_the_point_that_ran(project, box, search):
     keys = {"space": space, "search": search, "trials": 30, "goal": "minimize", **KEYS}
     project.config(GATED, machines=[box(gpus=2).machine], **keys)
     run = project.start()
-    for trial in range(14):
-        project.open_gate(trial)
+    for count in range(14):  # one that was called back may start after a later one
+        project.open_gate(started(project, count + 1)[count]["trial"])
     stocked(project, 16, 14)
     kill(run)
     project.open_gate()
@@ -272,7 +272,7 @@ def test_a_run_without_the_key_says_how_long_its_gpus_idled(project, box):
     ("keys", "words"),
     [
         ({"nodes": 2}, "Trials of several machines need the dispatcher"),
-        ({"search": "hyperband", "trials": 2}, "waits for each round's results"),
+        ({"search": "hyperband", "trials": 2}, "needs results to choose each trial"),
         ({"pruner": "successivehalving"}, "the successivehalving pruner stops no trial"),
     ],
 )

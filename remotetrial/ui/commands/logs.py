@@ -40,7 +40,8 @@ def logs(arguments: Namespace) -> None:
         follower = Follower(folder, number, arguments.rank)
         if not reader.trial(number).attempts:
             complain(not_started(reader, number))
-        if folder.earlier_logs(number):
+        keys = reader.groups()[reader.trial(number).group]["config"]
+        if (keys.get("resumable") or keys.get("resume_command")) and folder.earlier_logs(number):
             complain(f"The logs of its earlier attempts are in {folder.trial(number)}.")
 
         def is_open() -> bool:
