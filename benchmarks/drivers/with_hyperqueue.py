@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from hyperqueue import Group, LocalCluster
+from hyperqueue import Job, LocalCluster
 from hyperqueue.cluster import WorkerConfig
 from setting import commands, idle_if_asked, over_ssh, work
 
@@ -28,7 +28,7 @@ if sys.argv[2:] == ["worker"]:
 
 cluster = LocalCluster(str(server))
 over_ssh([sys.executable, *sys.argv, "worker"])
-job = Group()
+job = Job()
 for argv in commands:
     job.program(argv, cwd=work.folder, stdout=None, stderr=None)
 client = cluster.client()
