@@ -11,6 +11,7 @@ keys = {
     "same": lambda _: {"env": {"N": "0"}},
     "env": lambda number: {"env": {"N": str(number)}},
     "timeout": lambda number: {"timeout": 100 + number},
+    "retries": lambda number: {"retries": number},
 }[key]
 with remotetrial.Pool([remotetrial.Machine("gpu0", slots=2)]) as pool:
     pool.submit("true", gpus=0).result()

@@ -208,9 +208,8 @@ class Engine:
         self.check_open()
         if (group := self._submitted.get(key := spec.identity())) is None:
             group = self._submitted[key] = self._add_group(len(self._groups) + 1, spec)
-        trial = self._trials.create(group, parameters, call=call)
+        trial = self._trials.submit(group, parameters, call)
         trial.on_end, trial.on_ask = on_end, on_ask
-        self._trials.queue(trial, urgent=False)
         return trial.row
 
     def answer(self, question: Question, data: bytes, parameters: Mapping[str, Any] | None) -> None:

@@ -86,6 +86,8 @@ class StatusBoard:
             return _in_reserve([depot])
         if trial.queued:
             return self._obstacle_to(trial.row.number)
+        if self._trials.backlog.holds(trial) and not self._turns.paused:
+            return "earlier trials of its size go first"
         if trial.attempt is None:
             return "the run is not starting trials any more"
         for part in trial.attempt.parts:

@@ -37,3 +37,18 @@ def test_resume_overrides_them(project, monkeypatch):
     with rt.Pool(dir=project.run_dir) as pool, pytest.raises(rt.TrialError):
         pool.submit("sleep 0.5; [ $N$M = 21 ]", gpus=0, env={"N": 1, "M": 1}, timeout=0.1).result()
     project.call("resume", "--retry-failed", "--set", "env.N=2", "--set", "timeout=1m")
+
+
+def test_many_kinds_wait_their_turn_and_let_smaller_ones_pass(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(project.home))
+    gate, order = tmp_path / "gate", tmp_path / "order"
+    with rt.Pool([rt.Machine(slots=2)], dir=project.run_dir) as pool:
+        large = {"gpus": 0, "cpus": len(os.sched_getaffinity(0))}
+        pool.submit(f"until [ -e {gate} ]; do sleep 0.02; done", **large)
+        trials = [pool.submit(f"echo {n} >>{order}", retries=n + 1, **large) for n in range(20)]
+        assert trials[-1].why() == "earlier trials of its size go first"
+        trials.pop().cancel()
+        assert pool.submit("true", gpus=0).result().state == "succeeded"
+        gate.touch()
+        assert {each.result().state for each in trials} == {"succeeded"}
+    assert sorted(map(int, order.read_text().split())) == list(range(19))

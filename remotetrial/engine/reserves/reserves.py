@@ -63,6 +63,8 @@ class Reserves:
 
     def set_seconds(self, seconds: float | None) -> None:
         self._meta.unattended = seconds
+        if seconds:  # a machine can start by itself only what it has been prepared for
+            self._trials.hold_nothing_back()
         if not self._is_emptying:
             self._book.seconds = seconds
             self._supply.wake()

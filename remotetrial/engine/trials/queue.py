@@ -13,12 +13,13 @@ from ...record import Record
 from ...record.rows import AttemptRow, TrialRow
 from ...scheduler import Released, SendAhead, Start, Wanted
 from ..events import Events
-from ..groups import Group
+from ..groups import Call, Group
 from ..machines.fleet import Fleet
 from ..machines.host import Host
 from ..reserves.book import Book
 from ..turns import Turns
 from .attempts import Attempts
+from .backlog import Backlog
 from .moving import Mover
 from .states import Attempt, Phase, Question, Trial
 from .tally import CHECKPOINT
@@ -41,6 +42,7 @@ class Trials:
         on_result: Callable[[Trial], None],
     ) -> None:
         self.unfinished: dict[int, Trial] = {}
+        self.backlog = Backlog()
         self.count = record.reader.count()
         self._highest = record.reader.next_number() - 1
         self._book = book
@@ -73,10 +75,28 @@ class Trials:
         self, group: Group, parameters: Mapping[str, Any], number: int | None = None, **fields: Any
     ) -> Trial:
         number = self.take_number() if number is None else number
-        row = TrialRow(number, group.number, parameters, **fields)
-        self.count, self._highest = self.count + 1, max(self._highest, number)
+        return self.adopt(group, self._store(TrialRow(number, group.number, parameters, **fields)))
+
+    def _store(self, row: TrialRow) -> TrialRow:
+        self.count, self._highest = self.count + 1, max(self._highest, row.number)
         self._journal.save_trial(row)
-        return self.adopt(group, row)
+        return row
+
+    def submit(self, group: Group, parameters: Mapping[str, Any], call: Call) -> Trial:
+        """Machines hear of a job at once, since they may have to start it by themselves."""
+        row = self._store(TrialRow(self.take_number(), group.number, parameters, call=call))
+        trial = self.unfinished[row.number] = Trial(row, group)
+        self._turns.wake()
+        self._let_through([trial] if group.spec.job else self.backlog.add(trial))
+        return trial
+
+    def hold_nothing_back(self) -> None:
+        self._let_through(self.backlog.give_way())
+
+    def _let_through(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            self._fleet.hold(trial.group)
+            self.queue(trial, urgent=False)
 
     def adopt(self, group: Group, row: TrialRow) -> Trial:
         trial = self.unfinished[row.number] = Trial(row, group)
@@ -207,6 +227,7 @@ class Trials:
 
     def start(self, trial: Trial, order: Start | SendAhead) -> None:
         trial.queued = False
+        self._let_through(self.backlog.remove(trial))
         if self._is_out_of_reach(trial):
             self._turns.tell(Released(order.booking))
             self._parked[trial] = None
@@ -381,7 +402,9 @@ class Trials:
         self._waiting_for_home.pop(trial, None)
         self._turns.after_commit(lambda: self._announce(trial))
         self._on_result(trial)
-        self._fleet.let_go(trial.group)
+        if not self.backlog.holds(trial):
+            self._fleet.let_go(trial.group)
+        self._let_through(self.backlog.remove(trial))
 
     def _announce(self, trial: Trial) -> None:
         row = trial.row
