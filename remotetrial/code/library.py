@@ -15,8 +15,8 @@ _stand_in()
 """
 
 
-def library_files() -> dict[str, bytes]:
-    """The folder's files, by relative path."""
+def library_files(*, for_preload: bool = False) -> dict[str, bytes]:
+    """The folder's files, by relative path. A warm interpreter runs the runner's code too."""
     package = Path(__file__).parents[1]
     start = (package / "__init__.py").read_bytes()
     return {
@@ -24,7 +24,7 @@ def library_files() -> dict[str, bytes]:
         "nni/__init__.py": _STAND_IN.format("nni").encode(),
         "remotetrial/__init__.py": start + _STAND_IN.format("remotetrial").encode(),
         **_sources(package / "inside", "remotetrial/inside"),
-        **_sources(package / "runner", "remotetrial/runner"),
+        **(_sources(package / "runner", "remotetrial/runner") if for_preload else {}),
         # Off the path, so that it never hides the cloudpickle that a script has installed.
         **_sources(file_of("cloudpickle", "cloudpickle").parent, "fallback/cloudpickle"),
     }

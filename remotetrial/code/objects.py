@@ -24,6 +24,7 @@ ManifestEntry: TypeAlias = tuple[str, str, int, str]
 
 _WORTH_SHARING = 16 << 10
 _MOST_NEIGHBOURS = 100
+_of_libraries: dict[str, bytes] = {}  # the objects that `library_manifest` has named
 
 
 class DamagedError(RunError):
@@ -82,7 +83,7 @@ class Objects:
 
     def pieces(self, digest: str, size: int, start: int = 0) -> Iterator[bytes]:
         """Each has `size` bytes but the last. Read from 0, that one comes only if all are sound."""
-        found, data = hashlib.sha256(), _library()[1].get(digest)
+        found, data = hashlib.sha256(), _of_libraries.get(digest)
         try:
             with (self._folder / digest).open("rb") if data is None else io.BytesIO(data) as file:
                 file.seek(start)
@@ -154,19 +155,14 @@ def manifest_of(entries: Iterable[ManifestEntry]) -> bytes:
     return json.dumps(sorted(entries), separators=(",", ":")).encode()  # folders sort first
 
 
-def library_manifest() -> str:
-    """What trials import. It is never stored, so a resumed run gets this version's."""
-    return _library()[0]
-
-
 @functools.cache
-def _library() -> tuple[str, dict[str, bytes]]:
+def library_manifest(*, for_preload: bool) -> str:
+    """What trials import. It is never stored, so a resumed run gets this version's."""
     entries: set[ManifestEntry] = set()
-    objects = {}
-    for name, data in library_files().items():
-        objects[digest := hashlib.sha256(data).hexdigest()] = data
+    for name, data in library_files(for_preload=for_preload).items():
+        _of_libraries[digest := hashlib.sha256(data).hexdigest()] = data
         entries.add((name, "file", 0o644, digest))
         entries.update((str(up), "folder", 0o755, "") for up in PurePosixPath(name).parents[:-1])
     manifest = manifest_of(entries)
-    objects[digest := hashlib.sha256(manifest).hexdigest()] = manifest
-    return digest, objects
+    _of_libraries[digest := hashlib.sha256(manifest).hexdigest()] = manifest
+    return digest

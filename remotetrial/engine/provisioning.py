@@ -67,9 +67,9 @@ class Provisioner:
         errand, ours = Errand(machine, link, on_slow), group.spec.python
         supplied = await self.supply(group, errand)
         request = self._request(group, machine, supplied)
-        manifests = filter(None, [library_manifest(), group.code_on(machine)])
-        await uploader.ensure(one for each in manifests for one in self.objects.members(each))
         environment = request["environment"]
+        manifests = filter(None, [environment["library"], environment["code"]])
+        await uploader.ensure(one for each in manifests for one in self.objects.members(each))
         found = await errand.follow(link.call(request, Defined), "`setup`", environment["id"])
         found["warnings"] = found.get("warnings", []) + supplied.warnings
         if ours and (theirs := found.get("version")) and ours != theirs:
@@ -163,7 +163,7 @@ class Provisioner:
         spec: EnvironmentSpec = {
             "id": "",
             "code": group.code_on(machine),
-            "library": library_manifest(),
+            "library": library_manifest(for_preload=bool(settings.preload)),
             "origin": str(settings.code) if is_local else None,
             "cwd": machine.cwd or settings.cwd,
             "setup": "\n".join(filter(None, setup)) or None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 from collections.abc import Sequence
 
@@ -34,10 +35,11 @@ def runner_call(
 async def attach(
     transport: Transport, machine: Machine, call: Attach, wrap: Sequence[str] = ()
 ) -> Link:
+    modules = asyncio.get_running_loop().run_in_executor(None, bundle.modules)  # during the login
     channel = await boot(transport, bundle.loader(call), python=machine.python, wrap=wrap)
     link = Link(channel)
     try:
-        channel.write(bundle.modules())
+        channel.write(await modules)
         await link.greet()
     except BaseException:
         await link.aclose()

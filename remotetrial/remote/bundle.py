@@ -29,7 +29,7 @@ class Bundle:
         exec(compile(self.get_source(name), "bundle:" + name, "exec"), vars(module))
     def get_source(self, name):
         return zlib.decompress(self.modules[name][1]).decode()
-sys.meta_path.insert(0, Bundle(marshal.loads(i.read({size}))))
+sys.meta_path.insert(0, Bundle(marshal.load(i)))
 import runner.attach
 runner.attach.main(json.loads({call!r}))
 """
@@ -38,7 +38,7 @@ _PORTABLE_MARSHAL = 2
 
 def loader(call: Attach) -> bytes:
     """A program that reads `modules()` from `i`, and hands `call` to the runner's entry."""
-    return _LOADER.format(size=len(modules()), call=json.dumps(call)).encode()
+    return _LOADER.format(call=json.dumps(call)).encode()
 
 
 @functools.cache
