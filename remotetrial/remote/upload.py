@@ -41,7 +41,7 @@ class Sender:
             found |= await self._link.call(
                 {"op": "partial", "digests": large, "folder": self._folder}, dict[str, int]
             )
-        return {digest: found[digest] * (found[digest] < size) for digest, size in sizes.items()}
+        return {each: found[each] if 0 < found[each] < size else 0 for each, size in sizes.items()}
 
     async def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
         size = self._link.outward.piece
@@ -119,7 +119,9 @@ class Uploader:
             link, wanted = self._link, list(set(digests) - self._there)
             missing: list[str] = []
             for some in _in_batches(wanted):
-                missing += await link.call({"op": "missing", "digests": some}, list[str])
+                named = set(await link.call({"op": "missing", "digests": some}, list[str]))
+                # A digest becomes a path here, so one that was not offered must not be opened.
+                missing += [digest for digest in some if digest in named]
             await Sender(link).send(self._objects, missing, "sending files", self._tell)
             for some in _in_batches(missing):
                 await link.call({"op": "stored", "digests": some}, NoneType)
