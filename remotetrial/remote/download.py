@@ -41,7 +41,8 @@ async def download(
 
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
     raises `OSError`. `may_place` is asked just before a copy takes its name. With an attempt's
-    `key`, it is an error if that attempt's files were removed. `tell` hears how far it is.
+    `key`, it is an error if that attempt's files were removed. Without one the trial may still
+    run, so `tell` hears of files that changed meanwhile, as well as how far the copy is.
     With a folder for `drafts`, a call goes on where an earlier one was cut.
     """
     is_chosen = matcher(patterns)
@@ -63,8 +64,20 @@ async def download(
         for name, *_ in chosen
     ]
     if problems:
-        raise MachineError(problems[0] + f" (and {len(problems) - 1} more)" * (len(problems) > 1))
+        raise MachineError(_first_of(problems))
+    if tell and copier.versions and not key:
+        # A file that grows is taken for a log, but may be a checkpoint that is being saved.
+        latest, copied = await link.call(request, Listing), copier.versions
+        if busy := [repr(name) for name, _, now in latest if copied.get(name, now) != now]:
+            tell(
+                f"{_first_of(busy)} changed meanwhile, so the copy may be incomplete. Fetch it "
+                "again when the trial has ended."
+            )
     return copier.copies
+
+
+def _first_of(texts: list[str]) -> str:
+    return f"{texts[0]} (and {len(texts) - 1} more)" if texts[1:] else texts[0]
 
 
 def remove_drafts(target: Path) -> None:
@@ -82,6 +95,8 @@ class _File:
 
 
 class _Copier:
+    """Writes each file into a draft, which takes the file's name once it is whole."""
+
     def __init__(
         self,
         link: Link,
@@ -92,6 +107,7 @@ class _Copier:
         tell: Callable[[str], None] | None,
     ) -> None:
         self.copies: list[Path] = []
+        self.versions: dict[str, Version] = {}  # of the files that were read, by name
         self.problems: list[str] = []
         self._link = link
         self._trial = trial
@@ -143,10 +159,11 @@ class _Copier:
             self.problems.append(text)
 
     def _begin(self, name: str, mode: int, version: Version) -> ReadFile | None:
+        """What is still to be read of a file. None if it is here already, or cannot be had."""
         with self._noting_problems(name):
-            is_here = self._drafts and os.path.lexists(self._target / name)
+            is_here = self._drafts and self._names.exists(name)
             if is_here and _is_copy(path := self._names.path(name), version):
-                self._may_place(path)
+                self._may_place(path)  # so that the caller knows the file as one of this call's
                 self.copies.append(path)
                 return None
             self._make(self._drafts or self._target)
@@ -167,7 +184,7 @@ class _Copier:
             system.patiently(file.draft.replace, path)
         else:
             file.draft.unlink()
-        del self._open[name]
+        self.versions[name] = self._open.pop(name).version
         self.copies.append(path)
 
 

@@ -31,17 +31,24 @@ class LocalNames:
 
     def path(self, name: str) -> Path:
         """Raises `MachineError` for one that would lead outside `target`."""
-        parts = [part for part in name.split("/") if part not in ("", ".")]
-        path = self._target
-        if not (name.startswith("/") or "\0" in name or ".." in parts):
-            for part in parts:
-                path = self._child(path, part)
+        path, parts = self._target, _parts(name)
+        for part in parts:
+            path = self._child(path, part)
         if self._target.resolve() not in path.resolve().parents:
             raise MachineError(f"it named a file outside the trial's output folder: {name!r}")
         if self._tell and (kept := path.relative_to(self._target)).parts != tuple(parts):
             self._tell(f"{name!r} is kept as {kept}, since this disk cannot hold it by that name.")
             self._tell = None
         return path
+
+    def exists(self, name: str) -> bool:
+        """Whether something lies below `target` under that very name. It gives out no path.
+
+        Windows would take some names for a device or a network share, so those are not looked up.
+        """
+        parts = _parts(name)
+        is_legal = all(system.legal_name(part) == part for part in parts)
+        return bool(parts) and is_legal and os.path.lexists(self._target.joinpath(*parts))
 
     def _child(self, folder: Path, name: str) -> Path:
         local = name if system.legal_name(name) == name else _marked(name)
@@ -62,6 +69,12 @@ class LocalNames:
         with contextlib.suppress(OSError):
             self._listings[path.parent] = set(os.listdir(path.parent))
         return path.name not in self._listings.get(path.parent, [path.name])
+
+
+def _parts(name: str) -> list[str]:
+    """Empty for a name that is not a plain relative path."""
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    return [] if name.startswith("/") or "\0" in name or ".." in parts else parts
 
 
 def _marked(name: str) -> str:

@@ -34,6 +34,17 @@ async def test_nothing_is_written_outside_the_target(tmp_path, name):
     assert (target / "fine").stat().st_mode & 0o7777 == 0o755
 
 
+@pytest.mark.parametrize("name", ["../out", "{tmp}/out"])
+async def test_nothing_is_looked_up_outside_the_target(tmp_path, monkeypatch, name):
+    """On Windows, even looking up a path can open a connection to a network share."""
+    target, asked = tmp_path / "artifacts", []
+    monkeypatch.setattr(os.path, "lexists", asked.append)
+    link = Listing([name.format(tmp=tmp_path)])
+    with pytest.raises(MachineError, match="outside"):
+        await download(link, 0, ["**"], target, drafts=tmp_path / "drafts")
+    assert not asked
+
+
 class Saving:
     """A link to the runner's own file calls, where a trial saves between two reads."""
 
@@ -91,6 +102,17 @@ async def test_a_file_that_changes_meanwhile_is_never_a_mix(tmp_path, save, time
     with refusal if copy == b"earlier" else contextlib.nullcontext():
         await download(Saving(tmp_path / "there", save, times), 0, ["*.pt"], tmp_path / "here")
     assert [each.read_bytes() == copy for each in (tmp_path / "here").iterdir()] == [True]
+
+
+async def test_a_checkpoint_that_grew_meanwhile_is_not_passed_off_as_whole(tmp_path):
+    (there := tmp_path / "there").mkdir()
+    (there / "model.pt").write_bytes(OLD)
+    (there / "still.pt").write_bytes(b"x")
+    link, told = Saving(there, lambda path: path.write_bytes(NEW + b"more"), 1), []
+    await download(link, 0, ["*.pt"], tmp_path / "here", tell=told.append)
+    assert [text.partition(",")[0] for text in told] == ["'model.pt' changed meanwhile"]
+    await download(link, 0, ["*.pt"], tmp_path / "here", tell=pytest.fail)
+    assert (tmp_path / "here" / "model.pt").read_bytes() == NEW + b"more"
 
 
 async def test_an_earlier_runner_that_ignores_the_size_gives_the_same_copy(tmp_path):
