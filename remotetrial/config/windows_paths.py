@@ -35,5 +35,5 @@ def in_shell_text(text: str, code: Path) -> str:
 
 
 def in_pattern(pattern: str) -> str:
-    """For files on a machine. Only on Linux does a backslash also make `*` or `[` a plain sign."""
-    return re.sub(r"\\(?=[\w.{])", "/", pattern).replace(os.sep, "/")
+    """For files on a machine. Only on Linux does a backslash also escape `*`, `[` or a dot."""
+    return re.sub(r"\\(?=[\w{]|\.\.)", "/", pattern).replace(os.sep, "/")

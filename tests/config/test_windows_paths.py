@@ -52,6 +52,11 @@ def test_on_linux_a_backslash_may_be_meant(read, tmp_path):
     assert (config.environment.code.name, config.trial.artifacts) == (".\\s", ("a\\[1]\\*",))
 
 
+@pytest.mark.skipif(os.sep != "/", reason="on Windows every backslash parts folders")
+def test_on_linux_an_escaped_dot_stays_one(read):
+    assert read("command: x\nartifacts: model\\.pt").trial.artifacts == ("model\\.pt",)
+
+
 def test_an_escape_in_double_quotes_is_named(refusal):
     assert "In double quotes `\\` starts an escape" in refusal('command: x\ncode: "s\\train"')
 
