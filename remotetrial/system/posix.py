@@ -295,6 +295,9 @@ def asking(question: str, echo: bool) -> Iterator[Callable[[], str | None]]:
 SSH_FOLDER = "/etc/ssh"
 USUAL_AGENT: str | None = None
 """Where the agent listens if SSH_AUTH_SOCK is not set."""
+HAS_CONTROL_MASTER: bool = True
+"""Whether `ssh` can use a login that another `ssh` has made."""
+HAS_SSH_COPY_ID: bool = True
 
 
 def ssh_program() -> str | None:

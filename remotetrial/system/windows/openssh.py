@@ -14,6 +14,8 @@ from typing import IO, Any, Self
 
 SSH_FOLDER = "__PROGRAMDATA__/ssh"  # as `ssh -G` prints it
 USUAL_AGENT: str | None = r"\\.\pipe\openssh-ssh-agent"
+HAS_CONTROL_MASTER: bool = False
+HAS_SSH_COPY_ID: bool = False
 _BUSY_PIPE_MS = 2000
 
 

@@ -78,6 +78,46 @@ def login_refused(target: Target, fix: str, notes: Sequence[str] = ()) -> Machin
     return MachineError(" ".join([f"the login was refused for user {target.user}.", *notes, fix]))
 
 
+def way_to_log_in() -> str:
+    """The `fix` for a login that our own client was refused."""
+    install = (
+        "install a key with ssh-copy-id"
+        if system.HAS_SSH_COPY_ID
+        else "add your public key to ~/.ssh/authorized_keys there"
+    )
+    return f"Check `user`, and give `key_file` or `password`, or {install}."
+
+
+def way_to_log_in_with_ssh(target: Target) -> str:
+    """The same for `transport: openssh`."""
+    otherwise = (
+        f"first log in with ControlMaster: ssh -fNM {target.alias}"
+        if system.HAS_CONTROL_MASTER
+        else "remove `transport`."
+    )
+    return (
+        "Check `user` and `key_file`. ssh cannot ask for anything here, so add the key to "
+        f"ssh-agent, or {otherwise}"
+    )
+
+
+def no_terminal_for(question: str) -> str:
+    fix = (
+        "Log in once with ControlMaster, and set `transport: openssh`."
+        if system.HAS_CONTROL_MASTER
+        else "Run this command in a terminal, and keep it in the foreground."
+    )
+    return f"the server asks {question!r}, and there is no terminal to answer on. {fix}"
+
+
+def no_secrets_for_ssh() -> MachineError:
+    ways = "ssh-agent or a ControlMaster login" if system.HAS_CONTROL_MASTER else "ssh-agent"
+    return MachineError(
+        f"`transport: openssh` cannot hand `password` or `passphrase` to ssh. Use {ways}, or "
+        "remove `transport`."
+    )
+
+
 def too_many_keys(target: Target) -> MachineError:
     return login_refused(
         target,

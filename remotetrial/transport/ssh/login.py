@@ -194,8 +194,7 @@ class Login(asyncssh.SSHClient):
                 code = await self._answers.ask(
                     f"({self._target.account}) {question} ",
                     echo=echo,
-                    otherwise=f"the server asks {question!r}, and there is no terminal to answer "
-                    "on. Log in once with ControlMaster, and set `transport: openssh`.",
+                    otherwise=failures.no_terminal_for(question),
                 )
         except MachineError as error:
             self._problem = self._problem or error
@@ -324,5 +323,4 @@ class Login(asyncssh.SSHClient):
             notes.append("The password was refused, and will not be sent again.")
         if self._banner:
             notes.append(f"The server's banner ends: {self._banner.splitlines()[-1]!r}.")
-        fix = "Check `user`, and give `key_file` or `password`, or install a key with ssh-copy-id."
-        return failures.login_refused(self._target, fix, notes)
+        return failures.login_refused(self._target, failures.way_to_log_in(), notes)

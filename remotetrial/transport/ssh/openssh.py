@@ -96,10 +96,7 @@ class OpensshTransport:
         if not system.ssh_program():
             raise MachineError("`transport: openssh` needs `ssh` here. Install OpenSSH's client.")
         if self._machine.password is not None or self._machine.passphrase is not None:
-            raise MachineError(
-                "`transport: openssh` cannot hand `password` or `passphrase` to ssh. Use "
-                "ssh-agent or a ControlMaster login, or remove `transport`."
-            )
+            raise failures.no_secrets_for_ssh()
         target = await resolve(self._machine)
         if await _has_master(target):
             return await self._start(target, line)
@@ -164,11 +161,7 @@ class OpensshTransport:
             return failures.too_many_keys(target)
         if "Permission denied (" in words:
             notes = re.findall(r"(?m)^(?:Load key|Permissions 0).*", words)
-            fix = (
-                "Check `user` and `key_file`. ssh cannot ask for anything here, so add the key "
-                f"to ssh-agent, or first log in with ControlMaster: ssh -fNM {target.alias}"
-            )
-            return failures.login_refused(target, fix, notes)
+            return failures.login_refused(target, failures.way_to_log_in_with_ssh(target), notes)
         if "administratively prohibited" in words:
             return failures.no_forwarding()
         if re.search("Could not resolve hostname|open failed: .*(?i:name)", words):

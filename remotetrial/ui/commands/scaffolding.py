@@ -27,20 +27,27 @@ unattended: 12h              # machines go on for this long when you shut the la
 # What the script prints, with {{name}} for the number, and which way is better.
 metric_pattern: 'accuracy={{accuracy}}'
 goal: maximize
-
+"""
+_WITH_THIS_COMPUTER = """
 machines:
   - local                    # this computer
   # - gpu1                   # an ssh alias, or user@host:port
   # - {host: gpu2, trials_per_gpu: 2}
 """
+_WITHOUT_THIS_COMPUTER = """
+machines:
+  - gpu1                     # a Linux machine: an ssh alias, or user@host:port
+  # - {host: gpu2, trials_per_gpu: 2}
+"""
 
 
 def _starter(folder: Path) -> str:
+    text = _STARTER + (_WITH_THIS_COMPUTER if system.CAN_RUN_TRIALS else _WITHOUT_THIS_COMPUTER)
     for name, sign in (("requirements.txt", b""), ("pyproject.toml", b"[project]")):
         if (folder / name).is_file() and sign in (folder / name).read_bytes():
             line = f"requirements: {name}   # installed once on each machine\n"
-            return re.sub(r"# setup: .*\n", line, _STARTER)
-    return _STARTER
+            return re.sub(r"# setup: .*\n", line, text)
+    return text
 
 
 def init(arguments: Namespace) -> None:
@@ -54,7 +61,8 @@ def init(arguments: Namespace) -> None:
         raise ConfigError(f"{path} exists already. Name another file: `init other.yml`.") from None
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
-    say(f"Wrote {path}. Put your command in it, then try one trial:")
+    needed = "your command" if system.CAN_RUN_TRIALS else "your command and your machines"
+    say(f"Wrote {path}. Put {needed} in it, then try one trial:")
     say(f"  remotetrial run {system.command_line([str(path)])} --try")
 
 

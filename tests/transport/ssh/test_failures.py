@@ -6,6 +6,7 @@ import socket
 import attrs
 import pytest
 
+from remotetrial import system
 from remotetrial.errors import UnreachableError
 from remotetrial.model.machine import Machine
 from tests.support.relay import Relay
@@ -85,6 +86,17 @@ async def test_login_refused_for_that_user(client, transport, tmp_path):
         ]:
             message = await client.failure(machine)
             assert message.startswith(f"the login was refused for user {user}.")
+
+
+async def test_no_hint_names_what_windows_lacks(client, transport, monkeypatch):
+    monkeypatch.setattr(system, "HAS_CONTROL_MASTER", False)
+    monkeypatch.setattr(system, "HAS_SSH_COPY_ID", False)
+    with sshd() as server:
+        stranger = server.machine(user="no-such-user", transport=transport)
+        for machine in (stranger, attrs.evolve(stranger, passphrase="any")):
+            message = await client.failure(machine)
+            assert "ControlMaster" not in message
+            assert "ssh-copy-id" not in message
 
 
 async def test_no_cipher_in_common(client, transport):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from remotetrial import system
 from remotetrial.errors import MachineError, UnreachableError
 from remotetrial.model.machine import Machine
 from remotetrial.transport.ssh.target import load_asyncssh
@@ -196,7 +197,7 @@ async def test_a_code_with_no_terminal_points_to_a_shared_login(client, guard):
     guard.questions = ["Password: ", "Code: "]
     error = await log_in(client, password=PASSWORD)
     assert "the server asks 'Code:'" in str(error)
-    assert "transport: openssh" in str(error)
+    assert ("transport: openssh" in str(error)) == system.HAS_CONTROL_MASTER
     assert guard.dialogues == 1
 
 

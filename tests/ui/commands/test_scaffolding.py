@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from remotetrial import config
+from remotetrial import config, system
+from remotetrial.transport.refusals import refuse_local
 from remotetrial.ui.cli import main
 from tests.support.needs import need
 
@@ -28,6 +29,13 @@ def test_the_starter_s_suggestions_are_valid(tmp_path):
         text = text.replace(f"# {start}", start)
     path.write_text(text)
     assert [each.host for each in config.read_config(path).machines] == ["local", "gpu1", "gpu2"]
+
+
+def test_the_starter_leaves_out_a_computer_that_cannot_run_trials(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(system, "CAN_RUN_TRIALS", False)
+    main(["init", str(tmp_path)])
+    assert "and your machines" in capsys.readouterr().out
+    refuse_local(config.read_config(tmp_path / "config.yml").machines)
 
 
 def test_schema(capsys):
