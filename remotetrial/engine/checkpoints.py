@@ -13,9 +13,8 @@ class Checkpoints:
     def __init__(self, record: Record, mover: Mover) -> None:
         self._record = record
         self._mover = mover
-        self._kept: dict[
-            int, AttemptRow
-        ] = {}  # by the explorer's key: the attempt that left its folder
+        # By the explorer's key, the attempt that left that point's folder.
+        self._kept: dict[int, AttemptRow] = {}
 
     def add(self, key: int, last: AttemptRow | None) -> None:
         if last and last.places[0].get("has_outputs"):

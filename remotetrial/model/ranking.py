@@ -43,4 +43,5 @@ def is_scored(trial: Scored) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
+    """Whether it is a finite number. A boolean is none."""
+    return type(value) is int or (isinstance(value, float) and math.isfinite(value))

@@ -16,6 +16,7 @@ from random import Random
 from statistics import NormalDist
 from typing import Any, TypeAlias
 
+from ..model.ranking import is_number
 from ..model.space import Choice, Constant, FloatRange, IntRange, Normal, RoundedRange
 
 # Quantiles stay this far from 0 and 1. There a normal is infinite, and rounding a bound that
@@ -28,10 +29,6 @@ _STANDARD = NormalDist()
 def as_text(value: Any) -> str:
     """Equal for equal JSON values. Unlike `==`, it tells 1, 1.0 and True apart."""
     return json.dumps(value, sort_keys=True, default=repr)
-
-
-def is_number(value: Any) -> bool:
-    return type(value) is int or (isinstance(value, float) and math.isfinite(value))
 
 
 def _clip(value: Any, low: float, high: float) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ..config.algorithms import Algorithm
 from ..errors import ConfigError
-from .axes import is_number
+from ..model.ranking import is_number
 
 
 def hint(name: str, known: Collection[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from ..model.ranking import Goal
+from ..model.ranking import Goal, sign_of
 from ..model.results import State
 from ..runner.protocol import PruneRule
 
@@ -75,7 +75,7 @@ def loss(value: float | None, goal: Goal | None) -> float:
     """Lower is better, and no finite value is worst."""
     if value is None or not math.isfinite(value):
         return math.inf
-    return -value if goal == "maximize" else value
+    return sign_of(goal) * value
 
 
 @attrs.frozen

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ..config.algorithms import PORTABLE_PRUNERS, Algorithm
-from ..model.ranking import Goal
+from ..model.ranking import Goal, is_number
 from ..model.results import State
 from ..runner.protocol import PruneRule
-from .axes import is_number
 from .options import OptionReader
 from .parts import Past, Point, Pruner, has_ended, loss, usable
 from .rules import prune_rule

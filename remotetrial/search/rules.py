@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from ..model.ranking import Goal
+from ..model.ranking import Goal, sign_of
 from ..runner.protocol import PruneRule
 
 _MOST_STEPS = 5000
@@ -27,7 +27,7 @@ def prune_rule(
         "op": "rule",
         "group": 0,
         "kind": kind,
-        "sign": -1 if goal == "maximize" else 1,
+        "sign": sign_of(goal),
         "spares_step_0": spares_step_0,
         "warmup": options.get("n_warmup_steps", 0),
         "interval": options.get("interval_steps", 1),

@@ -13,8 +13,9 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from ...model.ranking import is_number
 from ...model.space import Points, Space
-from ..axes import Axis, Curve, Options, Rounded, Steps, as_text, is_number
+from ..axes import Axis, Curve, Options, Rounded, Steps, as_text
 from ..budgeted import BUDGET
 from ..layout import Layout
 
