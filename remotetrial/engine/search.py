@@ -15,26 +15,26 @@ from ..errors import ConfigError, Error
 from ..model.status import SearchStatus
 from ..record import Record
 from ..record.meta import SearchState
-from ..record.rows import ReportRow, ReserveRow, TrialRow, likeness
+from ..record.rows import ReportRow, ReserveRow, TrialRow
 from ..runner.protocol import PruneRule
 from ..scheduler import Limited, Released, SendAhead, Start, Wanted
 from ..search import NoPoint, Past, Point, WarmStart, explorer_for
 from .advice import Advice
 from .checkpoints import Checkpoints
 from .events import Events
+from .failure_watch import FailureWatch
 from .groups import Group
 from .machines.fleet import Fleet
 from .reserves.book import Book
 from .reserves.spares import Spares
 from .scoreboard import Scoreboard
+from .stopwatch import Stopwatch
 from .trials.moving import Mover
 from .trials.pacing import Pacing
 from .trials.queue import Trials
 from .trials.states import Phase, Trial
-from .trials.tally import missing_objective
 from .turns import Turns
 
-SAME_FAILURES = 10  # with no success, or with no value, this many end the search
 _STOPPED = "its search was stopped"
 _ENDLESS = 10**12
 _LAST_SECONDS = 5.0  # of `duration`, in which nothing is sent ahead
@@ -99,14 +99,11 @@ class RunningSearch:
         self._telling: asyncio.Task[None] | None = None
         self._pause: NoPoint | None = None
         self._unused: Point | None = None
-        self._failures: collections.Counter[str] | None = collections.Counter()
-        self._without_metric = 0  # trials, since this process began
-        self._has_metric = False
+        self._watch = FailureWatch(group, record.id, self.counts, advice.missing_metric)
         self._wanted = 0
         stored = record.meta.search(group.number)
         self._stopped = stored["stopped"]
-        self._began = time.monotonic() - stored["elapsed"]
-        self._clocks = time.time(), time.monotonic()
+        self._stopwatch = Stopwatch(stored["elapsed"])
         self._count_absence(time.time() - stored.get("at", time.time()))
         self._deadline: asyncio.TimerHandle | None = None
         self._checking: asyncio.Task[None] | None = None
@@ -161,7 +158,7 @@ class RunningSearch:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        return self._stopwatch.elapsed
 
     @property
     def total(self) -> int | None:
@@ -214,8 +211,8 @@ class RunningSearch:
     def _count_absence(self, seconds: float) -> None:
         """The time in which machines went on alone counts toward `duration`."""
         if self.spares.awaited():
-            self._began -= max(
-                0.0, min(seconds, self._book.seconds or self._book.seconds_at_first or 0)
+            self._stopwatch.add(
+                min(seconds, self._book.seconds or self._book.seconds_at_first or 0)
             )
 
     def change(self, **changes: Any) -> None:
@@ -278,8 +275,7 @@ class RunningSearch:
 
     def each_second(self) -> None:
         duration = self.settings.duration
-        (wall, steady), self._clocks = self._clocks, (time.time(), time.monotonic())
-        if (slept := self._clocks[0] - wall - (self._clocks[1] - steady)) > _LAST_SECONDS:
+        if slept := self._stopwatch.slept():
             self._count_absence(slept)
             self._set_deadline()
         if duration is not None:
@@ -416,7 +412,9 @@ class RunningSearch:
     def ended(self, trial: Trial) -> None:
         del self._open[trial.row.number]
         self._count(trial.row)
-        self._watch_failures(trial)
+        had_given_up, self.gave_up = self.gave_up, None  # this trial may show that it can work
+        if (why := self._watch.judge(trial, had_given_up)) and (had_given_up or self.undrawn):
+            self.gave_up = why
         if self._checkpoints:
             self._checkpoints.add(self._key(trial.row), trial.last)
         if self._telling:
@@ -427,9 +425,8 @@ class RunningSearch:
 
     def _learn(self, row: TrialRow) -> None:
         self._explorer.finish(self._key(row), row.state, row.value, self._others(row))
-        if self._checkpoints and any(
-            True for _ in self._scores.contenders()
-        ):  # or `metric` may be a typo
+        # While no trial has a value, `metric` may be a typo, and any folder may be the best.
+        if self._checkpoints and self._scores.contenders():
             self._tidy(self._checkpoints)
         if self._pause is NoPoint.NOT_YET:
             self._pause = None
@@ -465,42 +462,8 @@ class RunningSearch:
 
     def _count(self, row: TrialRow) -> None:
         self.counts[row.state] += 1
-        self._has_metric |= row.value is not None and self._others(row) is not None
+        self._watch.has_value |= row.value is not None and self._others(row) is not None
         self._scores.end(row)
-
-    def _watch_failures(self, trial: Trial) -> None:
-        """Gives up on a search that cannot work. A later trial may still show that it can."""
-        row, run, had_given_up = trial.row, self._record.id, self.gave_up
-        missing = None if row.value is None else missing_objective(self.group.spec, row)
-        lacks_metric = trial.lacks_metric or (row.state == "succeeded" and missing is not None)
-        self._without_metric += lacks_metric
-        self._has_metric |= row.state == "succeeded" and not lacks_metric
-        self.gave_up = why = None
-        if self.counts["succeeded"] or self.counts["pruned"]:
-            self._failures = None
-            if (
-                self.settings.goal
-                and not self._has_metric
-                and self._without_metric >= SAME_FAILURES
-            ):
-                count, fix = self.counts["succeeded"], self._advice.missing_metric
-                if self.group.number in fix and not missing:
-                    why = f"none of {count} trials gave a value.\n{fix[self.group.number]}"
-                else:
-                    why = f"none of {count} trials gave a number for every name in `goal`."
-        elif row.state == "failed" and self._failures is not None:
-            self._failures[likeness(row.reason)] += 1
-            enough = max(SAME_FAILURES, 3 * self._scores.criteria.repeats)  # not one bad point's
-            if len(self._failures) == 1 and self._failures.total() >= enough:
-                why = (
-                    f"all {self.counts['failed']} trials failed the same way: {row.reason}\n"
-                    f"Fix it, then `remotetrial resume {run} --retry-failed`."
-                )
-            why = why or had_given_up
-        else:
-            why = had_given_up
-        if why and (had_given_up or self.undrawn):
-            self.gave_up = why
 
     # Ending
 
