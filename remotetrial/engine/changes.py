@@ -3,39 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from ..config import dump_machines, with_defaults
+from ..config import dump_machines, read_changes, with_defaults
 from ..errors import ConfigError
 from ..model.machine import Machine
 from ..record import Meta
 from ..scheduler import Limited
-from .groups import Group
+from .live_run import LiveRun
 from .machines.fleet import Fleet
-from .reserves.reserves import Reserves
-from .search import RunningSearch
-from .turns import Turns
 
 
-def apply_changes(
-    changes: dict[str, Any],
-    meta: Meta,
-    turns: Turns,
-    fleet: Fleet,
-    reserves: Reserves,
-    groups: Mapping[int, Group],
-    searches: Mapping[int, RunningSearch],
-) -> None:
-    """`changes` are as `config.read_changes` gives them. A refusal changes nothing."""
+def apply_changes(run: LiveRun, typed: Sequence[str]) -> None:
+    """Each of `typed` is KEY=VALUE. A refusal changes nothing."""
+    meta, fleet = run.record.meta, run.fleet
+    changes = read_changes(typed, _machine_keys_now(meta))
     machines = changes.pop("machines", None)
     defaults = changes.pop("defaults", None)
     if is_held := changes.get("concurrency") == 0:  # no config could say so, so it is not stored
         del changes["concurrency"]
     unattended = changes.pop("unattended", meta.unattended)
-    live = [search for search in searches.values() if not search.done.is_set()]
+    live = [search for search in run.searches.values() if not search.done.is_set()]
     if not live and changes.keys() - {"concurrency"}:
         raise ConfigError(
             "`trials`, `duration` and `target` belong to a search, and none is running."
@@ -44,7 +35,7 @@ def apply_changes(
         raise ConfigError("`target` needs a `goal`, and this search has none.")
     if machines and meta.simulated and defaults is None:
         raise ConfigError("This run is a simulation, so its machines cannot change.")
-    if machines and any(group.spec.lacks_code_on(machines) for group in groups.values()):
+    if machines and any(group.spec.lacks_code_on(machines) for group in run.groups.values()):
         raise ConfigError(
             "This run has no copy of `code`, because each of its machines had a `cwd`. Give "
             "the new ones a `cwd` too, or stop the run and use `resume --set machines=...`."
@@ -64,8 +55,8 @@ def apply_changes(
     if "concurrency" in changes and (not live or meta.concurrency):
         meta.concurrency = changes["concurrency"]
     if is_held or "concurrency" in changes:
-        turns.tell(Limited(None, 0 if is_held else meta.concurrency))
-    reserves.set_seconds(unattended)
+        run.turns.tell(Limited(None, 0 if is_held else meta.concurrency))
+    run.reserves.set_seconds(unattended)
 
 
 def _check_gpus_remain(machines: Sequence[Machine], fleet: Fleet) -> None:
@@ -88,7 +79,7 @@ def _check_gpus_remain(machines: Sequence[Machine], fleet: Fleet) -> None:
         )
 
 
-def machine_keys_now(meta: Meta) -> dict[str, Any]:
+def _machine_keys_now(meta: Meta) -> dict[str, Any]:
     """What a change of a machine's key is laid over. A pool and a simulation have no listing."""
     return (
         meta.machine_keys
