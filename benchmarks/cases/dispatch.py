@@ -47,7 +47,8 @@ def rate(options: Options) -> Iterator[Table]:
     for round_trip in options.round_trips:
         table = Table(f"No-op trials at {round_trip} ms", "trials/s", "higher", XARGS)
         if not round_trip:
-            table.targets = [Target(US, "at least", 0.7, limit) for limit in limits]
+            table.targets = [Target(US, "at least", 0.75, XARGS)]
+            table.targets += [Target(name, "at least", 0.65, XARGS) for name in ON_GPUS]
             table.targets += [Target(US, "at least", 1, rival) for rival in rivals]
         contenders = {}
         for name, each in options.chosen({**limits, US: ours, **ON_GPUS, **rivals}).items():
@@ -72,7 +73,8 @@ def gap(options: Options) -> Iterator[Table]:
     contenders = options.chosen({XARGS: xargs, US: ours, **ON_GPUS, **peers(options.peers)})
     for round_trip in options.round_trips:
         table = Table(f"Gap between trials at {round_trip} ms", "ms", "lower", XARGS)
-        table.targets = [Target(US, "at most", 1.5, XARGS)] if round_trip else []
+        table.targets = [Target(US, "at most", 1.25, XARGS)]
+        table.targets += [Target(name, "at most", 1.4, XARGS) for name in ON_GPUS]
         measures = {name: partial(measure, each, round_trip) for name, each in contenders.items()}
         yield table.measure(measures, options.rounds_or(3 if round_trip else 2))
 
@@ -105,6 +107,7 @@ def start(options: Options) -> Iterator[Table]:
     for round_trip in options.round_trips:
         table = Table(f"First trial's start at {round_trip} ms", "s", "lower", SSH)
         table.targets = [Target(name, "at most", 3, SSH) for name in (US, with_tpe)]
+        table.targets += [Target(US, "at most", 1, "HyperQueue")]
         measures = {name: partial(measure, each, round_trip) for name, each in contenders.items()}
         rounds = options.rounds_or(3 if round_trip else 5)
         yield table.measure({SSH: partial(login, round_trip), **measures}, rounds)

@@ -42,20 +42,24 @@ def packing(options: Options) -> Iterator[Table]:
 
 
 def submits(options: Options) -> Iterator[Table]:
-    """A pool's time for 10,000 no-op submits that each have their own `env` or `timeout`."""
+    """A pool's time for 10,000 no-op submits that each have a setting of their own."""
 
-    def measure(key: str) -> float:
+    def measure(key: str, count: int) -> float:
         with Lab() as lab:
             driver = Path(__file__).parents[1] / "drivers/submits.py"
-            lab.start(
-                [sys.executable, str(driver), key, str(options.size(10_000, 200)), str(lab.board)]
-            )
+            lab.start([sys.executable, str(driver), key, str(count), str(lab.board)])
             lab.finish(600)
-            return float(lab.lines()[0])
+            return 1000 * float(lab.lines()[0]) / count
 
+    count, rounds = options.size(10_000, 200), options.rounds_or(1)
     names = {"one `env`": "same", "each its own `env`": "env", "each its own `timeout`": "timeout"}
-    table = Table("Submits with their own settings", "s", "lower", "one `env`")
+    table = Table("Time for each submit", "ms", "lower", "one `env`")
     table.targets = [Target(name, "at most", 2, table.reference) for name in list(names)[1:]]
-    yield table.measure(
-        {name: partial(measure, key) for name, key in names.items()}, options.rounds_or(1)
-    )
+    yield table.measure({name: partial(measure, key, count) for name, key in names.items()}, rounds)
+
+    # Any other key gives each trial a group, which every machine must get ready for.
+    sizes = {f"{n:,} submits": partial(measure, "retries", n) for n in (count // 50, count // 5)}
+    few, many = sizes
+    table = Table("Time for each submit with its own `retries`", "ms", "lower", few)
+    table.targets = [Target(many, "at most", 1.2, few)]
+    yield table.measure(sizes, rounds)
