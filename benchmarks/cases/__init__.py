@@ -26,6 +26,7 @@ CASES = {
     "supplies": supplies.supplies,
     "transfer": transfer.transfer,
     "crowded": transfer.crowded,
+    "poor": transfer.poor,
     "packing": packing.packing,
     "submits": packing.submits,
     "scale": growth.scale,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import filecmp
 import os
 import shutil
 import statistics
@@ -10,10 +12,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from ..contenders import Work, ours
 from ..lab import PATH, Lab
 from ..options import Options
-from ..results import US, Absent, Table, Target
+from ..results import US, Absent, Table, Target, Unmeasured
 
 RSYNC = "rsync"
 _AS_DATA = f"{US}, as `data`"
@@ -89,3 +93,46 @@ def crowded(options: Options) -> Iterator[Table]:
     table = Table("Gap between trials with eight downloads at 2 MB/s", "s", "lower")
     table.targets = [Target(US, "at most", 0.5)]
     yield table.measure({US: measure}, options.rounds_or(2))
+
+
+def poor(options: Options) -> Iterator[Table]:
+    """Whole runs on poor links: many files at 1 Mbit/s, and a download that is cut every 10 s."""
+
+    def many() -> float:
+        with Lab(0.02, rate=125_000) as lab:
+            count = options.size(50_000, 200)
+            _write(lab.code / "files", count, 10)
+            lab.start(ours(lab, Work(["ls", f"files/{count - 1}"], 1, 1)))
+            lab.finish(600)
+            return time.time() - lab.typed
+
+    def cut() -> float:
+        with Lab(0.02, rate=4 * 10**6) as lab:
+            _write(files := lab.folder / "files", 3, options.size(20, 1) * 10**6)
+            work = Work(["cp", "-r", str(files), "{{output_dir}}"], 1, 1)
+            lab.start([*ours(lab, work, artifacts=["files"]), "--dir", str(lab.folder / "run")])
+            cuts = 0
+
+            def has_ended() -> bool:
+                nonlocal cuts
+                if time.time() - lab.typed > 10 * (cuts + 1):
+                    cuts += 1
+                    _end_logins(lab)
+                return lab.process.poll() is not None
+
+            lab.until(has_ended, patience=200)
+            took, names = time.time() - lab.typed, os.listdir(files)
+            copy = next((lab.folder / "run").rglob("files"), lab.code)
+            if filecmp.cmpfiles(files, copy, names, shallow=False)[0] != names:
+                raise Unmeasured("the artifacts did not arrive whole")
+            return took
+
+    measures = {"50,000 files up at 1 Mbit/s": many, "60 MB down at 4 MB/s, cut every 10 s": cut}
+    yield Table("A run on a poor link", "s", "lower").measure(measures, options.rounds_or(1))
+
+
+def _end_logins(lab: Lab) -> None:
+    for process in psutil.Process(lab.servers["gpu0"].pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name().startswith("sshd"):
+                process.kill()
