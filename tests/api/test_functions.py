@@ -1,9 +1,7 @@
 import dataclasses
 import functools
-import glob
 import importlib.util
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import attrs
 import pytest
 
 import remotetrial as rt
-from tests.support.needs import need
+from tests.support.needs import need, pythons
 
 
 @dataclasses.dataclass
@@ -82,11 +80,9 @@ def test_a_result_that_cannot_come_back_says_so(pool):
 
 
 def other_python():
-    for minor in {8, 9, 10, 12, 13} - {sys.version_info.minor}:
-        pattern = f"{os.environ.get('PYENV_ROOT', '/nonexistent')}/versions/3.{minor}.*/bin/python3"
-        if found := next(iter(glob.glob(pattern)), None) or shutil.which(f"python3.{minor}"):
-            return found
-    return need("another-python", False, "install a second Python, 3.8 or later")
+    found = pythons(*(f"3.{minor}" for minor in {8, 9, 10, 12, 13} - {sys.version_info.minor}))
+    need("another-python", found, "install a second Python, 3.8 or later")
+    return found[0]
 
 
 def test_another_python_is_refused_with_the_way_out(hosts, tmp_path):

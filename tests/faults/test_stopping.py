@@ -1,7 +1,6 @@
 """However a trial is stopped, its whole tree ends before its slot is used again."""
 
 import signal
-import time
 
 import pytest
 
@@ -94,6 +93,10 @@ def test_a_child_that_keeps_the_output_open_does_not_hold_the_trial(project, box
 def test_a_second_ctrl_c_leaves_at_once_and_says_how_to_clean_up(project, box):
     busy, idle = box(), box()
     project.config("python clocked.py gate", machines=[busy.machine, idle.machine])
+    project.set_waits(  # so that it would never end if it waited for a machine's goodbye
+        "from remotetrial.engine.machines import connection, fleet",
+        "connection._GOODBYE = fleet.SILENCE = 3600",
+    )
     run = project.start()
     (note,) = started(project, 1)
     until(lambda: busy.runner() and idle.runner())
@@ -102,9 +105,7 @@ def test_a_second_ctrl_c_leaves_at_once_and_says_how_to_clean_up(project, box):
     run.send_signal(signal.SIGINT)
     says(run, "Ctrl-C again")
     run.send_signal(signal.SIGINT)
-    asked = time.monotonic()
     assert "`remotetrial stop " in ends(run, 130)
-    assert time.monotonic() - asked < 12  # a goodbye would be awaited for 15 s
     for each in (busy, idle):
         each.relay.cut()
         each.relay.restore()

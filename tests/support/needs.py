@@ -28,9 +28,14 @@ def outside_data(name):
     return folder
 
 
-def python(version):
-    """The path of a real interpreter such as "3.8", from pyenv or PATH."""
+def pythons(*versions):
+    """The real interpreters of versions such as "3.8", from pyenv if it can be read, or PATH."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"), "versions")
-    found = [*glob.glob(f"{pyenv}/{version}.*/bin/python"), shutil.which(f"python{version}")]
-    need(f"python{version}", found[0], f"install Python {version}")
+    found = [path for each in versions for path in glob.glob(f"{pyenv}/{each}.*/bin/python")]
+    return [*found, *filter(None, (shutil.which(f"python{each}") for each in versions))]
+
+
+def python(version):
+    found = pythons(version)
+    need(f"python{version}", found, f"install Python {version}")
     return found[0]

@@ -85,6 +85,11 @@ class Project:
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
 
+    def set_waits(self, *lines):
+        """Each command runs these lines of Python first, to change the product's constants."""
+        (self.home / "sitecustomize.py").write_text("\n".join(lines))
+        self.environ["PYTHONPATH"] = str(self.home)
+
     def config(self, command="true", *, machines=None, **keys):
         """Writes config.yml. Trials get BOARD, a folder that the test shares with them."""
         keys = {

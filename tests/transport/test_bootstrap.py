@@ -1,7 +1,5 @@
-import os
 import shutil
 import sys
-from pathlib import Path
 
 import attrs
 import pytest
@@ -10,7 +8,7 @@ from remotetrial.errors import MachineError, UnreachableError
 from remotetrial.model.machine import Machine
 from remotetrial.testing import simulated_hosts
 from remotetrial.transport import boot, bootstrap
-from tests.support.needs import need
+from tests.support.needs import need, pythons
 from tests.support.sshd import dropbear, home_of, sshd
 from tests.support.users import SYSTEM_PATH, real_user
 
@@ -71,11 +69,9 @@ def logs_in_with(odd_host):
 
 @pytest.fixture
 def old_python():
-    versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
-    found = [*versions.glob("3.[67].*/bin/python"), *map(shutil.which, ["python3.6", "python2"])]
-    if not (python := next(filter(None, found), None)):
+    if not (found := pythons("3.6", "3.7", "2")):
         pytest.skip("needs a Python older than 3.8")
-    return str(python)
+    return found[0]
 
 
 # Moves the places that are searched by their full path.

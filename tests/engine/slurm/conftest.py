@@ -29,8 +29,6 @@ def hurried(project):
     """Shortens the waits of the project's dispatchers: `hurried("cluster.IDLE = 1")`."""
 
     def shorten(*changes):
-        lines = ["from remotetrial.engine.slurm import cluster, queue", *changes]
-        (project.home / "sitecustomize.py").write_text("\n".join(lines))
-        project.environ["PYTHONPATH"] = str(project.home)
+        project.set_waits("from remotetrial.engine.slurm import cluster, queue", *changes)
 
     return shorten

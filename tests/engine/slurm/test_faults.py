@@ -1,7 +1,5 @@
 """Jobs that are taken away, links that break, and dispatchers that die."""
 
-import time
-
 import pytest
 
 from tests.support.relay import Relay
@@ -165,10 +163,10 @@ def test_a_job_out_of_reach_keeps_its_trial_for_lost_after(project, slurm, hurri
         slurm.broken("srun", "srun: error: Task launch failed"),
         slurm.broken("sbatch", "sbatch: error: Required partition not available"),
     ):
-        cut = time.monotonic()
+        before = slurm.calls("srun")
         slurm.kill_srun()
         until(lambda: "given back" in run.said())
-        assert time.monotonic() - cut > 2.5  # absence is counted in steps of about a second
+        assert slurm.calls("srun") - before > 1  # one with no trial would go at the first failure
         until(lambda: "Required partition" in run.said())
         assert not slurm.queue()
     assert run.wait(60) == 0, run.said()
