@@ -137,7 +137,7 @@ MACHINE = Section(
     Key("transport", values.one_of("asyncssh", "openssh"), "`openssh` uses your own `ssh`."),
     Key("container", values.one_of("docker", "podman", "apptainer"), "The engine for `image`."),
     Key("slurm", _slurm, "Makes this machine a Slurm login node."),
-    advice="A machine's keys are listed in docs/config.md.",
+    advice="A machine's keys are listed in docs/reference/config.md.",
 )
 
 

@@ -198,7 +198,7 @@ def schema() -> dict[str, Any]:
     """Describes the documented spellings. The reader also takes other cases and quoted numbers."""
     top = CONFIG.schema()
     top["properties"] |= {
-        name: {"description": "An NNI key: see docs/nni.md."} for name in NNI_KEYS
+        name: {"description": "An NNI key: see docs/reference/nni.md."} for name in NNI_KEYS
     }
     top["properties"]["$schema"] = {"type": "string"}
     heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "remotetrial config"}

@@ -252,7 +252,7 @@ CONFIG = Section(
     *RUN,
     Key("machines", machines.machines, "Where trials run: a list, or a file that holds one."),
     *machines.DEFAULTS,
-    advice="The keys are listed in docs/config.md.",
+    advice="The keys are listed in docs/reference/config.md.",
 )
 
 

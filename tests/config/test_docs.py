@@ -15,8 +15,8 @@ from remotetrial.config.yaml_syntax import MAX_ALIAS_BYTES
 from remotetrial.engine.groups import LARGEST_PARAMETERS
 from tests.support.needs import ROOT
 
-REFERENCE = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-FROM_NNI = (ROOT / "docs/nni.md").read_text(encoding="utf-8")
+REFERENCE = (ROOT / "docs/reference/config.md").read_text(encoding="utf-8")
+FROM_NNI = (ROOT / "docs/reference/nni.md").read_text(encoding="utf-8")
 SNIPPETS = re.findall(r"```yaml\n(.*?)```", REFERENCE + FROM_NNI, re.DOTALL)
 
 
