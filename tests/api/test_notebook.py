@@ -72,7 +72,7 @@ def test_the_example(kernel, machines_file, hosts):
     assert len(search.trials) == 20 and search.best.value < 1
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "README.md"])
+@pytest.mark.parametrize("page", ["docs/how-to/use-python.md", "README.md"])
 def test_the_lines_in_the_docs(kernel, machines_file, page):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
     snippet = next(block for block in blocks if "to_dataframe" in block)

@@ -82,7 +82,7 @@ def test_the_members(name):
 
 
 def test_the_reference_names_everything():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     members = {name for each in CLASSES.values() for name in each} - {"__init__"}
     fields = {name for each in ("Result", "Report", "Event") for name in VALUES[each].split()}
     assert [name for name in {*rt.__all__, *members, *fields} if f"`{name}" not in page] == []

@@ -17,7 +17,8 @@ from tests.support.needs import ROOT
 
 REFERENCE = (ROOT / "docs/reference/config.md").read_text(encoding="utf-8")
 FROM_NNI = (ROOT / "docs/reference/nni.md").read_text(encoding="utf-8")
-SNIPPETS = re.findall(r"```yaml\n(.*?)```", REFERENCE + FROM_NNI, re.DOTALL)
+MOVING = (ROOT / "docs/how-to/move-from-nni.md").read_text(encoding="utf-8")
+SNIPPETS = re.findall(r"```yaml\n(.*?)```", REFERENCE + MOVING, re.DOTALL)
 
 
 def rows(page, heading):

@@ -10,7 +10,8 @@ from tests.support.needs import ROOT
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md")])
+    for pattern in ("*.md", "docs/**/*.md", "benchmarks/*.md")
+    for path in sorted(ROOT.glob(pattern))
 }
 
 

@@ -14,15 +14,24 @@ CODE = {"sh", "python"}
 NOT_CODE = {"yaml", "text", "", "powershell"}  # `tox -e windows` runs its commands, but no shell
 
 ELSEWHERE = {
+    "tests/trainers/test_readme.py::test_a_lightning_sweep_gives_a_gpu_back": [
+        ("README.md", "ModelCheckpoint"),
+    ],
     "tests/api/test_notebook.py::test_the_lines_in_the_docs": [
         ("README.md", "to_dataframe"),
-        ("docs/python.md", "to_dataframe"),
+        ("docs/how-to/use-python.md", "to_dataframe"),
     ],
     "tests/ui/test_docs.py::test_the_examples_work_one_after_the_other": [
-        ("docs/command.md", text) for text in blocks("docs/command.md", "sh")
+        ("docs/reference/command.md", text) for text in blocks("docs/reference/command.md", "sh")
+    ],
+    "tests/manual/test_tutorial.py::test_the_tutorial_prints_what_it_shows": [
+        ("docs/tutorial.md", text) for kind, text in fenced("docs/tutorial.md") if kind in CODE
+    ],
+    "tests/manual/test_readme.py::test_from_one_job_to_the_best_checkpoint": [
+        ("README.md", f"remotetrial {command}") for command in ("fetch -o", "doctor", "results")
     ],
 }
-"""Blocks that tests outside this package run. `test_in_part.py` has those that cannot be run."""
+"""Blocks that a test runs without `runs`. `test_in_part.py` has those that cannot be run."""
 
 
 def claimed_here():

@@ -23,23 +23,14 @@ MNIST = "import nni; nni.report_final_result(nni.get_next_parameter()['lr'])"
 
 @pytest.fixture
 def sweep(reader):
-    """The README's config, beside a script."""
+    """Three trials on two machines, of which the first is the best."""
     reader.write("train.py", TRAIN)
-    reader.write("config.yml", block_with("README.md", "metric_pattern"))
+    keys = {"metric_pattern": "accuracy={{accuracy}}", "goal": "maximize"}
+    command = "python3 train.py --lr {{lr}} && touch {{output_dir}}/{{lr}}.pt"
+    reader.config(command, space={"lr": [0.1, 0.01, 0.001]}, machines=["gpu1", "gpu2"], **keys)
 
 
-@runs("README.md", "remotetrial doctor")
-def test_the_readme_takes_a_script_to_two_machines_and_a_report(reader, sweep, block):
-    doctor, tried, ran, resumed, ranked, _ = reader.each_line(block)
-    assert "gpu1" in doctor and "me@gpu2" in doctor
-    assert "accuracy=1.000000e-01" in tried
-    assert "Best: trial 0, value 0.1" in ran
-    assert "Best: trial 0, value 0.1" in resumed
-    assert ranked.splitlines()[1].split() == ["1", "0", "0.1", "0.1"]
-    assert "accuracy=1.000000e-03" in (reader.home / "report.html").read_text(encoding="utf-8")
-
-
-@runs("docs/troubleshooting.md", "remotetrial doctor")
+@runs("docs/how-to/troubleshoot.md", "remotetrial doctor")
 def test_the_first_steps_of_troubleshooting(reader, sweep, block):
     doctor, tried, status = reader.each_line(block)
     assert len(re.findall(r"(?m)^ +(ok|note) +disconnect", doctor)) == 2
@@ -47,7 +38,53 @@ def test_the_first_steps_of_troubleshooting(reader, sweep, block):
     assert "finished. 1 succeeded" in status
 
 
-@runs("docs/page.md", "remotetrial report")
+@runs("docs/how-to/get-results.md", "remotetrial results")
+def test_the_ranking_the_checkpoint_and_the_table(reader, sweep, block):
+    reader.run()
+    ranked, _, _ = reader.each_line(block)
+    assert ranked.splitlines()[1].split() == ["1", "0", "0.1", "0.1"]
+    assert [path.name for path in (reader.home / "best").iterdir()] == ["0.1.pt"]
+    assert len((reader.code / "trials.csv").read_text().splitlines()) == 1 + 3
+
+
+@runs("docs/how-to/debug-a-trial.md", "remotetrial logs")
+def test_looking_into_a_failed_trial(reader, block):
+    reader.config("python3 -c {{code}}", space={"code": ["exit('no data')"]}, machines=["gpu1"])
+    reader.run(expect=1)
+    logs, show, shell = block.splitlines()
+    assert "no data" in reader.sh(logs)
+    assert "python3 -c" in reader.sh(show)
+    assert "no data" in reader.sh(shell, typed="echo $REMOTETRIAL_PARAMS\n")
+
+
+@runs("docs/how-to/average-over-seeds.md", "remotetrial rerun")
+def test_the_winner_on_more_seeds(reader, block):
+    space = {"lr": [10, 20], "seed": 0}
+    keys = {"metric_pattern": "v={{v}}", "goal": "maximize", "gpus": 0}
+    reader.config("echo v=$(expr {{lr}} + {{seed}})", space=space, **keys)
+    reader.run()
+    reader.sh(block)
+    [point] = json.loads(reader.call("results", "--json").stdout)
+    assert (point["parameters"], point["value"], point["std"]) == ({"lr": 20}, 22, 1)
+
+
+@runs("docs/how-to/give-gpus-back.md", "remotetrial release")
+def test_released_trials_go_to_other_gpus(reader, block):
+    def places():
+        return {each["machine"] for each in reader.status()["running"]}
+
+    reader.config("python3 clocked.py gate", space={"x": [1, 2, 3]}, machines=["gpu1", "gpu2"])
+    run = reader.start()
+    until(lambda: len(reader.clock("start")) == 3)
+    assert places() == {"gpu1", "gpu2"}
+    reader.sh(block)
+    until(lambda: places() == {"gpu2"})
+    reader.open_gate()
+    assert run.wait(60) == 0
+    assert {row["machine"] for row in reader.export()} == {"gpu2"}
+
+
+@runs("docs/how-to/get-results.md", "remotetrial report")
 def test_the_page_as_a_file_and_live(reader, sweep, block):
     reader.run()
     report, view = block.splitlines()
@@ -74,7 +111,7 @@ def gpu1_is_busy(lab):
     gpus.remove_process(os.getpid())
 
 
-@runs("docs/gpus.md", "remotetrial gpus")
+@runs("docs/how-to/share-gpus.md", "remotetrial gpus")
 def test_who_is_on_a_gpu_and_why_a_trial_waits(reader, gpu1_is_busy, block):
     holder = f"process {os.getpid()}"
     reader.config(machines=["gpu1"], gpus=1)
@@ -86,10 +123,10 @@ def test_who_is_on_a_gpu_and_why_a_trial_waits(reader, gpu1_is_busy, block):
     assert holder in status and "use_active_gpu" in status
 
 
-@runs("docs/nni.md", "nnictl create")
+@runs("docs/how-to/move-from-nni.md", "nnictl create")
 def test_an_nni_experiment_runs_and_is_translated(reader, block):
     reader.write("mnist.py", MNIST)
-    theirs = reader.write("config.yml", block_with("docs/nni.md", "trialCommand"))
+    theirs = reader.write("config.yml", block_with("docs/how-to/move-from-nni.md", "trialCommand"))
     reader.sh(block)
     trials = reader.trials()
     assert len(trials) == 20
@@ -99,7 +136,7 @@ def test_an_nni_experiment_runs_and_is_translated(reader, block):
     assert attrs.evolve(read_config(ours), source=theirs) == read_config(theirs)
 
 
-@runs("docs/config.md", "remotetrial schema")
+@runs("docs/reference/config.md", "remotetrial schema")
 def test_the_schema_is_written(reader, block):
     reader.sh(block)
     schema = json.loads((reader.code / "schema.json").read_text())

@@ -3,7 +3,7 @@
 from tests.manual.pages import runs
 from tests.manual.reader import need_package
 
-PAGE = "docs/frameworks.md"
+PAGE = "docs/how-to/use-optuna-joblib-or-hydra.md"
 MACHINES = "import remotetrial as rt\nmachines = ['gpu1', 'gpu2']"
 
 

@@ -24,7 +24,7 @@ def test_the_quick_start_after_its_install(reader, block):
     assert {(each.state, len(each.gpus)) for each in reader.trials()} == {("succeeded", 1)}
 
 
-@runs("docs/api.md", "machines=None")
+@runs("docs/reference/api.md", "machines=None")
 def test_the_signatures_are_the_real_ones(block):
     """They are not calls."""
     for line in block.splitlines():
@@ -41,14 +41,14 @@ def shape(function):
     ]
 
 
-@runs("docs/search.md", "optuna-dashboard")
+@runs("docs/how-to/get-results.md", "optuna-dashboard")
 def test_the_dashboard_s_address_holds_the_study(reader, block):
     """optuna-dashboard is no dependency, and /data is not ours to write. Optuna reads the study."""
     import optuna
 
     moved = "/data/", f"{reader.home}/"
     _, url = shlex.split(block.replace(*moved))
-    storage = block_with("docs/search.md", "/data/study.db   #").replace(*moved)
+    storage = block_with("docs/how-to/get-results.md", "/data/study.db   #").replace(*moved)
     keys = "command: echo {{x}} >> $REMOTETRIAL_METRICS\nspace: {x: [1, 2]}\ngoal: maximize\n"
     reader.write("config.yml", keys + storage)
     reader.run()

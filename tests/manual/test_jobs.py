@@ -19,21 +19,23 @@ def script(reader):
     reader.write("train.py", TRAIN)
 
 
-@runs("README.md", "remotetrial watch")
-def test_the_readmes_jobs(reader, block):
-    first, _, listed, watched = reader.each_line(block)
+@runs("docs/how-to/run-a-job.md", "remotetrial watch")
+def test_following_jobs(reader, block):
+    first = reader.sh("remotetrial exec --on gpu1,gpu2 -- python3 train.py --lr 0.1")
+    reader.sh("remotetrial exec --on gpu1,gpu2 --detach -- python3 train.py --lr 1")
+    listed, watched = reader.each_line(block)
     assert "accuracy=0.1\n" in first and "accuracy=1\n" in watched
     assert listed.count("python3 train.py --lr") == 2
     assert all_gone(reader)
 
 
-@runs("docs/jobs.md", "remotetrial fetch")
+@runs("docs/how-to/run-a-job.md", "remotetrial fetch")
 def test_a_job_and_its_files(reader, block):
     reader.sh(block)
     assert (reader.home / "base/model").read_text() == "0.1"
 
 
-@runs("docs/jobs.md", "for lr in")
+@runs("docs/how-to/run-a-job.md", "for lr in")
 def test_a_queue(reader, block):
     reader.sh(block)
     assert ask(reader, "status", "lr0.01")["state"] == "finished"
@@ -41,7 +43,7 @@ def test_a_queue(reader, block):
 
 
 def run_with_hook(reader, phrase):
-    hook = block_with("docs/jobs.md", phrase)
+    hook = block_with("docs/how-to/get-notified.md", phrase)
     keys = 'command: echo v=3\nname: it\'s "a"\nmetric_pattern: v={{v}}\ngoal: maximize\n'
     reader.write("config.yml", keys + hook)
     assert "on_end" not in reader.sh("remotetrial run config.yml")

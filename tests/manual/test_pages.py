@@ -30,8 +30,18 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert not [page for page in PAGES if page[:5] == "docs/" and page not in PAGES["README.md"]]
+def test_the_contents_and_the_site_list_every_page():
+    pages = {page for page in PAGES if page.startswith("docs/")}
+    contents = re.findall(r"\]\(([^)#]+)", PAGES["docs/README.md"])
+    assert pages == {f"docs/{each}" for each in [*contents, "README.md"]}
+    site = (ROOT / "zensical.toml").read_text(encoding="utf-8")
+    assert pages == set(re.findall(r'"(docs/.*?)"', site))
+
+
+def test_the_pages_that_the_program_names_exist():
+    sources = (path.read_text(encoding="utf-8") for path in ROOT.glob("remotetrial/**/*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source)}
+    assert named and named <= PAGES.keys()
 
 
 @pytest.mark.parametrize("snippet", everywhere("yaml"))
@@ -63,6 +73,6 @@ def test_troubleshooting_quotes_real_messages():
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     )
-    quoted = re.findall(r'(?m)^\| "(.*?)"', PAGES["docs/troubleshooting.md"])
+    quoted = re.findall(r'(?m)^\| "(.*?)"', PAGES["docs/how-to/troubleshoot.md"])
     assert len(quoted) > 20
     assert [each for each in quoted if each not in texts] == []

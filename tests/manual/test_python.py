@@ -36,12 +36,12 @@ space = {"lr": {"loguniform": [1e-4, 1]}}
 """
 
 
-@runs("docs/api.md", IMPORT)
+@runs("docs/reference/api.md", IMPORT)
 def test_the_import(reader, block):
     assert reader.value(block, of="rt.Pool.__name__") == "Pool"
 
 
-@runs("docs/python.md", "except rt.TrialError")
+@runs("docs/how-to/use-python.md", "except rt.TrialError")
 def test_a_script_prints_the_value_or_the_failure(reader, lab, block):
     for name in ("gpu1", "gpu2"):
         (home_of(lab.machines[name]) / ".profile").write_text(CONDA)
@@ -52,7 +52,7 @@ def test_a_script_prints_the_value_or_the_failure(reader, lab, block):
     assert "no data" in printed and printed.endswith(" 7\n")
 
 
-@runs("docs/python.md", "async with")
+@runs("docs/how-to/use-python.md", "async with")
 def test_asyncio(reader, block):
     main = "async def main():\n" + textwrap.indent(block + "return results", "    ")
     before = "import asyncio\ndef train(lr): return 1 / lr"
@@ -60,14 +60,14 @@ def test_asyncio(reader, block):
     assert values == [10, 100]
 
 
-@runs("docs/python.md", "models.resnet:train")
+@runs("docs/reference/functions.md", "models.resnet:train")
 def test_a_function_by_its_name(reader, block):
     reader.write("models/resnet.py", "def train(lr): return 1 / lr")
     reader.python(IMPORT, block, FINISH)
     assert [(each.machine, each.value) for each in reader.trials()] == [("gpu1", 10)]
 
 
-@runs("docs/python.md", 'pruner="median"')
+@runs("docs/how-to/stop-weak-trials.md", 'pruner="median"')
 def test_pruning(reader, block):
     import optuna
 

@@ -22,7 +22,7 @@ def test_no_name_leads_beyond_loopback(reader, name):
     assert ("proxycommand false" in settings) == (name not in NAMES)
 
 
-@runs("docs/unattended.md", "ssh server")
+@runs("docs/how-to/shut-the-laptop.md", "ssh server")
 def test_dispatching_from_a_server(reader, lab, block):
     need_ssh()
     home = home_of(lab.machines["server"])
@@ -67,7 +67,9 @@ def cluster(reader, lab):
             ProxyCommand="none",
             StrictHostKeyChecking="accept-new",
         )
-        lab.write_ssh_config(first=own + block_with("docs/ssh.md", "Host cluster"))
+        lab.write_ssh_config(
+            first=own + block_with("docs/how-to/connect-to-machines.md", "Host cluster")
+        )
         try:
             yield server
         finally:
@@ -75,7 +77,7 @@ def cluster(reader, lab):
             lab.write_ssh_config()
 
 
-@runs("docs/ssh.md", "ssh cluster true")
+@runs("docs/how-to/connect-to-machines.md", "ssh cluster true")
 def test_a_run_shares_the_login_that_was_made_by_hand(reader, cluster, block):
     reader.config(machines=[{"host": "cluster", "transport": "openssh"}], gpus=0)
     reader.sh(block)
@@ -85,7 +87,7 @@ def test_a_run_shares_the_login_that_was_made_by_hand(reader, cluster, block):
     assert "Master running" in reader.sh("ssh -O check cluster")
 
 
-@runs("docs/ssh.md", "exec fish")
+@runs("docs/reference/ssh.md", "exec fish")
 def test_the_start_up_line_gives_fish_to_people_only(reader, block):
     need("shells", shutil.which("fish") and shutil.which("bash"), "install fish and bash")
     file = reader.write("bashrc", block + f"touch {reader.board}/read\n")
@@ -97,6 +99,6 @@ def test_the_start_up_line_gives_fish_to_people_only(reader, block):
     assert (reader.board / "read").exists()
 
 
-@runs("docs/ssh.md", "simulated_hosts")
+@runs("docs/how-to/connect-to-machines.md", "simulated_hosts")
 def test_simulated_hosts(reader, block):
     assert reader.python(block) == "succeeded\n"

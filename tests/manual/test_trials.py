@@ -25,7 +25,7 @@ def steps(bench):
     return [(each.get("step"), each.get("final")) for each in bench.reports()]
 
 
-@runs("docs/metrics.md", "rt.output_dir()")
+@runs("docs/how-to/read-metrics.md", "rt.output_dir()")
 def test_reporting_from_python(tmp_path, block):
     bench = Bench(tmp_path)
     bench.run(sys.executable, "-c", STAND_INS + block)
@@ -33,14 +33,14 @@ def test_reporting_from_python(tmp_path, block):
     assert (bench.output / "model.pt").exists()
 
 
-@runs("docs/metrics.md", '>> "$REMOTETRIAL_METRICS"')
+@runs("docs/how-to/read-metrics.md", '>> "$REMOTETRIAL_METRICS"')
 def test_reporting_from_any_language(tmp_path, block):
     bench = Bench(tmp_path)
     bench.run("sh", "-ec", block)
     assert steps(bench) == [(3, None), (None, True)]
 
 
-@runs("docs/distributed.md", "--simulate")
+@runs("docs/how-to/train-on-several-gpus.md", "--simulate")
 def test_the_distributed_example(reader, block):
     need_package("torch")
     reader.copy("examples/distributed", to="examples/distributed")
@@ -49,7 +49,7 @@ def test_the_distributed_example(reader, block):
     assert len(errors) == 4 and errors[-1] < 0.01 < 1 < errors[0]
 
 
-@runs("docs/distributed.md", "init_method")
+@runs("docs/how-to/train-on-several-gpus.md", "init_method")
 def test_ranks_meet_through_a_signal_file(reader, block):
     need_package("torch")
     reader.write("train.py", IMPORTS + block + SUM)

@@ -78,7 +78,7 @@ print("steps", trainer.state.global_step)
 
 @pytest.mark.parametrize(
     ("package", "script", "recipe"),
-    [("lightning", LIGHTNING, "# to save in"), ("transformers", TRAINER, "resume_command: ")],
+    [("lightning", LIGHTNING, "to save in"), ("transformers", TRAINER, "resume_command: ")],
     ids=["lightning", "transformers"],
 )
 def test_it_ends_with_the_steps_of_an_unbroken_run(project, package, script, recipe):
@@ -90,7 +90,7 @@ def test_it_ends_with_the_steps_of_an_unbroken_run(project, package, script, rec
         keys = {"path": str(Path(sys.executable).parent), "env": env | {"OMP_NUM_THREADS": "1"}}
         listed = [as_keys(attrs.evolve(each, **keys)) for each in machines]
         more = f"machines: {listed}\nmetric_pattern: 'steps {{{{steps}}}}'\n"
-        project.write("config.yml", block_with("docs/pausing.md", recipe) + more)
+        project.write("config.yml", block_with("docs/how-to/give-gpus-back.md", recipe) + more)
         run = project.start()
         until(lambda: log.read_text().count("\n") > 12, 300)
         [first] = [each for each in machines if str(home_of(each)) == log.read_text().split()[1]]

@@ -70,7 +70,7 @@ def test_the_best_trial_is_the_one_that_the_frameworks_own_files_name(project, n
     need_package("tensorboard")
     example = ROOT / "examples/trainers" / name
     recipe = (example / "config.yml").read_text()
-    assert block_with("docs/recipes.md", recipe) == recipe
+    assert block_with("docs/how-to/sweep-a-training-script.md", recipe) == recipe
     shutil.copytree(example, project.code, dirs_exist_ok=True)
     with hosts("sshd", gpus=1) as (machine,):
         machine = attrs.evolve(machine, path=str(Path(sys.executable).parent), env=QUIET)

@@ -14,7 +14,7 @@ from tests.support.needs import ROOT
 from tests.support.sshd import gpus_of
 from tests.support.waiting import until
 
-PAGE = (ROOT / "docs/command.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/command.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"(?ms)^## (\w+)\n(.*?)(?=^## |\Z)", PAGE))
 [COMMANDS] = [each.choices for each in parser()._actions if each.choices]
 TRAIN = """
