@@ -15,9 +15,10 @@ from remotetrial.config.yaml_syntax import MAX_ALIAS_BYTES
 from remotetrial.engine.groups import LARGEST_PARAMETERS
 from tests.support.needs import ROOT
 
-REFERENCE = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-FROM_NNI = (ROOT / "docs/nni.md").read_text(encoding="utf-8")
-SNIPPETS = re.findall(r"```yaml\n(.*?)```", REFERENCE + FROM_NNI, re.DOTALL)
+REFERENCE = (ROOT / "docs/reference/config.md").read_text(encoding="utf-8")
+FROM_NNI = (ROOT / "docs/reference/nni.md").read_text(encoding="utf-8")
+MOVING = (ROOT / "docs/how-to/move-from-nni.md").read_text(encoding="utf-8")
+SNIPPETS = re.findall(r"```yaml\n(.*?)```", REFERENCE + MOVING, re.DOTALL)
 
 
 def rows(page, heading):
