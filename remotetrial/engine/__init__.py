@@ -8,6 +8,7 @@ from .groups import Call, Group, GroupSpec, template
 from .hook import Hook
 from .provenance import note_code
 from .provisioning import Provisioner
+from .reserves.obstacles import why_it_stalls
 from .secrets import Secrets
 from .slurm.dry_run import try_sbatch
 from .trials.rereading import READING_KEYS
@@ -26,4 +27,5 @@ __all__ = [
     "note_code",
     "template",
     "try_sbatch",
+    "why_it_stalls",
 ]

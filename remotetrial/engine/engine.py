@@ -241,8 +241,9 @@ class Engine:
         return group.number
 
     async def release(self, request: InboxRequest) -> None:
-        self._releases.add(request["target"], request["seconds"], when_done=request["when_done"])
-        await self._reserves.settle()
+        target, seconds = request["target"], request["seconds"]
+        host = self._releases.add(target, seconds, when_done=request["when_done"])
+        await self._reserves.tell_release(host)
 
     def stop_search(self, group: int) -> None:
         self._searches[group].stop()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from .. import system
-from ..errors import ConfigError, Error, RunError
+from ..errors import ConfigError, Error, RunError, UnreachableError
 from .folder import RunFolder
 
 _PATIENCE = 30.0
@@ -46,6 +46,8 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
             time.sleep(0.2 if away else 0.02)
         if is_answered():
             if refusal := json.loads(system.patiently(answer.read_bytes)):
+                if isinstance(refusal, dict):
+                    raise RunError(refusal["failure"])
                 raise ConfigError(refusal)
         elif live:
             raise RunError(
@@ -65,12 +67,14 @@ def ask(folder: RunFolder, request: InboxRequest) -> None:
 async def serve(folder: RunFolder, handle: Callable[[InboxRequest], Awaitable[None]]) -> None:
     """Hands each waiting request to `handle`, whose error becomes the refusal."""
     for path in sorted(folder.inbox.glob("*.request")):
-        refusal = None
+        refusal: str | dict[str, str] | None = None
         with contextlib.suppress(OSError):  # the asker gave up meanwhile
             request = json.loads(path.read_bytes())
             path.unlink()
             try:
                 await handle(request)
+            except UnreachableError as error:  # the request itself was right
+                refusal = {"failure": str(error)}
             except Error as error:
                 refusal = str(error)
             _publish(path.with_suffix(".answer"), refusal)

@@ -30,7 +30,7 @@ class Releases:
         self._all = meta.releases
         self._barred: set[tuple[Host, tuple[str, ...]]] = set()
 
-    def add(self, target: str, seconds: float | None, *, when_done: bool) -> None:
+    def add(self, target: str, seconds: float | None, *, when_done: bool) -> Host:
         """`target` is as the user typed it. It replaces earlier releases of those GPUs."""
         host, indices = self._find(target)
         until = None if seconds is None else time.time() + seconds
@@ -41,6 +41,7 @@ class Releases:
         )
         self._meta.releases = self._all = [*kept, *new]
         self.review()
+        return host
 
     def _find(self, target: str) -> tuple[Host, list[int]]:
         name, _, listed = target.rpartition(":")

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from ...config.algorithms import BUDGET_SAMPLERS, PORTABLE_PRUNERS
 from ..groups import GroupSpec
 
+_STAY = "Keep the dispatcher on a computer that stays on."
+
 
 def needs_dispatcher(spec: GroupSpec) -> str | None:
     """Why none of a group's trials can start from a reserve."""
@@ -17,25 +19,34 @@ def needs_dispatcher(spec: GroupSpec) -> str | None:
     return None
 
 
-def caveats(spec: GroupSpec) -> Iterator[str]:
+def why_it_stalls(spec: GroupSpec) -> str | None:
+    """Why machines that are left alone would soon have none of a group's trials, and the fix."""
     if why := needs_dispatcher(spec):
-        yield f"{why}, so `unattended` does not cover them."
-        return
+        return f"{why}, so `unattended` does not cover them. {_STAY}"
     if (search := spec.search) is None:
-        return
+        return None
     name = search.sampler.name
     if name in BUDGET_SAMPLERS:
-        yield (
+        return (
             f"The {name} search needs results to choose each trial, so `unattended` starts none of "
-            "its new points."
+            f"its new points. {_STAY} `random` with `pruner: median` goes on without it."
         )
-    elif search.learns and search.repeat:
-        yield (
+    if search.learns and search.repeat:
+        return (
             f"Under `repeat`, the {name} search needs the dispatcher to choose each point, so "
             "`unattended` only finishes the repeats of those that have begun. With `grid` or "
             "`random`, machines start new points too."
         )
-    elif search.learns and name != "qmc":
+    return None
+
+
+def caveats(spec: GroupSpec) -> Iterator[str]:
+    if why := why_it_stalls(spec):
+        yield why
+    if (search := spec.search) is None or needs_dispatcher(spec):
+        return
+    name = search.sampler.name
+    if search.learns and name != "qmc" and not why:
         yield (
             f"Unattended, the {name} search does not learn: machines run points that were drawn "
             "from the results until you left. Left before its first results, it is random search."

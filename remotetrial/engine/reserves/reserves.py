@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 
-from ...model.wording import duration_text
+from ...errors import UnreachableError
+from ...model.wording import duration_text, going_on
 from ...record import Meta
 from ..events import Events
 from ..machines.fleet import Fleet
@@ -17,6 +18,7 @@ from ..trials.queue import Trials
 from ..turns import Turns
 from .book import Book, Depot
 from .homecoming import Homecoming
+from .obstacles import why_it_stalls
 from .supply import Supply
 from .terms import Treaty
 
@@ -97,7 +99,9 @@ class Reserves:
         self._supply.wake()
         self.homecoming.tell()
         is_ready = not any(host.is_getting_ready for host in self._fleet.hosts.values())
-        if book.seconds and book.rows and is_ready and not (self._assuring or self._meta.is_queue):
+        is_due = book.rows and is_ready and not (self._assuring or self._meta.is_queue)
+        groups = self._fleet.groups.values()
+        if book.seconds and is_due and not all(why_it_stalls(each.spec) for each in groups):
             self._assuring = self._turns.spawn(self._assure(book.seconds))
 
     async def _assure(self, seconds: float) -> None:
@@ -106,6 +110,17 @@ class Reserves:
             self._events.notice(
                 f"You may leave now: the machines would go on for {duration_text(seconds)}."
             )
+
+    async def tell_release(self, host: Host) -> None:
+        """Raises if that machine may go on as before, for want of hearing of it."""
+        is_cut_off = not host.is_up and self._attempts.is_busy(host)
+        if is_cut_off or not await self._treaty.confirms(host.name):
+            ends = {name: end for name, end in self.ends().items() if name == host.name}
+            raise UnreachableError(
+                f"{host.name} does not answer, so its trials go on.{going_on(ends)} The release "
+                "is stored, and takes effect when the machine is back."
+            )
+        await self.settle()
 
     def forget_departed(self) -> None:
         """Nobody will visit an unlisted machine again for the spares of a search that is over."""

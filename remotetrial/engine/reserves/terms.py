@@ -18,6 +18,7 @@ from .obstacles import needs_dispatcher
 from .shares import Scope, Shares
 
 _PATIENCE = 1.0  # for a confirmation, beyond four round trips
+_USERS_PATIENCE = 5.0  # for one that a user is waiting for
 _OTHERS_GPU = 0.25  # of a slot on a GPU that someone else uses now, and may leave in the night
 _CONTACT = 20.0  # `Depot.until` runs ahead by up to this, to spare the journal
 
@@ -59,6 +60,16 @@ class Treaty:
     @property
     def unconfirmed(self) -> list[asyncio.Task[bool]]:
         return list(self._unconfirmed.values())
+
+    async def confirms(self, machine: str) -> bool:
+        """Brings a machine's terms up to date. False if it may still go by the old ones."""
+        self.review()
+        if (depot := self._book.depots.get(machine)) is None:
+            return True
+        if task := self._unconfirmed.get(depot):
+            await asyncio.wait([task], timeout=_USERS_PATIENCE)
+            return task.done() and task.result()
+        return not (depot.rows and depot.may_be_alone)
 
     def keep_in_touch(self) -> None:
         """Call it each second. A machine that hears nothing for a few goes on alone."""

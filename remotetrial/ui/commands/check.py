@@ -19,6 +19,11 @@ def check(arguments: Namespace) -> None:
     asyncio.run(_check_search(config))
     for note in config.notes:
         complain(note)
+    if config.run.unattended:
+        from ...engine import GroupSpec, why_it_stalls
+
+        if why := why_it_stalls(GroupSpec.of(config)):
+            complain(why)
     keys = dump_config(config)
     print(json.dumps(keys, indent=2) if arguments.json else to_yaml(keys).rstrip("\n"))
 

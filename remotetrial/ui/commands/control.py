@@ -119,8 +119,13 @@ def release(arguments: Namespace) -> None:
 
     seconds = None if arguments.time is None else read_time(arguments.time, "--for")
     folder, when_done = find_run(arguments.run), arguments.when_done
+    with Reader(folder) as reader:
+        is_unattended, alone = bool(reader.meta.unattended), going_on(reader.reserve_ends())
     if not folder.is_live():
-        raise ConfigError(f"The run in {folder.path} is not running. `stop` ends what it left.")
+        fix = " To give back only some GPUs, `resume` it first." if alone else ""
+        raise ConfigError(
+            f"The run in {folder.path} is not running.{alone} `stop` ends what it left.{fix}"
+        )
     target = arguments.target
     inbox.ask(
         folder, {"op": "release", "target": target, "seconds": seconds, "when_done": when_done}
@@ -128,6 +133,8 @@ def release(arguments: Namespace) -> None:
     trials = "finish first" if when_done else "are being paused, and queue again"
     until = f"for {duration_text(seconds)}" if seconds else "until it ends"
     say(f"The run leaves {target} alone {until}. Its trials there {trials}.")
+    if seconds and is_unattended:
+        complain(f"If you are away by then, the run leaves {target} alone until you are back.")
 
 
 def _from_here(change: str) -> str:
