@@ -7,7 +7,7 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import attrs
 
@@ -56,6 +56,7 @@ class Scanner:
         data: Collection[str] = (),
     ) -> None:
         self._data = data  # paths that reach machines in another way
+        self._above_data = {str(up) for each in data for up in PurePosixPath(each).parents}
         self._skips_dot_files = skips_dot_files  # at the top
         self._root = root
         self._ignore_files = ignore_files
@@ -127,10 +128,11 @@ class Scanner:
             except FileNotFoundError:
                 continue
             is_folder = stat.S_ISDIR(about.st_mode)
-            if stat.S_ISLNK(about.st_mode) and any(d.startswith(path + "/") for d in self._data):
+            holds_data = path in self._above_data
+            if stat.S_ISLNK(about.st_mode) and holds_data:
                 continue  # a folder takes its place in the copy
             culprit = ignore.culprit(path + "/" * is_folder, of_folder)
-            if is_folder and (not culprit or ignore.reaches_into(path + "/")):
+            if is_folder and (not culprit or holds_data or ignore.reaches_into(path + "/")):
                 yield from self._walk(path + "/", ignore, kept_back, culprit)
             elif not culprit:
                 yield path, about

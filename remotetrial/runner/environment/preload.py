@@ -220,8 +220,9 @@ def _import(modules: list[str]) -> tuple[str | None, str | None]:
             frames = error.__traceback__.tb_next if error.__traceback__ else None
             trace = "".join(traceback.format_exception(type(error), error, frames, -5))
             return None, (
-                f"`preload` cannot import {module}. Install it for {sys.executable}, activate "
-                f"another Python in `setup`, or take it out of `preload`.\n{trace[-4000:].rstrip()}"
+                f"`preload` cannot import {module} in {sys.executable}. Add its package to "
+                "`requirements`, activate a Python that has it in `setup`, or take it out of "
+                f"`preload`.\n{trace[-4000:].rstrip()}"
             )
         if _cuda_is_initialised():
             return f"importing {module} starts CUDA, which would fix every trial's GPUs", None

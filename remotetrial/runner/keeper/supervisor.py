@@ -188,8 +188,9 @@ class Supervisor:
 
             is_empty = order["key"].endswith(".1") and not self._folder.may_hold_files
             since = None if is_empty else math.inf
+            given, data = self._folder.given(), self._folder.data()
             self._output.follower = Follower(
-                order["output"], plan["metric_file"], plan["metric"], since, self._folder.given()
+                order["output"], plan["metric_file"], plan["metric"], since, given, data
             )
 
     def _arm_timeout(self) -> None:

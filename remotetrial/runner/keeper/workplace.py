@@ -87,6 +87,10 @@ class Workplace:
         listed = self._order and self._is_job and files.read_given(self._order["output"])
         return set(listed["marks"]) if listed else ()
 
+    def data(self) -> list[str]:
+        """The paths in the output folder that lead to `data`. Only a job has any."""
+        return list(self._plan.get("data", {})) if self._is_job else []
+
     def settle(self, outcome: Outcome) -> None:
         """Removes what is not to be kept, and notes in `outcome` what the attempt wrote."""
         plan, order = self._plan, self._order

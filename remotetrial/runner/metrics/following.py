@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import heapq
+import itertools
 import os
 import re
 import stat
@@ -78,7 +79,8 @@ class Follower:
 
     `wanted` is `metric_file`, and `folder` the trial's output folder.
     The files that are there now and were written by the time `since` are earlier attempts',
-    apart from those `given`, which came with a job's code.
+    apart from those `given`, which came with a job's code. No wildcard looks into `data`,
+    the paths in a job's folder that lead to its data.
     """
 
     def __init__(
@@ -88,8 +90,10 @@ class Follower:
         metric: str | None,
         since: float | None = None,
         given: Container[str] = (),
+        data: Iterable[str] = (),
     ) -> None:
         self._given = given
+        self._data = {os.path.join(folder, name) for name in data}
         self._folder = folder
         self._wanted = wanted
         self._metric = metric
@@ -138,7 +142,7 @@ class Follower:
         found = self._find()
         fresh = _changed(found, self._earlier)
         stale = {name: about for name, about in found.items() if name not in fresh}
-        stale = {name: about for name, about in stale.items() if name not in self._given}
+        stale = {name: about for name, about in stale.items() if not self._is_given(name)}
         yield from self._read_last(fresh, was_cut_short)
         if was_cut_short:
             return
@@ -150,7 +154,7 @@ class Follower:
             has_grown = name in fresh and fresh[name].st_size > self._earlier[name].st_size
             if has_grown and count and count == self._count(name):
                 doubts.append(f"the last value in {name} is from an earlier attempt.")
-            elif has_grown and count and name in self._given and count < self._count(name):
+            elif has_grown and count and self._is_given(name) and count < self._count(name):
                 doubts.append(f"{name} came with the code, so its first reports may be old.")
         if not (found or self._sent or self._has_counted):
             doubts.append(self._absence())
@@ -160,6 +164,14 @@ class Follower:
             doubts.append(f"it matches over {MOST_FILES:,} files, and the rest were not read.")
         for doubt in doubts:
             yield {"problem": f"metric_file {self._wanted}: {doubt}"}
+
+    def _is_given(self, name: str) -> bool:
+        """So is all that lies behind a given link, such as one that `setup` made to a dataset."""
+        above = itertools.accumulate(name.split("/")[:-1], os.path.join)
+        return name in self._given or any(
+            each in self._given and os.path.islink(os.path.join(self._folder, each))
+            for each in above
+        )
 
     def _read_last(self, found: Files, was_cut_short: bool) -> Iterator[Entry]:
         events, texts = self._split(found)
@@ -283,13 +295,28 @@ class Follower:
         whole = os.path.join(self._folder, self._wanted)
         matches: Iterable[str] = [whole]
         if "*" in self._wanted and not os.path.lexists(whole):
-            wildcards = "*".join(map(glob.escape, self._wanted.split("*")))
-            pattern = os.path.join(glob.escape(self._folder), wildcards)
-            matches = sorted(glob.glob(pattern, recursive=True))
+            parts = [part for part in self._wanted.split("/") if part != "."]
+            matches = sorted(self._matches(self._folder, parts))
         for path in matches:
             yield path
             for parent, _, names in os.walk(path):
                 yield from (f"{parent}/{name}" for name in sorted(names) if "tfevents" in name)
+
+    def _matches(self, path: str, parts: list[str]) -> Iterator[str]:
+        """As a recursive `glob`, which could not be kept out of `data`."""
+        if path in self._data:
+            return
+        if not parts:
+            yield path
+            return
+        first, rest, inside = parts[0], parts[1:], glob.escape(path) + "/"
+        if first == "**":
+            yield from self._matches(path, rest)
+            for each in glob.glob(inside + ("*/" if rest else "*")):
+                yield from self._matches(each.rstrip("/" + os.sep), parts)
+        else:
+            for each in glob.glob(inside + "*".join(map(glob.escape, first.split("*")))):
+                yield from self._matches(each, rest)
 
     def _absence(self) -> str:
         path = os.path.join(self._folder, self._wanted)

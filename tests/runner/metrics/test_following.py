@@ -245,3 +245,12 @@ def test_two_processes_that_write_one_folder_are_a_doubt(output):
         output.write(f"tb/{EVENTS}.{rank}", event("acc", 1, rank) + event("acc", 2, rank))
     output.follow("tb")
     assert ["only rank 0" in each for each in output.close()[1]] == [True]
+
+
+@pytest.mark.parametrize("wanted", ["**/*.csv", "*/m.csv", "./**/m.csv", "**"])
+def test_no_wildcard_looks_into_a_jobs_data(tmp_path, wanted):
+    output = Output(tmp_path)
+    output.follower = Follower(str(tmp_path), wanted, None, data=["data"])
+    output.write("logs/m.csv", "loss\n1\n")
+    output.write("data/m.csv", "loss\n5\n")
+    assert output.close() == ([{"loss": 1}], [])
