@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import remotetrial as rt
-from remotetrial.record.schema import FORMAT
+from remotetrial.record.schema import CREATE, FORMAT
 
 HERE = Path(__file__).parent
 every_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -26,6 +26,27 @@ def test_every_field_is_still_exported(project, version, name):
     stored = restore(project, version, name)
     for then, now in zip(stored, project.export(), strict=True):
         assert {field: now[field] for field in then} == then
+
+
+@pytest.mark.parametrize("name", ["sweep", "pool", "promoted"])
+def test_the_latest_format_is_the_one_that_is_written_today(project, name):
+    restore(project, FORMAT, name)
+    tables = "SELECT sql FROM sqlite_master ORDER BY name"
+    with (
+        contextlib.closing(sqlite3.connect(project.run_dir / "journal.sqlite")) as stored,
+        contextlib.closing(sqlite3.connect(":memory:")) as new,
+    ):
+        new.executescript(CREATE)
+        assert stored.execute(tables).fetchall() == new.execute(tables).fetchall()
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+def test_a_promotion_keeps_its_parent_and_what_it_ran(project, version):
+    restore(project, version, "promoted")
+    assert [row["parent"] for row in project.export()] == [None, None, 0]
+    best = json.loads(project.call("results", project.run_dir, "--json").stdout)[0]
+    assert (best["trials"], best["value"]) == ([2], 22)
+    assert "sh train.sh 2 2" in project.call("show", project.run_dir, "2").stdout
 
 
 @every_format
