@@ -44,7 +44,7 @@ def test_a_checkpoint_on_a_lost_machine_leaves_a_warning(project, box):
     run, home = start_saver(project, [box(), box()], WAITER, metric_pattern=None, lost_after=2)
     home.unplug()
     says(run, "Trying again")
-    project.call("release", home.name)
+    project.call("release", home.name, expect=1)
     started(project, 2)
     home.plug()
     project.open_gate()

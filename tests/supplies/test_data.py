@@ -38,7 +38,7 @@ def test_it_is_sent_once_and_stored_nowhere_here(project, box):
         assert "Not copied" not in project.call("run", "config.yml").said
         assert project.call("logs", "0").stdout.split() == [label, "weights", "data/empty"]
     assert (used(one.work_dir), used(project.home)) == (3 * MB, 0)
-    assert re.search("freed [34] MiB", project.call("gc").said)
+    assert re.search(r"freed [34](\.\d)? MiB", project.call("gc").said)
     assert used(one.work_dir) == 0
 
 

@@ -18,7 +18,7 @@ from .obstacles import needs_dispatcher
 from .shares import Scope, Shares
 
 _PATIENCE = 1.0  # for a confirmation, beyond four round trips
-_USERS_PATIENCE = 5.0  # for one that a user is waiting for
+_USERS_PATIENCE = 3.0  # for one that a user awaits; meanwhile the other machines get no ping
 _OTHERS_GPU = 0.25  # of a slot on a GPU that someone else uses now, and may leave in the night
 _CONTACT = 20.0  # `Depot.until` runs ahead by up to this, to spare the journal
 
