@@ -123,10 +123,9 @@ class Engine:
         return group.number
 
     async def release(self, request: InboxRequest) -> None:
-        self._run.releases.add(
-            request["target"], request["seconds"], when_done=request["when_done"]
-        )
-        await self._run.reserves.settle()
+        target, seconds = request["target"], request["seconds"]
+        host = self._run.releases.add(target, seconds, when_done=request["when_done"])
+        await self._run.reserves.tell_release(host)
 
     def stop_search(self, group: int) -> None:
         self._run.searches[group].stop()
