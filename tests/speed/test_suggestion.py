@@ -3,7 +3,7 @@
 import pytest
 
 from remotetrial.engine.advice import preload_advice
-from remotetrial.runner.environment.imports import outside_modules
+from remotetrial.inside.imports import outside_modules
 from tests.support.waiting import until
 
 SLOW = "import time; time.sleep(0.7)"
@@ -38,6 +38,7 @@ def start(project, script):
     """An endless run, with the packages `slow` and `quick` installed outside its code."""
     site = project.home / "site"
     site.mkdir()
+    (site / "remotetrial.py").touch()  # hides the installed one, which machines do not have
     (site / "slow.py").write_text(SLOW)
     (site / "quick.py").write_text(
         "import os\nif 'REMOTETRIAL_TRIAL_ID' not in os.environ:\n"
