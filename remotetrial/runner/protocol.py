@@ -167,6 +167,7 @@ class Outcome(TypedDict):
     failed_at: NotRequired[float]
     stopped: NotRequired[StopCause]
     pruned_at: NotRequired[int]  # the step, if its machine pruned it
+    timeout: NotRequired[float]  # the one that it passed, which `resume` may have changed since
     error: NotRequired[str]  # why it could not start
     lost: NotRequired[bool]  # its processes vanished with their keeper, or their machine
     why: NotRequired[str]  # it was lost

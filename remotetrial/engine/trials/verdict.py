@@ -53,9 +53,8 @@ def judge(attempt: Attempt) -> Verdict:
     if outcome.get("lost"):
         return Verdict("lost", outcome.get("why") or f"its processes on {machine} vanished")
     if stopped == "timeout":
-        reason = (
-            f"it passed its timeout of {attempt.trial.call.get('timeout', spec.trial.timeout):g} s"
-        )
+        seconds = outcome.get("timeout")  # an earlier release's keeper does not say
+        reason = "it passed its timeout" + (f" of {seconds:g} s" if seconds else "")
         return Verdict("pruned" if spec.compat else "failed", reason, code)
     rank = max(outcome.get("rank", 0), 0)
     reason = _cause(outcome)

@@ -197,7 +197,11 @@ class Supervisor:
         if "timeout" in self._timers:
             self._timers["timeout"].cancel()
         if timeout := (self._trial and self._trial.get("timeout")) or self._plan["timeout"]:
-            self._later("timeout", timeout, lambda: self.stop("timeout"))
+            self._later("timeout", timeout, lambda: self._time_out(timeout))
+
+    def _time_out(self, seconds: float) -> None:
+        self._outcome["timeout"] = seconds
+        self.stop("timeout")
 
     def _start(self, rank: int, argv: list[str], path: str, env: Mapping[str, str]) -> None:
         terminal = self._trial.get("terminal") if self._trial and rank >= 0 else None

@@ -5,7 +5,7 @@ from tests.engine.attempts import new_attempt, new_trial
 
 
 def verdict(*outcomes, stop=None, **spec):
-    trial = new_trial(settings={"timeout": 90, "nodes": len(outcomes)}, **spec)
+    trial = new_trial(settings={"nodes": len(outcomes)}, **spec)
     trial.row.stop = stop
     attempt = new_attempt(trial, *"ab"[: len(outcomes)])
     for part, outcome in zip(attempt.parts, outcomes, strict=True):
@@ -25,7 +25,8 @@ def verdict(*outcomes, stop=None, **spec):
         ({"code": 1, "gpu_oom": True}, "failed", "out of GPU memory"),
         ({"code": 2, "rank": -1}, "failed", "`setup` failed with exit status 2"),
         ({"code": None, "error": "no room"}, "failed", "it could not start: no room"),
-        ({"code": 0, "stopped": "timeout"}, "failed", "it passed its timeout of 90 s"),
+        ({"code": 0, "stopped": "timeout"}, "failed", "it passed its timeout"),
+        ({"code": 0, "stopped": "timeout", "timeout": 9}, "failed", "it passed its timeout of 9 s"),
         ({"code": 0, "stopped": "interrupted"}, "interrupted", "the run was stopped"),
         ({"code": -15, "stopped": "evicted"}, "lost", "a shut down, or its job ended"),
         ({"code": None, "lost": True}, "lost", "its processes on a vanished"),
