@@ -15,6 +15,8 @@ import attrs
 from ..groups import Group
 from .states import Trial
 
+_MOST_GROUPS = 16  # let through in each line
+
 
 @attrs.define
 class _Line:
@@ -26,7 +28,7 @@ class Backlog:
     """Trials of about the same size share a line, so a small one never waits behind large ones."""
 
     def __init__(self) -> None:
-        self._most_groups: float = 16  # let through in each line
+        self._most_groups: float = _MOST_GROUPS
         self._by_size = defaultdict[Hashable, _Line](_Line)
         self._line_of: dict[Trial, _Line] = {}
 

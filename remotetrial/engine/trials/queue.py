@@ -83,10 +83,16 @@ class Trials:
         return row
 
     def submit(self, group: Group, parameters: Mapping[str, Any], call: Call) -> Trial:
-        """Machines hear of a job at once, since they may have to start it by themselves."""
         row = self._store(TrialRow(self.take_number(), group.number, parameters, call=call))
-        trial = self.unfinished[row.number] = Trial(row, group)
         self._turns.wake()
+        return self.line_up(group, row)
+
+    def line_up(self, group: Group, row: TrialRow) -> Trial:
+        """Takes a submitted trial that has not begun, and queues it when its turn comes.
+
+        Machines hear of a job at once, since they may have to start it by themselves.
+        """
+        trial = self.unfinished[row.number] = Trial(row, group)
         self._let_through([trial] if group.spec.job else self.backlog.add(trial))
         return trial
 
