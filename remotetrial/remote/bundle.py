@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import marshal
+import threading
 import zlib
 from pathlib import Path
 
@@ -34,6 +35,7 @@ import runner.attach
 runner.attach.main(json.loads({call!r}))
 """
 _PORTABLE_MARSHAL = 2
+_PACKING = threading.Lock()
 
 
 def loader(call: Attach) -> bytes:
@@ -41,8 +43,13 @@ def loader(call: Attach) -> bytes:
     return _LOADER.format(call=json.dumps(call)).encode()
 
 
-@functools.cache
 def modules() -> bytes:
+    with _PACKING:  # all machines ask at once, each from a thread of its own
+        return _packed()
+
+
+@functools.cache
+def _packed() -> bytes:
     home = Path(__file__).parents[1]
     found = {}
     for path in sorted((home / "runner").rglob("*.py")):
