@@ -8,6 +8,7 @@ import functools
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -42,17 +43,18 @@ async def download(
     A file that cannot be had raises `MachineError`, after the others. A full or broken disk here
     raises `OSError`. `may_place` is asked just before a copy takes its name. With an attempt's
     `key`, it is an error if that attempt's files were removed. Without one the trial may still
-    run, so `tell` hears of files that changed meanwhile, as well as how far the copy is.
+    run, so `tell` hears of files that changed meanwhile. It always hears how far the copy is, and
+    of folders that were not entered.
     With a folder for `drafts`, a call goes on where an earlier one was cut.
     """
     is_chosen = matcher(patterns)
     request: ListFiles = {"op": "list", "trial": trial}
     listed = await link.call({**request, "key": key} if key else request, Listing)
-    chosen = [each for each in listed if is_chosen(each[0].lstrip("/"))]
+    chosen = [each for each in listed if each[2] and is_chosen(each[0].lstrip("/"))]
     copier = _Copier(link, trial, target, may_place, drafts, tell)
     for turn in range(_TRIES):  # a running trial may save its checkpoint again
         if turn:
-            now = {each[0]: each for each in await link.call(request, Listing)}
+            now = {each[0]: each for each in await link.call(request, Listing) if each[2]}
             chosen = [now.get(each[0], each) for each in chosen]
         if not (chosen := await copier.copy(chosen)):
             break
@@ -63,6 +65,7 @@ async def download(
         "has ended"
         for name, *_ in chosen
     ]
+    problems += _unentered(listed, is_chosen, tell)
     if problems:
         raise MachineError(_first_of(problems))
     if tell and copier.versions and not key:
@@ -74,6 +77,22 @@ async def download(
                 "again when the trial has ended."
             )
     return copier.copies
+
+
+def _unentered(
+    listed: Listing, is_chosen: Callable[[str], bool], tell: Callable[[str], None] | None
+) -> list[str]:
+    """Gives a problem for each that was asked for and is unreadable, and tells of the others."""
+    problems, doubts = [], []
+    for name, mode, _ in (each for each in listed if not each[2]):
+        if stat.S_ISLNK(mode):
+            doubts.append(f"{name!r} is a link to a folder elsewhere, whose files are left out")
+        else:
+            is_wanted = name == "." or is_chosen(name + "/")
+            (problems if is_wanted else doubts).append(f"{name!r}: it cannot be read")
+    if tell and doubts:
+        tell(f"{_first_of(doubts)}.")
+    return problems
 
 
 def _first_of(texts: list[str]) -> str:

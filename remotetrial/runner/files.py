@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .protocol import ListFiles, Listing, Survey, Version
+
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)  # as for a link that leads nowhere
 
 
 def outputs(layout: Layout, request: ListFiles) -> Listing:
@@ -66,14 +69,32 @@ def is_given(name: str, about: os.stat_result, marks: dict[str, list[int]]) -> b
 
 
 def listing(folder: str) -> Listing:
-    """The name, mode and version of each file below `folder`. A link counts as what it names."""
-    found = []
-    for parent, _, inside in os.walk(folder):
+    """The name, mode and version of each file below `folder`. A link to a file counts as that file.
+
+    What may hide further files is listed too: see `Listing`.
+    """
+    found: Listing = []
+    root = os.path.realpath(folder) + os.sep
+
+    def note(path: str, mode: int, version: Version) -> None:
+        found.append((os.path.relpath(path, folder), mode, version))
+
+    def note_failure(error: OSError) -> None:
+        if error.errno not in _NOT_THERE:
+            note(error.filename, 0, [])
+
+    for parent, folders, inside in os.walk(folder, onerror=note_failure):
         for path in (os.path.join(parent, name) for name in sorted(inside)):
-            with contextlib.suppress(OSError):
+            try:
                 about = os.stat(path)
-                if stat.S_ISREG(about.st_mode):
-                    found.append((os.path.relpath(path, folder), about.st_mode, version_of(about)))
+            except OSError as error:
+                note_failure(error)
+                continue
+            if stat.S_ISREG(about.st_mode):
+                note(path, about.st_mode, version_of(about))
+        for path in (os.path.join(parent, name) for name in sorted(folders)):
+            if os.path.islink(path) and not (os.path.realpath(path) + os.sep).startswith(root):
+                note(path, stat.S_IFLNK, [])
     return found
 
 

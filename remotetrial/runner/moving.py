@@ -29,7 +29,7 @@ def pack(folder: str) -> Packed:
         if stat.S_ISLNK(about.st_mode):
             packed.append((name, "link", 0, job_folder.link_target(path, folder), []))
         elif stat.S_ISDIR(about.st_mode):
-            os.listdir(path)  # it raises for one that `tree` passes over
+            os.listdir(f"{path}/.")  # it raises for one whose files `tree` passes over
             packed.append((name, "folder", mode, "", []))
         elif stat.S_ISREG(about.st_mode):
             packed.append((name, "file", mode, digest_of(path), files.version_of(about)))

@@ -573,7 +573,12 @@ class ListFiles(TypedDict):
 
 
 Version: TypeAlias = list[int]  # a file's size, inode, and time of change
-Listing: TypeAlias = list[tuple[str, int, Version]]  # name, mode and version
+Listing: TypeAlias = list[tuple[str, int, Version]]
+"""Each file's name, mode and version.
+
+An entry with no version is no file to read. With a link's mode it leads to a folder outside the
+listed one, and otherwise it could not be read.
+"""
 
 
 class ReadFile(TypedDict):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import errno
 import os
 
 import pytest
@@ -129,3 +130,26 @@ async def test_linux_keeps_names_that_windows_could_not_hold(tmp_path):
     names = ["a.pt", "A.pt", "12:30", "NUL", "back\\slash"]
     copies = await download(Listing(names), 0, ["**"], tmp_path, tell=pytest.fail)
     assert copies == [tmp_path / name for name in names]
+
+
+@pytest.mark.parametrize("pattern", ["*", "*.pt"])
+async def test_a_folder_that_cannot_be_read_is_named(tmp_path, monkeypatch, pattern):
+    (tmp_path / "there/locked").mkdir(parents=True)
+    (tmp_path / "there/model.pt").touch()
+    scandir, told = os.scandir, []
+
+    def guarded(path):  # no mode keeps root out
+        if str(path).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    link, here = Saving(tmp_path / "there", None, 0), tmp_path / "here"
+    try:
+        await download(link, 0, [pattern], here, tell=told.append)
+    except MachineError as error:
+        told.append(f"error: {error}")
+    assert [text.partition(": it cannot be read")[0] for text in told] == [
+        "error: 'locked'" if pattern == "*" else "'locked'"
+    ]
+    assert (here / "model.pt").exists()

@@ -93,7 +93,7 @@ class _Fetch:
             if not copies:
                 self._work_dir = stay.link.hello["work_dir"]
                 listed = await stay.call({"op": "list", "trial": self._trial}, Listing)
-                self._there += [name for name, *_ in listed]
+                self._there += [name for name, _, version in listed if version]
             return copies
 
     def _make_way(self, path: Path) -> bool:

@@ -34,3 +34,10 @@ def test_a_trial_without_files(ended):
     said = ended.call("fetch", 0, expect=1).stderr
     assert "has no files on local" in said
     assert next(ended.home.glob(".cache/remotetrial/runs/*/code")).as_posix() in said
+
+
+def test_a_link_to_a_folder_elsewhere_is_named_as_left_out(project):
+    command = f"{WRITER}; ln -s deep latest; ln -s $BOARD saved; touch saved/best.pt"
+    project.config(command, space={"x": [1]}, gpus=0, artifacts=["*.pt"])
+    for said in (project.run().said, project.call("fetch", 0).stderr):
+        assert "'saved' is a link to a folder elsewhere" in said and "latest" not in said
