@@ -83,7 +83,7 @@ def _unentered(
     listed: Listing, is_chosen: Callable[[str], bool], tell: Callable[[str], None] | None
 ) -> list[str]:
     """Gives a problem for each that was asked for and is unreadable, and tells of the others."""
-    problems, doubts = [], []
+    problems, doubts = list[str](), list[str]()
     for name, mode, _ in (each for each in listed if not each[2]):
         if stat.S_ISLNK(mode):
             doubts.append(f"{name!r} is a link to a folder elsewhere, whose files are left out")
