@@ -21,25 +21,35 @@ for name, usual in ("SIGINT", signal.default_int_handler), ("SIGHUP", signal.SIG
         signal.signal(number, usual)
 
 SLOW = (
-    "tests/engine/slurm/test_faults.py",
-    "tests/faults/test_disks.py",
-    "tests/faults/test_unruly.py",
-    "tests/pausing/test_losses.py",
-    "tests/pausing/test_moving.py",
+    "tests/api/test_notebook.py",
+    "tests/distributed/",
+    "tests/engine/slurm/",
+    "tests/everyday/",
+    "tests/faults/",
+    "tests/integrations/test_examples.py",
+    "tests/manual/",
+    "tests/pairs/",
+    "tests/pausing/",
     "tests/ranking/test_sweeps.py",
+    "tests/speed/",
+    "tests/supplies/",
     "tests/sweeps/test_auto_packing.py",
+    "tests/ui/page/test_browser.py",
     "tests/ui/page/test_figures.py",
     "tests/ui/page/test_honesty.py",
-    "tests/unattended/test_awkward_moments.py",
-    "tests/unattended/test_limits.py",
+    "tests/ui/test_docs.py",
+    "tests/unattended/",
 )
-"""The files that `tox -e slow` runs."""
+"""What `tox -e slow` runs, apart from the tests that have an environment of their own."""
+
+_ELSEWHERE = {"chaos", "containers", "gpu", "trainers", "windows"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.nodeid.startswith(SLOW):
+        markers = {each.name for each in item.iter_markers()}
+        if item.nodeid.startswith(SLOW) and not markers & _ELSEWHERE:
             item.add_marker("slow")
 
 

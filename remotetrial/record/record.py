@@ -42,6 +42,10 @@ class Record:
         with contextlib.ExitStack() as stack:
             was_elsewhere = folder.lock.holder_elsewhere() is not None
             stack.enter_context(folder.locked())
+            if was_elsewhere:
+                # SQLite builds this index anew. The other host may still write to the old one.
+                with contextlib.suppress(OSError):
+                    os.unlink(f"{folder.journal}-shm")
             _refuse_a_copy(folder)
             journal = _open_journal(folder, tries=6 if was_elsewhere else 1)
             self.journal = stack.enter_context(contextlib.closing(journal))

@@ -24,6 +24,7 @@ def left(project, box):
     run = project.start()
     started(project, 1)
     kill(run)
+    until(lambda: not one.runner())
     return one
 
 
@@ -144,7 +145,8 @@ def test_a_dispatcher_that_was_taken_for_dead_leaves_its_successors_journal_alon
         assert "was resumed on" in ends(old, 1)
         for number in range(4, 7):
             project.open_gate(number)
-        started(project, 8)
+        until(lambda: len(project.clock("start")) == 8 or new.poll() is not None)
+        assert new.poll() is None, new.said()
         kill(new)
         project.open_gate()
         project.call("resume", project.run_dir)

@@ -1,5 +1,6 @@
 """`data` on real sshd, and code that runs on this computer share."""
 
+import glob
 import os
 import re
 import shutil
@@ -96,7 +97,7 @@ def test_a_file_goes_on_where_each_cut_left_it(project, box):
 
 def cut_midway(box, folder, drafts):
     def largest():
-        return max(map(size_of, folder.glob(drafts)), default=0)
+        return max(map(size_of, glob.glob(f"{folder}/{drafts}")), default=0)
 
     until(lambda: largest() > 2 * MB)
     box.relay.cut()
@@ -107,7 +108,7 @@ def cut_midway(box, folder, drafts):
 
 def size_of(path):
     try:
-        return path.stat().st_size
+        return os.path.getsize(path)
     except FileNotFoundError:
         return 0
 
