@@ -106,7 +106,7 @@ class Requirements:
                 )
         names = re.findall(r"\$\{(\w+)\}", self.content().decode(errors="replace"))
         for pin in found["pins"]:
-            if any((os.environ.get(name) or "\0") in urlsplit(pin["url"]).query for name in names):
+            if any(_holds_secret(pin["url"], name) for name in names):
                 raise ProgramError(
                     f"The URL of {pin['name']} holds a secret, which would be stored with the run. "
                     "Use `~/.netrc`, or download the wheel and name that file."
@@ -198,3 +198,9 @@ def shared_versions(resolution: Resolution) -> dict[str, str]:
     """What machines of other kinds must have too. Their builds of it may differ."""
     versions = _versions(resolution).items()
     return {n: v.partition("+")[0] for n, v in versions if v and not torch.is_part(n)}
+
+
+def _holds_secret(url: str, variable: str) -> bool:
+    """A variable in a path is often just a version, so there its name decides."""
+    is_secret = re.search("token|secret|key|pass", variable, re.IGNORECASE)
+    return (os.environ.get(variable) or "\0") in (url if is_secret else urlsplit(url).query)
