@@ -275,6 +275,16 @@ def test_a_token_in_a_url_never_reaches_the_journal(project, index):
     assert not any(b"hunter22" in p.read_bytes() for p in project.run_dir.glob("journal*"))
 
 
+def test_a_variable_in_a_wheels_path_is_a_secret_only_by_its_name(project, index):
+    project.environ |= {"INDEX_TOKEN": "beta", "NAME": "beta"}
+    project.config(requirements="requirements.txt", gpus=0)
+    line = f"beta @ {index.url}/${{%s}}/beta-1.0-py3-none-any.whl"
+    project.write("requirements.txt", line % "INDEX_TOKEN")
+    assert "holds a secret" in project.run(expect=1).said
+    project.write("requirements.txt", line % "NAME")
+    project.call("run", "config.yml")
+
+
 def test_retry_failed_reads_them_again_wherever_they_lie(project, index):
     (listed := project.home / "requirements.txt").write_text("beta")
     project.config(SHOW, requirements=str(listed), gpus=0)
