@@ -26,6 +26,15 @@ def test_the_run_says_when_its_user_may_leave(project, box):
     assert {note["home"] for note in project.clock("start")[2:]} == {each.home for each in boxes}
 
 
+def test_it_says_so_too_when_no_trial_is_left_to_start(project, box):
+    project.config(GATED, machines=[box(gpus=2).machine], space=grid(2), **KEYS)
+    run = project.start()
+    says(run, "You may leave now")
+    kill(run)
+    project.open_gate()
+    finished(project, 2)
+
+
 def test_set_returns_once_the_machines_have_the_change(project, box):
     one = box(delay=0.2)
     project.config(GATED, machines=[one.machine], space=grid(60), **KEYS)

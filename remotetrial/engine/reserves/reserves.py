@@ -49,6 +49,7 @@ class Reserves:
         self._turns = turns
         self._events = events
         self._assuring: asyncio.Task[None] | None = None
+        self._is_assured = False
         self.settle = self._supply.settle
 
     def restore(self) -> None:
@@ -101,10 +102,23 @@ class Reserves:
         is_ready = not any(host.is_getting_ready for host in self._fleet.hosts.values())
         if book.seconds and book.rows and is_ready and not (self._assuring or self._meta.is_queue):
             self._assuring = self._turns.spawn(self._assure(book.seconds))
+        elif book.seconds and not (self._is_assured or self._meta.is_job) and self._have_begun():
+            self._is_assured = True
+            self._events.notice("You may leave now: every trial has started.")
+
+    def _have_begun(self) -> bool:
+        """Whether a sweep has only running trials left, so that no machine needs a reserve."""
+        searches, trials = self._searches.values(), self._trials.unfinished.values()
+        if self._turns.paused or any(each.has_points_left for each in searches):
+            return False
+        return bool(searches and trials) and all(
+            each.attempt and each.attempt.has_begun and not each.queued for each in trials
+        )
 
     async def _assure(self, seconds: float) -> None:
         await self.settle()
         if self.ends() and not self._turns.paused:
+            self._is_assured = True
             self._events.notice(
                 f"You may leave now: the machines would go on for {duration_text(seconds)}."
             )
