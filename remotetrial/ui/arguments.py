@@ -161,8 +161,8 @@ def parser() -> argparse.ArgumentParser:
     each.add_argument("--trial", type=int, metavar="N", help="cancel only this trial")
 
     each = command("set", "control:change", "change a live run", "k3x9f2ab concurrency=4")
-    each.add_argument("run", metavar="RUN", help=_RUN)
-    changeable = "concurrency, trials, duration, unattended, machines, or a key of a machine"
+    each.add_argument("run", metavar="RUN", help=f"{_RUN} (default: the latest)")
+    changeable = "concurrency, trials, duration, target, unattended, machines, or a machine's key"
     each.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=changeable)
 
     example = "k3x9f2ab gpu1:0,2 --for 3h"

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import remotetrial
+from remotetrial.config.keywords import _CHANGEABLE
 from remotetrial.ui.cli import main
 from tests.support.sweeps import COMMAND
 
@@ -93,3 +94,8 @@ def test_a_reader_that_has_gone_is_no_error(ended):
     with subprocess.Popen([COMMAND, "export"], **options) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_the_help_of_set_names_every_key_that_it_changes(project):
+    shown = project.call("set", "--help").stdout
+    assert [key for key in _CHANGEABLE if f"{key}," not in shown] == []
