@@ -216,4 +216,6 @@ def _use(host: Host, gpu: Gpu, trials: list[int]) -> GpuStatus:
         return GpuStatus(gpu.index, "others", ",".join(dict.fromkeys(users)) or "someone")
     if not gpu.is_allowed_on(host.machine):
         return GpuStatus(gpu.index, "barred", "left out")
+    if host.exclusions.reason(gpu.uuid):
+        return GpuStatus(gpu.index, "barred", "set aside")
     return GpuStatus(gpu.index, "free", "free")

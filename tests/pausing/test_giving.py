@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from remotetrial.record import Reader, RunFolder
 from tests.faults.lab import ends, grid, kill, says, started, states
 from tests.pausing.scripts import KEYS, SAVER
 from tests.support.needs import need
@@ -16,6 +17,13 @@ from tests.support.users import real_user
 from tests.support.waiting import until
 
 GATED = "python clocked.py gate"
+
+
+def shown(project):
+    """Who is on each GPU of the only machine, in the live view."""
+    with Reader(RunFolder(project.run_dir)) as reader:
+        [gpus] = reader.meta.view["gpus"].values()
+    return [who for _, _, who in gpus]
 
 
 def running(project):
@@ -38,7 +46,9 @@ def test_release_takes_only_those_gpus_and_outlives_the_dispatcher(project, box)
     assert "--for" in project.call("release", one.name, "--for", "soon", expect=2).stderr
     project.call("release", f"{one.name}:0,2")
     until(lambda: running(project) == [1])
+    until(lambda: shown(project)[::2] == ["set aside"] * 2)
     kill(run)
+    assert "`resume" in project.call("release", one.name, expect=2).stderr
     run = project.start("resume")
     project.open_gate()
     ends(run)

@@ -120,7 +120,10 @@ def release(arguments: Namespace) -> None:
     seconds = None if arguments.time is None else read_time(arguments.time, "--for")
     folder, when_done = find_run(arguments.run), arguments.when_done
     if not folder.is_live():
-        raise ConfigError(f"The run in {folder.path} is not running. `stop` ends what it left.")
+        raise ConfigError(
+            f"The run in {folder.path} is not running. `resume --detach` it and release again, "
+            "or end what it left with `stop`."
+        )
     target = arguments.target
     inbox.ask(
         folder, {"op": "release", "target": target, "seconds": seconds, "when_done": when_done}
