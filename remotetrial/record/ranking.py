@@ -52,8 +52,11 @@ class Ranking:
         self.criteria: dict[str, Criteria] = {}  # by run
         self.metrics: dict[str, str] = {}  # the values' names, each with a run that has it
         self.left_out: Counter[str] = Counter()  # trials, by state
+        self.interrupted: list[str] = []  # runs whose machines may know of better trials
         for folder in folders:
             with Reader(folder) as reader:
+                if reader.state() == "interrupted":
+                    self.interrupted.append(reader.meta.id)
                 self._read(reader, reader.contest()[0] if group is None else group)
         self.goal = goal = self._common_goal()
         if goal:  # the sort is stable, so an earlier run wins a tie

@@ -7,6 +7,7 @@ import re
 
 from ..errors import ConfigError
 from ..record import Reader
+from .text import complain, stale_text
 
 
 def is_trial(word: str | None) -> bool:
@@ -31,6 +32,8 @@ def trial_number(reader: Reader, text: str | None) -> int:
             raise ConfigError(f"Say which trial of run {reader.meta.id}: a number, or `best`.")
         text = "0"
     if text == "best":
+        if reader.state() == "interrupted":
+            complain(stale_text(reader.meta.id))
         if best := reader.best():
             return best.number
         goal = reader.goal(reader.main_group())

@@ -12,7 +12,7 @@ import attrs
 from ..model.points import Standing
 from ..model.wording import count_text
 from ..record.ranking import Ranking, warnings_of
-from .text import counts_text, numbers_text, value_text
+from .text import counts_text, numbers_text, stale_text, value_text
 
 _MOST_METRICS = 4
 _WIDEST = 28
@@ -57,7 +57,7 @@ def notes(ranking: Ranking) -> list[str]:
     if total := ranking.left_out.total():
         counts = counts_text(ranking.left_out).replace("succeeded", "with no value")
         found.append(f"Not ranked, {count_text(total, 'trial')}: {counts}.")
-    return found
+    return [*found, *map(stale_text, ranking.interrupted)]
 
 
 def to_json(ranking: Ranking, most: int | None) -> list[dict[str, Any]]:

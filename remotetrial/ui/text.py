@@ -112,6 +112,14 @@ def resume_hints(
     return hints
 
 
+def stale_text(run: str) -> str:
+    """For whoever asks an interrupted run for its best."""
+    return (
+        f"Run {run} was interrupted, and better trials may have ended since. "
+        f"`remotetrial resume {run}` collects them."
+    )
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -35,6 +35,20 @@ def test_it_says_so_too_when_no_trial_is_left_to_start(project, box):
     finished(project, 2)
 
 
+def test_the_best_of_an_interrupted_run_comes_with_a_warning(project, box):
+    command = "test {{x}} = 0 || python clocked.py gate; echo v={{x}} | tee {{output_dir}}/v"
+    project.config(command, machines=[box().machine], space=grid(2), goal="maximize", **KEYS)
+    run = project.start()
+    started(project, 1)
+    until(lambda: project.status()["counts"]["succeeded"])
+    kill(run)
+    project.open_gate()
+    asked = [["results"], ["fetch", "best"]]
+    assert all("better trials" in project.call(*words).said for words in asked)
+    project.call("resume")
+    assert not any("better trials" in project.call(*words).said for words in asked)
+
+
 def test_set_returns_once_the_machines_have_the_change(project, box):
     one = box(delay=0.2)
     project.config(GATED, machines=[one.machine], space=grid(60), **KEYS)
