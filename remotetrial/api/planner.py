@@ -55,7 +55,14 @@ class Planner:
         self._advised: TrialSettings | None = None
         code = None if all(machine.cwd for machine in machines) else environment.code
         self._scanner = (
-            Scanner(code, environment.ignore_files, objects, notify, data=environment.not_copied)
+            Scanner(
+                code,
+                environment.ignore_files,
+                objects,
+                notify,
+                data=environment.not_copied,
+                setup=environment.setup,
+            )
             if code
             else None
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 _DATA = re.compile(
@@ -19,19 +19,21 @@ _BY_PRODUCT = re.compile(
     r"(^|/)(\.[^/]*|v?env|node_modules|build|dist|[^/]*\.egg-info|wandb|mlruns|multirun|runs"
     r"|(lightning_)?logs?|out(puts?)?|results?|checkpoints?|htmlcov)(/|$)"
 )
+_LINK = re.compile(r"""\s*ln(?: +-[sfnrvT]+)+ +[^\s-]\S* +(["']?)(?:\./)?([\w./-]+)\1\s*""")
 _MOST_NAMED = 5
 _MOST_LOOKED_AT = 200  # entries of one ignored folder
 
 
 def data_notice(
-    root: Path, kept_back: Mapping[str, str], ignore_files: Sequence[str]
+    root: Path, kept_back: Mapping[str, str], ignore_files: Sequence[str], setup: str | None
 ) -> str | None:
     """`kept_back` maps paths to their ignore files. Only Git's own has other aims than ours."""
+    linked = set(_links(setup or ""))
     paths = [
         path
         for path, ignore_file in kept_back.items()
         if ignore_file.endswith(".gitignore") and not _BY_PRODUCT.search(path)
-        if _is_data(root / path)
+        if path not in linked and _is_data(root / path)
     ]
     if not paths or ignore_files[-1] == ".gitignore":
         return None
@@ -48,6 +50,15 @@ def bring_back(root: Path, path: str) -> str:
     """The rule that has an ignored path copied. For a folder, that means all that is in it."""
     rule = "!" + re.sub(r"([*?\[\\])", r"\\\1", path)
     return f"{rule}/**" if os.path.isdir(root / path) else rule
+
+
+def _links(setup: str) -> Iterator[str]:
+    """The paths that plain `ln -s SOURCE PATH` commands make in the copy."""
+    for command in re.split(r"&&|[;\n]", re.sub(r"(?m)(^|\s)#.*", "", setup)):
+        if re.search(r"\b(cd|pushd)\b", command):
+            return
+        if match := _LINK.fullmatch(command):
+            yield match[2]
 
 
 def _is_data(path: Path) -> bool:

@@ -54,7 +54,9 @@ class Scanner:
         *,
         skips_dot_files: bool = False,
         data: Collection[str] = (),
+        setup: str | None = None,
     ) -> None:
+        self._setup = setup  # it may link to what is not copied
         self._data = data  # paths that reach machines in another way
         self._skips_dot_files = skips_dot_files  # at the top
         self._root = root
@@ -86,7 +88,7 @@ class Scanner:
                 raise ConfigError(
                     f"`code`: cannot read {error.filename}: {error.strerror}. {self._how_to_skip()}"
                 ) from None
-            if notice := data_notice(self._root, kept_back, self._ignore_files):
+            if notice := data_notice(self._root, kept_back, self._ignore_files, self._setup):
                 self._notify(notice)
             snapshot = Snapshot(self._objects.add(manifest_of(entries)), kept_back, time.time())
             self._watch(snapshot, found, ignore, began)

@@ -104,6 +104,7 @@ def with_todays_code(
         notify,
         skips_dot_files=is_home,
         data=spec.environment.not_copied,
+        setup=spec.environment.setup,
     )
     return attrs.evolve(spec, snapshot=scanner.scan())
 

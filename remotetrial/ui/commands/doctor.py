@@ -47,7 +47,12 @@ def _group(config: Config, objects: Objects) -> Group:
     spec, settings, snapshot = GroupSpec.of(config), config.environment, None
     if settings.code and spec.lacks_code_on(config.machines):
         snapshot = Scanner(
-            settings.code, settings.ignore_files, objects, complain, data=settings.not_copied
+            settings.code,
+            settings.ignore_files,
+            objects,
+            complain,
+            data=settings.not_copied,
+            setup=settings.setup,
         ).scan()
     spec = attrs.evolve(
         spec,
