@@ -99,3 +99,8 @@ def test_a_reader_that_has_gone_is_no_error(ended):
 def test_the_help_of_set_names_every_key_that_it_changes(project):
     shown = project.call("set", "--help").stdout
     assert [key for key in _CHANGEABLE if f"{key}," not in shown] == []
+
+
+def test_gpus_says_how_to_see_other_machines_if_this_one_has_none(project):
+    done = project.call("gpus", expect=None)
+    assert ("name them or a config" in done.stderr) == ("MACHINE" not in done.stdout)

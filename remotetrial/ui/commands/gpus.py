@@ -16,7 +16,7 @@ from ...model.machine import Machine
 from ...model.wording import size_text
 from ...record.finding import name_our_trials
 from ...remote.visit import visit
-from ..text import say, table
+from ..text import complain, say, table
 from ..tools.gpu_check import GpuCheck
 from ..tools.visiting import Visits
 
@@ -32,6 +32,8 @@ def gpus(arguments: Namespace) -> int:
     else:
         for line in _lines(found):
             say(line)
+        if not (listed or any(each["gpus"] for each in found)):
+            complain("To see other machines, name them or a config: `remotetrial gpus gpu1 gpu2`.")
     return 1 if all(each["error"] for each in found) else 0
 
 
