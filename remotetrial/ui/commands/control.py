@@ -122,9 +122,9 @@ def release(arguments: Namespace) -> None:
     with Reader(folder) as reader:
         is_unattended, alone = bool(reader.meta.unattended), going_on(reader.reserve_ends())
     if not folder.is_live():
-        fix = " To give back only some GPUs, `resume` it first." if alone else ""
         raise ConfigError(
-            f"The run in {folder.path} is not running.{alone} `stop` ends what it left.{fix}"
+            f"The run in {folder.path} is not running.{alone} `resume --detach` it and release "
+            "again, or end what it left with `stop`."
         )
     target = arguments.target
     inbox.ask(
