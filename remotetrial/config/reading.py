@@ -84,8 +84,9 @@ def read_experiment(root: Node, overrides: Sequence[str]) -> Config:
     for name in ("command", "resume_command", "setup"):
         if name in values:
             note_shell_slips(nodes[name])
-            if values[name] and values.get("code") and not nodes[name].source.stored:
-                values[name] = in_shell_text(values[name], values["code"])
+            if values[name] and not nodes[name].source.stored:
+                data = dict(values.get("data") or ())
+                values[name] = in_shell_text(values[name], values.get("code"), data)
     unread = translation.refused | (nodes.keys() - values.keys())
     nni = "compat" in values
     if nni:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 # Quoted text is matched only to be passed over.
 _IN_SHELL_TEXT = re.compile(
     r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|(?<![^\s=;&|(<])(?P<path>[\w.+-]++(?:\\[\w.+-]++)++\\?)"""
     r"""(?![^\s;&|)>])|\\.[\w.+-]*"""
+    r"|(?P<output>\{\{ *output_dir *\}\}(?:\\(?=[\w{])(?:[\w.+-]|\{\{[\w. ]++\}\})++)++)"
 )
 
 
@@ -22,16 +25,34 @@ def with_slashes(path: str, folder: Path) -> str:
     )
 
 
-def in_shell_text(text: str, code: Path) -> str:
-    """A shell would read `scripts\\train.py` as `scriptstrain.py`. Only paths in `code` change."""
+def in_shell_text(text: str, code: Path | None, data: Mapping[str, Path | None]) -> str:
+    """A shell would read `scripts\\train.py` as `scriptstrain.py`.
+
+    Only paths in `code`, in `data` or under `{{output_dir}}` change.
+    """
 
     def turn(found: re.Match[str]) -> str:
-        if not found["path"]:
+        if found["output"]:
+            return found[0].replace("\\", "/")
+        if not (found["path"] and code):
             return found[0]
         path = found[0].removesuffix("\\")  # which may continue the line
-        return with_slashes(path, code) + found[0].removeprefix(path)
+        turned = path.replace("\\", "/")
+        meant = turned if _is_data(turned, data) else with_slashes(path, code)
+        return meant + found[0].removeprefix(path)
 
     return _IN_SHELL_TEXT.sub(turn, text) if "\\" in text else text
+
+
+def _is_data(path: str, data: Mapping[str, Path | None]) -> bool:
+    """Whether a trial finds it among the data that comes from outside `code`."""
+    path = posixpath.normpath(path)
+    return any(
+        f"{name}/".startswith(f"{path}/")
+        or (path.startswith(f"{name}/") and os.path.lexists(source / path[len(name) + 1 :]))
+        for name, source in data.items()
+        if source
+    )
 
 
 def in_pattern(pattern: str) -> str:

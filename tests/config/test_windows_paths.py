@@ -39,6 +39,24 @@ def test_a_command_gets_slashes_only_in_unquoted_paths_of_the_code(read, typed, 
     assert config.command == config.environment.setup == (meant or typed)
 
 
+def test_a_command_gets_slashes_in_paths_of_data_from_elsewhere(read):
+    data = r"data: {w\a\base.pt: s\id, sets: s}"
+    config = read(data + "\n" + r"command: x w\a\base.pt w\a .\sets\x.yml sets\none w\ab")
+    assert config.command == r"x w/a/base.pt w/a ./sets/x.yml sets\none w\ab"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (r"x --to={{output_dir}}\ck\last.pt", "x --to={{output_dir}}/ck/last.pt"),
+        (r"x {{ output_dir }}\{{lr}}\m_{{lr}}.pt", "x {{ output_dir }}/{{lr}}/m_{{lr}}.pt"),
+        (r"""printf '{{output_dir}}\n' "{{output_dir}}\n" {{output_dir}}\; {{lr}}\x""", None),
+    ],
+)
+def test_a_command_gets_slashes_under_the_output_folder(read, typed, meant):
+    assert read(f"space: {{lr: [1]}}\ncommand: {typed}").command == (meant or typed)
+
+
 def test_output_paths_get_slashes_and_keep_them_when_stored(read):
     config = read("command: x\nmetric_file: '{{output_dir}}\\logs\\m.csv'\nartifacts: ck\\best.pt")
     for trial in (config.trial, restore_config(dump_config(config)).trial):
