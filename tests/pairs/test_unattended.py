@@ -66,7 +66,7 @@ def test_released_gpus_stay_free_and_the_others_take_their_trials(project, box):
     settled(project)
     kill(run)
     refusal = project.call("release", half.name, expect=2).stderr
-    assert f"{half.name} may go on starting trials" in refusal and "`resume` it first" in refusal
+    assert f"{half.name} may go on starting trials" in refusal and "`resume --detach` it" in refusal
     project.open_gate()
     finished(project, 8)
     later = [(note["home"], note["gpus"]) for note in project.clock("start")[3:]]

@@ -102,4 +102,7 @@ def test_it_ends_with_the_steps_of_an_unbroken_run(project, package, script, rec
     [row] = project.export()
     assert (row["value"], row["attempts"], row["warnings"]) == (200, 2, [])
     assert row["machine"] != first.name
-    assert list(map(int, log.read_text().split()[::2])) == list(range(200))
+    steps = list(map(int, log.read_text().split()[::2]))
+    assert steps == sorted(steps) and set(steps) == set(range(200))
+    # Trainer may save just before an optimizer step, and still finish that step.
+    assert len(steps) <= 200 + (package == "transformers")

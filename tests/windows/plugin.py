@@ -68,5 +68,6 @@ def _ssh_exe_where_it_matters(request):
     given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
     is_the_transport = (given.get("transport") or given.get("way", "")).startswith("openssh")
     is_about_it = request.path.name in ("test_hostkeys.py", "test_target.py")
+    is_about_it |= "test_a_gateway_that_wants_a_password" in request.node.name
     if is_the_transport or is_about_it or "ssh/test_openssh.py" in request.node.nodeid:
         request.getfixturevalue("with_ssh_exe")
