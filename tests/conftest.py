@@ -34,9 +34,8 @@ SLOW = (
     "tests/speed/",
     "tests/supplies/",
     "tests/sweeps/test_auto_packing.py",
-    "tests/ui/page/test_browser.py",
-    "tests/ui/page/test_figures.py",
-    "tests/ui/page/test_honesty.py",
+    "tests/sweeps/test_what_runs.py",
+    "tests/ui/page/",
     "tests/ui/test_docs.py",
     "tests/unattended/",
 )
