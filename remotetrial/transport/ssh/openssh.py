@@ -31,7 +31,10 @@ _OPTIONS = (
 )
 _LOGGED_IN = b"Authenticated to "
 _NEW_KEY = re.compile(r"Warning: Permanently added '(.+)' \((\w+)\).*")
-_NO_GREETING = re.compile(r"(kex|ssh)_exchange_identification|Connection closed by UNKNOWN")
+_NO_GREETING = re.compile(
+    r"(kex|ssh)_exchange_identification|Connection closed by UNKNOWN"
+    r"|banner exchange: .*Broken pipe"  # the proxy ended before ssh had written to it
+)
 _MISSING = re.compile("not found|No such file")
 # The farewell follows the command's last words on the same line, if those end in no newline.
 _CHATTER = re.compile(
