@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import threading
 from pathlib import Path
@@ -125,8 +126,11 @@ def test_a_setting_with_no_effect_is_named(pool, capsys):
 
 
 def children():
-    tasks = Path("/proc/self/task").glob("*/children")
-    return {pid for each in tasks for pid in each.read_text().split()}
+    found = set()
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            found.update(Path(f"/proc/self/task/{thread}/children").read_text().split())
+    return found
 
 
 @pytest.mark.parametrize("where", ["local", "ssh"])
