@@ -94,9 +94,11 @@ async def test_a_pruner_judges_each_repeat_by_its_own_reports():
 )
 @pytest.mark.parametrize("goal", ["minimize", "maximize"])
 async def test_samplers_learn_from_the_second_objective(sampler, goal):
-    search = make(WIDE, search={**sampler, "seed": 1}, goal={"a": "minimize", "b": goal})
-    drawn = await run(search, lambda given: (1.0, given["x"]), 60)
-    assert middle(drawn[40:]) < 0.35 if goal == "minimize" else middle(drawn[40:]) > 0.65
+    late = []
+    for seed in range(5):  # Optuna 4's TPE learns slowly, so one search shows too little
+        search = make(WIDE, search={**sampler, "seed": seed}, goal={"a": "minimize", "b": goal})
+        late += (await run(search, lambda given: (1.0, given["x"]), 60))[40:]
+    assert middle(late) < 0.35 if goal == "minimize" else middle(late) > 0.65
 
 
 def test_a_long_search_of_two_objectives_remembers_both_ends_of_its_front():

@@ -6,13 +6,13 @@ import re
 
 _SIGN = "[-+\u2212]?"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
-_SEPARATORS = "_'\u202f\xa0"
+SEPARATORS = "_'\u202f\xa0"
 _PLAIN = (
-    rf"(?:[1-9]\d{{0,2}}(?:[{_SEPARATORS}]\d{{3}})+(?:\.\d*)?|\d+(?:\.\d*)?|\.\d+){_EXPONENT}"
+    rf"(?:[1-9]\d{{0,2}}(?:[{SEPARATORS}]\d{{3}})+(?:\.\d*)?|\d+(?:\.\d*)?|\.\d+){_EXPONENT}"
     r"(?!\.?\d|[eE][-+]?\d)"
 )
 _THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
-_DECIMAL_COMMA = rf"(?:[1-9]\d{{0,2}}(?:[.{_SEPARATORS}]\d{{3}})+|\d+),\d+{_EXPONENT}"
+_DECIMAL_COMMA = rf"(?:[1-9]\d{{0,2}}(?:[.{SEPARATORS}]\d{{3}})+|\d+),\d+{_EXPONENT}"
 
 NOT_FINITE = rf"{_SIGN}(?ai:nan|inf(?:inity)?)(?![A-Za-z_])"
 NO_COMMAS = rf"(?:{_SIGN}{_PLAIN}|{NOT_FINITE})"
@@ -32,7 +32,7 @@ def wrapped(bare: str, inner: str = NO_COMMAS) -> str:
 
 
 _ANY = re.compile(wrapped(f"({BARE})", f"({NO_COMMAS})"))
-_DROPPED = str.maketrans({"\u2212": "-", **dict.fromkeys(_SEPARATORS)})
+_DROPPED = str.maketrans({"\u2212": "-", **dict.fromkeys(SEPARATORS)})
 
 
 class Number:

@@ -28,7 +28,7 @@ _LOOKBEHIND = re.compile(r"(?:\(\?[a-zA-Z]+\))?\(\?<=(?:\\.|[^)\\])*\)")
 _WILDCARD_AT_END = re.compile(r"(?:^(?:\(\?[a-zA-Z]+\))?|(?<!\\)(?:[*+]\??|\.))\(*\Z")
 _ODD_WORD = r"[ \t]*(?:[^\s\d]{0,20}\d\S*|None|null|N/A)"  # it stands where a number should
 _DIVERGED = rf"[ \t]*{numbers.wrapped(numbers.NOT_FINITE, numbers.NOT_FINITE)}"
-_NUMBER_CHARACTERS = re.compile(r"[-+\u2212\d.,eE]*\Z")
+_NUMBER_CHARACTERS = re.compile(rf"[-+\u2212\d.,eE{numbers.SEPARATORS}]*\Z")
 _BARE = re.compile(rf"(?<![\w.-]){numbers.BARE}|(?<![\d.])(?![-+]){numbers.BARE}")
 _LEFT_OVER = re.compile(r"[\WeE]*")  # of a group such as `\S+`, after its number
 _MULTIPLIER = re.compile(r"[kKMGB]\b")

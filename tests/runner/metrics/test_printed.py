@@ -54,6 +54,9 @@ def test_a_plain_group_gives_the_whole_number_or_a_warning(number, form, group):
     [
         (N, "1,234.5", 1234.5, None),
         (N, "0,93", 0.93, None),
+        (r".*(\d+)", "1_000.25", 1000.25, None),
+        (r".*(\d+)", "1'234", 1234, None),
+        (r".*(\d+)", "run_25", 25, None),
         (r"(\d(?:\.\d+)?)", "888.33", 888.33, None),
         ("([.0-9]+)", "9.5e-01", 0.95, None),
         ("([.0-9]+)", "5epochs", 5, None),
