@@ -195,16 +195,17 @@ class PrintedReader:
     def _note_labels(self, index: int, name: str, found: Found, line: str) -> None:
         """Notices when one pattern matches two metrics, or the lines of two processes."""
 
-        def differing(kind: str, label: str, word: str = "") -> str | None:
+        def differing(kind: str, label: str) -> str | None:
             seen = self._labels.setdefault((kind, index, name), set())
             if len(seen) < 4:
                 seen.add(label)
-            labels = (f"`{each}{word}`" for each in sorted(seen))
-            return " and ".join(labels) if len(seen) > 1 else None
+            if len(seen) < 2:
+                return None
+            word = re.split(r"[\s=:]", line[found.start :])[0][:20] if kind == "prefix" else ""
+            return " and ".join(f"`{each}{word}`" for each in sorted(seen))
 
-        word = re.split(r"[\s=:]", line[found.start :])[0][:20]
         prefix = _PREFIX.search(line, max(0, found.start - 40), found.start)
-        if both := differing("prefix", prefix[0] if prefix else "", word):
+        if both := differing("prefix", prefix[0] if prefix else ""):
             self._doubts["prefix"] = (
                 f"it matches {both} alike. Make it match only the one that you mean; `\\b` starts "
                 "a word."
