@@ -199,6 +199,24 @@ def test_forks_draw_their_own_random_numbers_unless_seeded(project, pool_for, mo
     assert found[0]["compiler"] == (module == "torch")
 
 
+def test_a_fork_runs_finalizers_at_exit_but_leaves_torchs_operators(project):
+    need("torch", importlib.util.find_spec("torch"), "install torch")
+    uses = """
+    import weakref
+    def tell():  # finalizers run from the newest to the oldest
+        print([name for name in torch._C._dispatch_get_all_op_names() if "mine::" in name])
+    weakref.finalize(weakref, tell)
+    import torch
+    library = torch.library.Library("mine", "DEF")
+    library.define("same(Tensor x) -> Tensor")
+    """
+    project.write("uses.py", uses)
+    project.write("train.py", "import uses")
+    project.config("python train.py", preload=["uses"], gpus=0)
+    project.run()
+    assert project.log(0) == "['mine::same']\n"
+
+
 def test_functions_are_forks_and_keep_to_their_own_env(project, pool_for):
     def train(x):
         import heavy

@@ -30,6 +30,16 @@ class Origin:
         self.handlers = {number: signal.getsignal(number) for number in _CAUGHT}
         self.files = _files()
         _flush(self.files)  # or each trial would write it again
+        _keep_torch_operators_at_exit()
+
+
+def _keep_torch_operators_at_exit() -> None:
+    """At exit torch unregisters its operators, which only frees memory and takes a fork 40 ms."""
+    if "torch" in sys.modules and "weakref" in sys.modules:
+        for finalizer in list(getattr(sys.modules["weakref"].finalize, "_registry", ())):
+            _, callback, *_ = finalizer.peek() or (None, None)
+            if getattr(callback, "__module__", None) == "torch.library":
+                finalizer.atexit = False
 
 
 class ForkLauncher(Launcher):
