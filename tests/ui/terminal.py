@@ -64,10 +64,10 @@ class Terminal:
 
 
 @contextlib.contextmanager
-def on_terminal(project, *words, **variables):
+def on_terminal(project, *words, program=COMMAND, **variables):
     pexpect = pytest.importorskip("pexpect")
     usual = {name: value for name, value in project.environ.items() if "COLOR" not in name}
     env = {**usual, "TERM": "xterm", "PYTHONUTF8": "1", **variables}
     options = {"cwd": project.code, "env": env, "encoding": "utf-8", "dimensions": (24, 80)}
-    with pexpect.spawn(COMMAND, list(map(str, words)), **options) as child:
+    with pexpect.spawn(program, list(map(str, words)), **options) as child:
         yield Terminal(child)

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 
@@ -10,7 +11,7 @@ import pytest
 
 from remotetrial.transport.ssh.target import PINNED_SUFFIX
 from tests.support.sshd import gpus_of
-from tests.support.sweeps import as_keys
+from tests.support.sweeps import COMMAND, as_keys
 from tests.support.waiting import until
 from tests.ui.terminal import on_terminal
 
@@ -56,6 +57,19 @@ def test_what_the_shell_wrote_during_a_pause_is_not_erased(project):
         os.kill(terminal.child.pid, signal.SIGCONT)
         project.open_gate()
         assert "typed meanwhile" in terminal.ends(0)
+
+
+def test_ctrl_z_takes_the_view_away_and_fg_brings_back_one(project):
+    project.config("python3 clocked.py gate", gpus=0)
+    with on_terminal(project, "--norc", "--noediting", program="bash", PS1="$ ") as terminal:
+        terminal.child.sendline(f"{shlex.quote(str(COMMAND))} run config.yml")
+        for stops in (1, 2):
+            assert terminal.shows(r"local +\d+ s\n\Z").count("Trials ") == 1
+            terminal.child.sendcontrol("z")
+            assert "Trials " not in terminal.shows(rf"(?s)(Stopped.*){{{stops}}}\$ \Z")
+            terminal.child.sendline("fg")
+        project.open_gate()
+        assert "Trials " not in terminal.shows(r"(?s)1 succeeded.*\$ \Z")
 
 
 def test_a_question_gets_the_terminal_to_itself(project, pair, tmp_path):
