@@ -32,15 +32,19 @@ class Scene:
 
 
 class Pace:
-    """How long the rest will take, by the trials that ended since this process began."""
+    """How long the rest will take, by the trials that ended since the view `began`."""
 
-    def __init__(self) -> None:
+    def __init__(self, began: float) -> None:
+        self._began = began
         self._first_start = float("inf")
         self._ended = 0
         self._seconds = 0.0
 
     def add(self, started: float, ended: float) -> None:
-        self._first_start = min(self._first_start, started)
+        if ended <= self._began:  # a resumed run has only collected it
+            return
+        # The rate is of the time that was watched, but a trial's length is all of it.
+        self._first_start = min(self._first_start, max(started, self._began))
         self._ended += 1
         self._seconds += ended - started
 
@@ -61,16 +65,14 @@ class Pace:
 class Observer:
     def __init__(self) -> None:
         self._began = time.time()
-        self._pace = Pace()
+        self._pace = Pace(self._began)
         self._failure: TrialStatus | None = None
 
     def hear(self, event: Event) -> None:
         if (result := event.result) is None:
             return
         if result.started and result.ended:
-            ended = result.ended.timestamp()
-            if ended > self._began:  # not one that a resumed run only collected
-                self._pace.add(max(result.started.timestamp(), self._began), ended)
+            self._pace.add(result.started.timestamp(), result.ended.timestamp())
         if result.state == "failed":
             self._failure = TrialStatus(
                 number=result.number,
