@@ -8,6 +8,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from types import NoneType
 
 from ... import system
 from ...errors import MachineError
@@ -17,14 +18,15 @@ from ...runner.wire import WINDOW
 from ..text import complain
 
 _END_OF_INPUT = b"\nexit\n"
-_LAST_WORDS = 0.2
+_QUIET = 0.2  # seconds without output, after which an ended shell has no more
+_MOST_ROUNDS = 32  # enough to empty a terminal's buffer; an orphan might write for ever
 
 
 async def converse(stay: Visit, order: Start) -> int | None:
     """Starts the attempt, and gives its exit status. None if its GPU was taken meanwhile."""
     link, loop = stay.link, asyncio.get_running_loop()
     ended: asyncio.Future[Outcome | None] = loop.create_future()
-    has_begun = asyncio.Event()
+    has_begun, has_shown = asyncio.Event(), asyncio.Event()
 
     def hear(message: AttemptNews, blob: bytes) -> None:
         if message["op"] == "began":
@@ -49,6 +51,7 @@ async def converse(stay: Visit, order: Start) -> int | None:
         with _keyboard(type_in):
             while True:
                 _show(await link.call({"op": "screen"}, bytes))
+                has_shown.set()
 
     stay.on_attempt = hear
     order["work"]["terminal"] = await stay.call({"op": "terminal"}, str)
@@ -57,7 +60,8 @@ async def converse(stay: Visit, order: Start) -> int | None:
     relaying = asyncio.create_task(relay())
     try:
         await stay.until_done(ended)
-        await asyncio.wait([relaying], timeout=_LAST_WORDS if has_begun.is_set() else 0)
+        if has_begun.is_set():
+            await _until_quiet(stay, has_shown)
     finally:
         relaying.cancel()
         await asyncio.gather(relaying, return_exceptions=True)
@@ -69,6 +73,17 @@ async def converse(stay: Visit, order: Start) -> int | None:
     if "ran" not in outcome or outcome["code"] is None:
         raise MachineError(f"The shell could not start: {outcome.get('error', '`setup` failed')}.")
     return outcome["code"] if outcome["code"] >= 0 else 128 - outcome["code"]
+
+
+async def _until_quiet(stay: Visit, has_shown: asyncio.Event) -> None:
+    """An ended shell's last output is still on its machine, and comes a piece per round trip."""
+    with contextlib.suppress(MachineError):  # its exit status is known all the same
+        for _ in range(_MOST_ROUNDS):
+            has_shown.clear()
+            await stay.call({"op": "ping"}, NoneType)
+            await asyncio.sleep(_QUIET)
+            if not has_shown.is_set():
+                return
 
 
 def _show(data: bytes) -> None:
