@@ -10,6 +10,7 @@ from ...config import restore_config
 from ...model.points import Criteria, Standing, pareto_front, standings
 from ...model.space import Choice, Dimension, FloatRange, Nested, Normal, Product, RoundedRange
 from ...record import Reader
+from ...record.ranking import warnings_of
 from ...record.rows import StoredGroup, TrialRow
 from ..verdict import remarks
 from .cells import flatten, number
@@ -39,6 +40,7 @@ class Searches:
         criteria, study = reader.criteria(group), spec.get("study")
         points, scales = standings(rows, criteria), self._scales_of(spec["config"].get("space"))
         best = points[0] if points and criteria.goal else None
+        needs_order = criteria.goal and (criteria.repeat or criteria.objectives)
         return {
             "job": group,
             "name": study[0] if study else spec["config"].get("name"),
@@ -49,6 +51,8 @@ class Searches:
             "target": criteria.target,
             "best": best and best.median.number,
             "points": list(map(_describe_point, points)) if criteria.repeat else None,
+            # Where a trial's own value gives its rank, the page sorts by that.
+            "order": [row.number for p in points for row in p.trials] if needs_order else [],
             "front": sorted(each.median.number for each in pareto_front(points, criteria)),
             "remarks": list(remarks(reader, group, criteria, points, best.value if best else None)),
             "scales": list(scales.items()),
@@ -100,6 +104,7 @@ def _describe_point(point: Standing[TrialRow]) -> dict[str, Any]:
         "counted": point.counted,
         "lacking": point.lacking,
         "shortfall": point.shortfall(),
+        "warnings": warnings_of(point),
     }
 
 
@@ -111,7 +116,8 @@ def _scales(dimensions: Mapping[str, Dimension], prefix: str) -> Iterator[tuple[
                 for branch in branches:
                     yield from _scales(branch.dimensions, f"{prefix}{name}.")
             case Choice(options):
-                yield from [(prefix + name, "even")] * (len(options) <= _MOST_STEPS)
+                if len(options) <= _MOST_STEPS:
+                    yield prefix + name, "even"
             case FloatRange(log=True) | RoundedRange(log=True) | Normal(log=True):
                 yield prefix + name, "log"
             case _:

@@ -50,7 +50,7 @@ def assert_agrees(page, project, expect):
     )
     for column, field in ((2, "value"), (3, "std")):
         cells = page.locator(f"#points td:nth-child({column})").all_text_contents()
-        assert [float(c or 0) for c in cells] == pytest.approx(
+        assert [float(c.removesuffix("⚠") or 0) for c in cells] == pytest.approx(
             [each[field] or 0 for each in points[:10]], 1e-2
         )
     rings = chart(page, "#front").evaluate("n => n.data[0].x.map((x, i) => [x, n.data[0].y[i]])")

@@ -233,3 +233,44 @@ def test_view_shows_several_runs_together(visit, expect, serving, tmp_path):
         page.locator("#trials tbody tr").click()
         expect(page.locator("#logs pre")).to_have_text("second")
         page.close()
+
+
+def with_criteria(run, goal, **keys):
+    search = {"goal": next(iter(goal.values())) if isinstance(goal, dict) else goal, "metric": None}
+    run.journal.save_group(0, {"config": {"goal": goal, **keys}, "search": search})
+
+
+def test_a_doubt_about_any_repeat_stands_beside_the_mean(visit, expect, tmp_path):
+    run = Run(tmp_path / "run")
+    with_criteria(run, "maximize", repeat={"seed": [0, 1, 2]})
+    for point, values in enumerate([(1, 2, 90), (4, 5, 6)]):
+        for seed, value in enumerate(values):
+            doubts = [["metric", MARKUP]] if value == 90 else None
+            run.add({"x": point, "seed": seed}, value, point=point, warnings=doubts)
+    page = visit(run.close())
+    expect(page.locator("#tiles .warning")).to_have_text(f"Warning: {MARKUP}")
+    expect(page.locator("#points td:nth-child(2)")).to_have_text(["31 ⚠", "5"])
+    expect(page.locator("#points tbody tr").first).to_have_attribute("title", MARKUP)
+
+
+def test_points_without_a_goal_are_not_ranked(visit, expect, tmp_path):
+    run = Run(tmp_path / "run")
+    with_criteria(run, None, repeat={"seed": [0, 1]})
+    for point, value in enumerate([2, 3, 1]):
+        for seed in (0, 1):
+            run.add({"x": point, "seed": seed}, value, point=point)
+    page = visit(run.close())
+    expect(page.locator("#points .note")).to_contain_text(
+        "3 points, in the order in which they ran"
+    )
+    expect(page.locator("#points th").first).to_have_text("Point")
+
+
+def test_the_next_objective_decides_a_tie_in_the_table(visit, expect, tmp_path):
+    run = Run(tmp_path / "run")
+    with_criteria(run, {"acc": "maximize", "ms": "minimize"})
+    for acc, ms in [(0.9, 30), (0.9, 10), (0.5, 1), (0.9, 20)]:
+        run.add({"x": ms}, acc, metrics={"acc": acc, "ms": ms})
+    for value in (0.1, 0.95):
+        run.add({"x": 0}, value, state="pruned")
+    expect(numbers(visit(run.close()))).to_have_text(list("130254"))

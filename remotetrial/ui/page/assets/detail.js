@@ -7,11 +7,6 @@ function factList(title, pairs) {
   return rows.length ? [element("h3", {}, title), element("dl", {}, ...rows)] : [];
 }
 
-const warningsOf = (trial, point) =>
-  [...(trial.warnings ?? []), ...(point?.shortfall ? [point.shortfall] : [])].map((text) =>
-    element("p", { class: "alert warning" }, `Warning: ${text}`),
-  );
-
 const MOST_RELATIVES = 50;
 
 const resultOf = (trial) =>
@@ -55,7 +50,8 @@ function showFacts(trial, view) {
   fill(find("#detail-state"), [badge(trial.state)]);
   say(find("#reason"), reasonOf(trial));
   find("#reason").dataset.state = trial.state;
-  fill(find("#warnings"), warningsOf(trial, point));
+  const doubts = [...(trial.warnings ?? []), ...(point?.shortfall ? [point.shortfall] : [])];
+  fill(find("#warnings"), doubts.map(warning));
   const attempts = trial.attempts.map(({ started, outcome, places }) => [
     moment(started),
     `${outcome ?? "not ended"} on ${places.map((place) => placeName(...place)).join(" and ")}`,

@@ -5,8 +5,9 @@ const MOST_POINTS = 10;
 function showPoints(view) {
   const points = view.points ? view.shownMarks.slice(0, MOST_POINTS) : [];
   const some = points.length < view.shownMarks.length ? `The first ${points.length} of ` : "";
+  const order = view.scope.goal ? "best first" : "in the order in which they ran, with no goal";
   const note =
-    `${some}${plural(view.shownMarks.length, "point")}, best first. ` +
+    `${some}${plural(view.shownMarks.length, "point")}, ${order}. ` +
     "Each dot is one repeat, and the band is one standard deviation about the mean.";
   card("#points", points.length, note);
   if (!points.length) return fill(find("#points table"), []);
@@ -38,18 +39,19 @@ function showPoints(view) {
     return `${counted} of ${counted + lacking}${failed ? `, ${failed} failed` : ""}`;
   };
   const names = view.dimensions.map(({ name }) => name);
-  const head = ["Rank", `Mean ${view.valueName}`, "Std", "Spread", "Repeats", ...names];
+  const place = view.scope.goal ? "Rank" : "Point";
+  const head = [place, `Mean ${view.valueName}`, "Std", "Spread", "Repeats", ...names];
   const rows = points.map((point) =>
     element(
       "tr",
       {
         class: point.number === view.best?.number ? "leader" : null,
-        title: point.shortfall,
+        title: point.warnings.join("\n") || null,
         onclick: () => actions.open(point.number),
       },
       ...[
         trialLink(point.number, String(view.points.indexOf(point) + 1)),
-        short(point.value, 6),
+        short(point.value, 6) + (point.warnings.length ? " ⚠" : ""),
         short(point.std, 3),
         strip(point),
         element("span", { class: point.lacking ? "doubted" : null }, repeats(point)),

@@ -47,6 +47,7 @@ function secondsOf(trial) {
 const NO_SEARCH = {
   objectives: [],
   repeat: [],
+  order: [],
   front: [],
   remarks: [],
   scales: [],

@@ -22,7 +22,7 @@ function bestTile({ best, scope, valueName, pointOf }) {
   const detail = point
     ? [`${std}over ${plural(point.counted, "repeat")}. Median: `, trialLink(best.number)]
     : [trialLink(best.number), `, the ${why}`];
-  const doubts = warningsOf(best, point).slice(0, 1);
+  const doubts = ((point ?? best).warnings ?? []).slice(0, 1).map(warning);
   return tile(title, short((point ?? best).value, 6), [...detail, ...doubts], "best");
 }
 

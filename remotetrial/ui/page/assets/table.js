@@ -77,15 +77,11 @@ function showTable(view) {
     table.sort ??
     (view.scope.goal ? { key: ranking, direction: -view.sign } : { key: "trial", direction: 1 });
   const shown = new Set(view.shown);
-  const rows = remembered(view, `rows ${JSON.stringify(table.sort)}`, () =>
-    view.points && view.scope.goal && !table.sort
-      ? [...new Set([...view.points.flatMap((point) => point.members), ...view.trials])]
-      : sortedRows(
-          view,
-          columns.find(({ key }) => key === sort.key),
-          sort.direction,
-        ),
-  ).filter((trial) => shown.has(trial));
+  const rows = remembered(view, `rows ${JSON.stringify(table.sort)}`, () => {
+    const ranked = table.sort ? [] : view.scope.order.map((number) => run.trials.get(number));
+    const column = columns.find(({ key }) => key === sort.key);
+    return [...new Set([...ranked, ...sortedRows(view, column, sort.direction)])];
+  }).filter((trial) => shown.has(trial));
   table.page = Math.max(0, Math.min(table.page, Math.ceil(rows.length / PAGE_ROWS) - 1));
   const first = table.page * PAGE_ROWS;
   const page = rows.slice(first, first + PAGE_ROWS);

@@ -30,6 +30,7 @@ function say(node, text) {
 }
 
 const badge = (state) => element("span", { class: "state", "data-state": state }, state);
+const warning = (text) => element("p", { class: "alert warning" }, `Warning: ${text}`);
 const isNumber = (value) => typeof value === "number";
 const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
