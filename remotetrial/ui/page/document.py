@@ -14,7 +14,7 @@ from typing import Any
 
 from ...errors import Error
 
-# They share one scope. Each uses only those before it.
+# They share one scope. While it loads, each may use only those before it.
 _SCRIPTS = (
     "text", "run", "address", "filter", "scales", "plot", "brush", "progress", "parameters",
     "importance", "front", "points", "parallel", "curves", "tracks", "timeline", "summary", "table",

@@ -38,8 +38,10 @@ def log_tails(folder: RunFolder, trial: int, lines: int) -> tuple[list[list[str]
                 shown = list(filter(None, map(_shown, file.read(most).split(b"\n"))))
         except OSError:
             continue
-        tails += [[name, "\n".join(shown[-lines:])]] * bool(shown)
-        cut += [name] * bool(start or len(shown) > lines)
+        if shown:
+            tails.append([name, "\n".join(shown[-lines:])])
+        if start or len(shown) > lines:
+            cut.append(name)
     return sorted(tails), cut
 
 
@@ -53,7 +55,8 @@ def log_page(folder: RunFolder, trial: int, stream: str, first: int, text: str) 
         is_in_page = total >= first and len(lines) < PAGE_LINES
         if (is_in_page or wanted) and wanted in (line := _shown(raw)).casefold():
             matches += 1
-            lines += [(total, line)] * is_in_page
+            if is_in_page:
+                lines.append((total, line))
     return {"lines": lines, "total": total, "matches": matches if wanted else None}
 
 

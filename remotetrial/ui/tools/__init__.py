@@ -1,1 +1,1 @@
-"""The work behind the commands that visit machines: `gpus`, `doctor`, `fetch` and `gc`."""
+"""The work behind the commands that visit machines: `doctor`, `gpus`, `shell` and others."""

@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -29,6 +29,8 @@ from ...supplies.errand import Errand
 from .gpu_check import GpuCheck
 from .visiting import Visits
 
+Grade: TypeAlias = Literal["ok", "note", "warn", "FAIL"]
+
 _LITTLE_ROOM = 1 << 30
 _LOGOUT = 1.5  # for a machine that ends a session's processes at once, without systemd
 _SCRIPT = re.compile(r"\s*(?:python[\d.]*|bash|sh) +(?:-u +)?((?:\./)?\w[\w./-]*\.(?:py|sh))(?!\S)")
@@ -42,7 +44,7 @@ _LINGER = (
 @attrs.frozen
 class Finding:
     check: str
-    verdict: Literal["ok", "note", "warn", "FAIL"]
+    verdict: Grade
     text: str
 
 
@@ -94,7 +96,7 @@ class Checkup:
     def _begin(self, check: str) -> None:
         self._check = self._visits.doing[self._machine.name] = check
 
-    def _tell(self, verdict: Literal["ok", "note", "warn", "FAIL"], text: str) -> None:
+    def _tell(self, verdict: Grade, text: str) -> None:
         self._findings.append(Finding(self._check, verdict, text))
 
     async def _try(self, stay: Visit, check: str, test: Callable[[Visit], Awaitable[None]]) -> bool:
@@ -151,12 +153,12 @@ class Checkup:
         self._tell("ok", "`sbatch --test-only` accepts the job")
 
     def _provisioner(self, stay: Visit) -> Provisioner:
-        return Provisioner(stay.id, self._objects, self._secrets, Meta(), self._slow_setup)
+        return Provisioner(stay.id, self._objects, self._secrets, Meta(), self._remark)
 
     async def _supplies(self, stay: Visit) -> bool:
         """What they put on the machine stays there, for the run."""
         spec, is_sound = self._group.spec, True
-        whole, errand = spec.environment, Errand(self._machine, stay.link, self._slow_setup)
+        whole, errand = spec.environment, Errand(self._machine, stay.link, self._remark)
 
         async def check(part: EnvironmentSettings, _: Visit) -> None:
             group = Group(1, attrs.evolve(spec, environment=part))
@@ -190,7 +192,7 @@ class Checkup:
         if code and (complaint := crlf_complaint(self._objects, code, lines)):
             self._tell("warn", crlf_advice(complaint))
         try:
-            found = await provisioner.define(group, machine, stay.link, uploader, self._slow_setup)
+            found = await provisioner.define(group, machine, stay.link, uploader, self._remark)
         except RemoteError as error:
             if error.code != "setup":
                 raise
@@ -207,7 +209,7 @@ class Checkup:
             self._script()
         self._program(stay, found)
 
-    def _slow_setup(self, text: str) -> None:
+    def _remark(self, text: str) -> None:
         self._visits.console.complain(f"{self._machine.name}: {text}")
 
     def _script(self) -> None:
