@@ -203,6 +203,29 @@ def _on_signal(number: int, handle: Callable[..., object], *arguments: int) -> I
 
 
 @contextlib.contextmanager
+def on_suspend(handle: Callable[[], object]) -> Iterator[None]:
+    """Meanwhile the running loop calls `handle` on Ctrl-Z, and the process then stops as usual."""
+    import asyncio
+
+    if signal.getsignal(signal.SIGTSTP) != signal.SIG_DFL:
+        yield
+        return
+    loop = asyncio.get_running_loop()
+
+    def suspend() -> None:
+        handle()
+        loop.remove_signal_handler(signal.SIGTSTP)
+        signal.raise_signal(signal.SIGTSTP)  # returns after `fg` or `bg`
+        loop.add_signal_handler(signal.SIGTSTP, suspend)
+
+    loop.add_signal_handler(signal.SIGTSTP, suspend)
+    try:
+        yield
+    finally:
+        loop.remove_signal_handler(signal.SIGTSTP)
+
+
+@contextlib.contextmanager
 def on_continue(handle: Callable[[], object]) -> Iterator[None]:
     """Calls `handle` after Ctrl-Z and `fg`, before anything else runs."""
     before = signal.signal(signal.SIGCONT, lambda *_: handle())

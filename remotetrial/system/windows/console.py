@@ -118,6 +118,10 @@ def on_resize(handle: Callable[[], object]) -> Iterator[None]:
         watching.cancel()
 
 
+def on_suspend(handle: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
+
+
 def on_continue(handle: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 

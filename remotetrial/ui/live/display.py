@@ -14,7 +14,6 @@ from ...model.status import Observed
 from ..console import Console
 from .observer import Observer
 from .screen import Screen
-from .suspending import on_suspend
 
 _FRAME = 0.25
 
@@ -56,7 +55,7 @@ class Live:
         # After a stop the last lines are the shell's, so the view is erased before it. SIGSTOP
         # gives no such chance, and then the old view must be left where it is.
         try:
-            with on_suspend(screen.erase), system.on_continue(screen.forget):
+            with system.on_suspend(screen.erase), system.on_continue(screen.forget):
                 while True:
                     if not self._console.is_asking and screen.is_ready():
                         scene = self._observer.scene(run.id, run.status())
