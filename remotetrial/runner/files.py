@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from .children import Failure
 from .layout import Layout, remove_tree
-from .wire import CHUNK
+from .wire import CHUNK, UNKNOWN_ROOM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def version_of(about: os.stat_result) -> Version:
 def free_bytes(folder: str) -> int:
     about = os.statvfs(folder)
     # Some network file systems report no size at all.
-    return about.f_bavail * about.f_frsize if about.f_blocks else 1 << 60
+    return about.f_bavail * about.f_frsize if about.f_blocks else UNKNOWN_ROOM
 
 
 def first_change(folder: str, since_ns: int, limit: int = 20_000) -> str | None:

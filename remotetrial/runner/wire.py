@@ -19,6 +19,7 @@ WINDOW = 1 << 20  # bytes of streams that may be under way
 CHUNK = 256 << 10  # bytes of a file in one message
 HEAD = TAIL = 16 << 20  # what is brought back of a longer log
 LEAST_FREE = 16 << 20  # with fewer bytes free in `work_dir`, no trial starts
+UNKNOWN_ROOM = 1 << 60  # the free bytes of a disk that reports no size
 GRACE = 10.0  # seconds between TERM and KILL, unless `grace` says otherwise
 NNI_CHECKPOINTS = "{{output_dir}}/checkpoint"  # in parameters, until the machine fills it in
 DATA = "/data"  # as the `folder` of a piece: it is for the store of `environment.data`

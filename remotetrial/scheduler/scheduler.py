@@ -127,10 +127,10 @@ class Scheduler:
         """Whether anything but this run's own trials and settings keeps slots from it."""
         return self._explain(demand).blocked
 
-    def gpu_obstacle(self, machine: str, uuid: str) -> str | None:
-        """Why a plain one-GPU trial would not get this GPU now."""
-        host, shape = self._fleet.hosts[machine], Shape(Request(gpus=1), limited=False)
-        verdict = check(host, shape, self._fleet.since, only={uuid})
+    def gpu_obstacle(self, machine: str, uuid: str, memory: int | None = None) -> str | None:
+        """Why a one-GPU trial that needs `memory` MiB would not get this GPU now."""
+        shape = Shape(Request(gpus=1, gpu_memory=memory), limited=False)
+        verdict = check(self._fleet.hosts[machine], shape, self._fleet.since, only={uuid})
         if verdict.wait is Wait.NOTHING:
             return None
         obstacles = [each for _, each in (*verdict.gpu_obstacles, *verdict.obstacles())]

@@ -23,7 +23,7 @@ from ...record import Meta
 from ...remote.upload import Uploader
 from ...remote.visit import Visit, visit
 from ...runner.protocol import Defined
-from ...runner.wire import LEAST_FREE
+from ...runner.wire import LEAST_FREE, UNKNOWN_ROOM
 from ...scheduler import Request
 from ...supplies.errand import Errand
 from .gpu_check import GpuCheck
@@ -113,7 +113,7 @@ class Checkup:
     async def _work_dir(self, stay: Visit) -> None:
         free = await stay.call({"op": "room"}, int)
         text = stay.public(stay.link.hello["work_dir"])
-        if free < 1 << 60:  # which stands for a disk that reports no size
+        if free < UNKNOWN_ROOM:
             text += f", {size_text(free)} free"
         fix = "Make room (`remotetrial gc` may help), or set `work_dir`."
         if free < LEAST_FREE:
@@ -133,11 +133,17 @@ class Checkup:
         if not gpu_check.gpus:
             self._tell("note", "none found, so trials run without one. `gpus: 0` says so.")
             return
-        free = sum(gpu_check.obstacle(gpu) is None for gpu in gpu_check.gpus)
+        taken = [
+            f"GPU {gpu.index}: {why}"
+            for gpu in gpu_check.gpus
+            if (why := gpu_check.obstacle(gpu, request.gpu_memory))
+        ]
+        free = len(gpu_check.gpus) - len(taken)
         models = ", ".join(dict.fromkeys(gpu.name for gpu in gpu_check.gpus))
         text = f"{free} of {count_text(len(gpu_check.gpus), 'GPU')} usable now ({models})"
-        if free < (request.gpus or 1):
-            self._tell("note", f"{text}, so trials would wait. `remotetrial gpus` says why.")
+        if taken and free < (request.gpus or 1):
+            text += f", so trials would wait. {taken[0].rstrip('.')}."
+            self._tell("note", f"{text} `remotetrial gpus` shows them all.")
         else:
             self._tell("ok", text)
 

@@ -20,9 +20,9 @@ class GpuCheck:
         if reading:
             self._scheduler.apply(GpusRead(name, gpus, reading["error"], hopeless=True))
 
-    def obstacle(self, gpu: Gpu) -> str | None:
-        """Why a one-GPU trial would not get this GPU now."""
-        return self._scheduler.gpu_obstacle(self._name, gpu.uuid)
+    def obstacle(self, gpu: Gpu, memory: int | None = None) -> str | None:
+        """Why a one-GPU trial that needs `memory` MiB would not get this GPU now."""
+        return self._scheduler.gpu_obstacle(self._name, gpu.uuid, memory)
 
     def misfit(self, request: Request) -> str | None:
         """Why the machine could never hold such a trial."""

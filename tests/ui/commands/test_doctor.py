@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from remotetrial.testing import simulated_hosts
 from tests.support import slurm
-from tests.support.sshd import home_of, sshd
+from tests.support.sshd import gpus_of, home_of, sshd
 from tests.support.sweeps import processes_with
 from tests.support.waiting import until
 
@@ -52,6 +53,16 @@ def test_a_sound_machine_passes_every_check_and_is_left_as_it_was(project):
     assert " ".join(findings) == "login python folder work_dir gpus cpus setup command disconnect"
     assert all(text.startswith("ok") for text in findings.values())
     assert "2 of 2 GPUs" in findings["gpus"]
+
+
+def test_a_gpu_without_room_for_gpu_memory_is_not_usable_now(project):
+    with simulated_hosts(1, gpus=1) as [machine]:
+        gpus_of(machine).add_process(0, os.getpid(), "train", memory_mib=20480)
+        project.config("true", gpu_memory="8GB", use_active_gpu=True, machines=[machine])
+        [findings] = examine(project, 0).values()
+    said = " ".join(findings["gpus"].split())
+    assert said.startswith("note: 0 of 1 GPU usable now")
+    assert "is free of the 8" in said
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")
