@@ -119,10 +119,10 @@ class BaseSearch:
     def _progress(self) -> str:
         with Reader(self._folder) as reader:
             counts = reader.counts(self._group)
-            best, value = reader.best_value(self._group) or (None, None)
+            best = reader.best_status(self._group)
         total = self._live and self._live.status().total
         text = markup.counted(counts) + (f" of {total}" if total else "")
-        return text + (f"; best {markup.spell(value)} (trial {best.number})" if best else "")
+        return text + (f"; best {markup.spell(best.value)} (trial {best.number})" if best else "")
 
     def _outcome(self) -> Self:
         if not self.done():
@@ -157,15 +157,15 @@ class BaseSearch:
     def __repr__(self) -> str:
         with Reader(self._folder) as reader:
             counts = markup.counted(reader.counts(self._group))
-            best, value = reader.best_value(self._group) or (None, None)
+            best = reader.best_status(self._group)
             text = f"{type(self).__name__} of run {reader.meta.id}: {self._state(reader)}"
-        return f"<{text}, {counts}{f', best {markup.spell(value)}' if best else ''}>"
+        return f"<{text}, {counts}{f', best {markup.spell(best.value)}' if best else ''}>"
 
     def _repr_html_(self) -> str:
         with Reader(self._folder) as reader:
             title = f"Search of run {reader.meta.id}: {self._state(reader)}"
             counts = reader.counts(self._group)
-            best, value = reader.best_value(self._group) or (None, None)
+            best = reader.best_status(self._group)
             running = list(reader.trials(self._group, "running"))[:_MOST_SHOWN]
             rows = [
                 (row.number, row.machine, row.parameters, reports[-1].value if reports else None)
@@ -176,7 +176,7 @@ class BaseSearch:
         status = self._live.status() if self._live else None
         facts = {
             "trials": markup.counted(counts),
-            "best value": best and f"{markup.spell(value)} (trial {best.number})",
+            "best value": best and f"{markup.spell(best.value)} (trial {best.number})",
             "best parameters": best and best.parameters,
             "its warnings": best and " ".join(best.warnings),
             "first failure": failed and f"trial {failed.number}: {failed.reason}",

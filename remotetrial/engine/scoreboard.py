@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..model.points import Criteria, Standing, standing
 from ..model.status import TrialStatus
-from ..record.rows import TrialRow
+from ..record.rows import TrialRow, status_of
 
 
 class Scoreboard:
@@ -53,11 +53,4 @@ class Scoreboard:
         return numbers + [row.number for row in (self._best.trials if self._best else ())]
 
     def status(self) -> TrialStatus | None:
-        if (best := self._best) is None:
-            return None
-        return TrialStatus(
-            number=best.median.number,
-            parameters=best.parameters,
-            value=best.value,
-            warnings=best.median.warning_texts,
-        )
+        return self._best and status_of(self._best)

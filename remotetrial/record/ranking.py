@@ -13,7 +13,7 @@ from ..model.ranking import Goal, is_scored
 from ..model.results import PointResult
 from .folder import RunFolder
 from .reader import Reader
-from .rows import TrialRow
+from .rows import TrialRow, warnings_of
 
 
 @attrs.define
@@ -37,11 +37,6 @@ class Entry:
             pareto=self.pareto,
             warnings=warnings_of(point),
         )
-
-
-def warnings_of(point: Standing[TrialRow]) -> list[str]:
-    texts = (text for row in point.trials if is_scored(row) for text in row.warning_texts)
-    return list(dict.fromkeys(filter(None, [point.shortfall(), *texts])))
 
 
 class Ranking:

@@ -17,10 +17,11 @@ from ..errors import ConfigError, RunError
 from ..model.points import Criteria, Standing, standings
 from ..model.ranking import Goal, best_of
 from ..model.results import Report, Result, State
+from ..model.status import TrialStatus
 from .copying import copy_journal
 from .folder import RunFolder, sqlite_uri
 from .meta import GpuNews, Meta
-from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow
+from .rows import AttemptRow, ReportRow, ReserveRow, StoredGroup, TrialRow, status_of
 from .schema import ATTEMPTS, REPORTS, RESERVES, TRIALS, read_format
 
 _PAGE = 1000
@@ -263,19 +264,21 @@ class Reader:
         """Those that have a value, best first."""
         return standings(self.trials(group), self.criteria(group))
 
-    def best_value(self, group: int | None = None) -> tuple[Result, Any] | None:
-        """The `best` trial, with the value that ranks it: its point's mean, under `repeat`."""
+    def best_status(self, group: int | None = None) -> TrialStatus | None:
+        """The best point of a search, by default of the `contest`, with the value that ranks it."""
         criteria = self.criteria(ranked := self.contest()[0] if group is None else group)
         if (criteria.repeat or criteria.objectives) and criteria.goal:
             points = self.points(ranked)
-            return (self.result(points[0].median.number), points[0].value) if points else None
+            return status_of(points[0]) if points else None
         best = self._best_trial(group)
-        return (best, best.value) if best else None
+        return best and TrialStatus(
+            number=best.number, parameters=best.parameters, value=best.value, warnings=best.warnings
+        )
 
     def best(self, group: int | None = None) -> Result | None:
-        """The median trial of the best point of a search, by default of the `contest`."""
-        found = self.best_value(group)
-        return found[0] if found else None
+        """That point's median trial."""
+        found = self.best_status(group)
+        return found and self.result(found.number)
 
     def _best_trial(self, group: int | None) -> Result | None:
         group, goal = self.contest() if group is None else (group, self.goal(group))

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 import attrs
 
-from ..model.ranking import Goal
+from ..model.points import Standing
+from ..model.ranking import Goal, is_scored
 from ..model.results import Report, Result, State
+from ..model.status import TrialStatus
 
 if TYPE_CHECKING:
     from ..runner.protocol import Origin
@@ -163,3 +165,19 @@ class ReportRow:
 
     def to_report(self) -> Report:
         return Report(self.step, self.value, self.metrics or {})
+
+
+def warnings_of(point: Standing[TrialRow]) -> list[str]:
+    """Every reason to doubt a point's value: the repeats that it lacks, and each one's own."""
+    texts = (text for row in point.trials if is_scored(row) for text in row.warning_texts)
+    return list(dict.fromkeys(filter(None, [point.shortfall(), *texts])))
+
+
+def status_of(point: Standing[TrialRow]) -> TrialStatus:
+    """A point under the number of its median trial."""
+    return TrialStatus(
+        number=point.median.number,
+        parameters=point.parameters,
+        value=point.value,
+        warnings=warnings_of(point),
+    )

@@ -97,7 +97,7 @@ def search_elapsed(reader: Reader, group: int | None) -> float:
 
 def _search_status(reader: Reader, total: int | None) -> SearchStatus:
     """For a run with no search, it covers all that was submitted."""
-    group, (best, value) = reader.main_group(), reader.best_value() or (None, None)
+    group = reader.main_group()
     counts = reader.counts(group)
     keys = reader.groups()[group]["config"] if group else {}
     return SearchStatus(
@@ -106,11 +106,7 @@ def _search_status(reader: Reader, total: int | None) -> SearchStatus:
         total=total if group else sum(counts.values()),
         elapsed=search_elapsed(reader, group),
         duration=keys.get("duration"),
-        best=TrialStatus(
-            number=best.number, parameters=best.parameters, value=value, warnings=best.warnings
-        )
-        if best
-        else None,
+        best=reader.best_status(),
         is_done=False,
         gave_up=False,
         error=None,

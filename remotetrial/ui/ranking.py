@@ -11,7 +11,8 @@ import attrs
 
 from ..model.points import Standing
 from ..model.wording import count_text
-from ..record.ranking import Ranking, warnings_of
+from ..record.ranking import Ranking
+from ..record.rows import warnings_of
 from .text import counts_text, numbers_text, stale_text, value_text
 
 _MOST_METRICS = 4

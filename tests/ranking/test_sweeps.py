@@ -63,6 +63,16 @@ def test_the_best_mean_wins_in_every_command(project):
     assert "Best: mean 0.95" in project.call("resume", project.run_dir, "--retry-failed").said
 
 
+def test_the_best_mean_has_the_warnings_of_all_its_repeats(project):
+    project.write("seeds.sh", "case $1 in 0) echo v=1;; 1) echo v=2;; 2) echo v=9,000;; esac")
+    project.config("sh seeds.sh {{seed}} {{m}}", space={"m": ["a"]}, repeat=SEEDS, **VALUE)
+    project.run()
+    [run] = ask(project, "ls")
+    assert (run["best"]["trial"], run["best"]["value"]) == (1, 3001)
+    assert "9,000 was read as 9000" in run["best"]["warnings"][0]
+    assert "9,000 was read as 9000" in rt.load(project.run_dir)._repr_html_()
+
+
 def test_a_grid_grows_and_no_trial_runs_again(project):
     space, storage = {"a": [1, 2], "b": [1], "seed": 0}, f"sqlite:///{project.home}/study.db"
     project.config("echo v={{a}}{{b}}{{seed}}", space=space, storage=storage, **VALUE)

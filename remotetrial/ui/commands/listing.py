@@ -41,7 +41,7 @@ def _describe(folder: RunFolder) -> dict[str, Any]:
 
 def _read(reader: Reader) -> dict[str, Any]:
     meta, state, counts = reader.meta, reader.state(), reader.counts()
-    best, value = reader.best_value() or (None, None)
+    best = reader.best_status()
     counts["waiting"] += reader.undrawn()
     group, (first, last) = reader.main_group(), reader.span()
     keys = reader.groups()[group]["config"] if group else meta.config or {}
@@ -71,7 +71,7 @@ def _read(reader: Reader) -> dict[str, Any]:
         "seconds": max(0.0, round(seconds, 1)),
         "places": [] if is_waiting else places,
         "counts": counts,
-        "best": best and {"trial": best.number, "value": value, "warnings": best.warnings},
+        "best": best and {"trial": best.number, "value": best.value, "warnings": best.warnings},
     }
 
 

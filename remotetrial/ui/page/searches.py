@@ -10,8 +10,7 @@ from ...config import restore_config
 from ...model.points import Criteria, Standing, pareto_front, standings
 from ...model.space import Choice, Dimension, FloatRange, Nested, Normal, Product, RoundedRange
 from ...record import Reader
-from ...record.ranking import warnings_of
-from ...record.rows import StoredGroup, TrialRow
+from ...record.rows import StoredGroup, TrialRow, warnings_of
 from ..verdict import remarks
 from .cells import flatten, number
 
