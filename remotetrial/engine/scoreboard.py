@@ -53,4 +53,4 @@ class Scoreboard:
         return numbers + [row.number for row in (self._best.trials if self._best else ())]
 
     def status(self) -> TrialStatus | None:
-        return self._best and status_of(self._best)
+        return status_of(self._best) if self._best else None

@@ -270,15 +270,16 @@ class Reader:
         if (criteria.repeat or criteria.objectives) and criteria.goal:
             points = self.points(ranked)
             return status_of(points[0]) if points else None
-        best = self._best_trial(group)
-        return best and TrialStatus(
+        if (best := self._best_trial(group)) is None:
+            return None
+        return TrialStatus(
             number=best.number, parameters=best.parameters, value=best.value, warnings=best.warnings
         )
 
     def best(self, group: int | None = None) -> Result | None:
         """That point's median trial."""
         found = self.best_status(group)
-        return found and self.result(found.number)
+        return self.result(found.number) if found else None
 
     def _best_trial(self, group: int | None) -> Result | None:
         group, goal = self.contest() if group is None else (group, self.goal(group))
