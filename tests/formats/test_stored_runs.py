@@ -28,6 +28,14 @@ def test_every_field_is_still_exported(project, version, name):
         assert {field: now[field] for field in then} == then
 
 
+def test_the_first_releases_csv_columns_keep_their_places(project):
+    restore(project, 1, "sweep")
+    assert project.call("export", project.run_dir, "--format", "csv").stdout.startswith(
+        "id,number,state,value,machine,gpus,gpu_model,peak_gpu_memory_mib,started,ended,"
+        "exit_code,attempts,reason,parameters.x,parameters.label,metrics.score,metrics.loss,"
+    )
+
+
 @pytest.mark.parametrize("name", ["sweep", "pool", "promoted"])
 def test_the_latest_format_is_the_one_that_is_written_today(project, name):
     restore(project, FORMAT, name)

@@ -20,6 +20,7 @@ from ...record.finding import find_runs
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the wide forms too
 _SPREAD = ("parameters", "metrics")  # each key gets a column
+_LAST = ("warnings", "parent")  # after those, so that programs find the older columns in place
 
 
 def export(arguments: Namespace) -> None:
@@ -49,19 +50,19 @@ def _write_json(rows: Iterator[dict[str, Any]]) -> None:
 
 
 def _write_csv(rows: list[dict[str, Any]], *, with_run: bool) -> None:
-    plain = ["run"] * with_run
-    plain += [f.name for f in attrs.fields(Result) if f.name not in (*_SPREAD, "intermediate")]
+    elsewhere = *_SPREAD, *_LAST, "intermediate"
+    plain = ["run"] * with_run + [f.name for f in attrs.fields(Result) if f.name not in elsewhere]
     spread = [
         (field, key)
         for field in _SPREAD
         for key in dict.fromkeys(key for row in rows for key in row[field])
     ]
     writer = csv.writer(sys.stdout)
-    writer.writerow([*plain, *(f"{field}.{key}" for field, key in spread)])
+    writer.writerow([*plain, *(f"{field}.{key}" for field, key in spread), *_LAST])
     for row in rows:
         row["warnings"] = "\n".join(row["warnings"])
         values = [row[name] for name in plain] + [row[field].get(key) for field, key in spread]
-        writer.writerow(map(cell, values))
+        writer.writerow(map(cell, values + [row[name] for name in _LAST]))
 
 
 def cell(value: Any) -> str:
