@@ -94,6 +94,7 @@ def _describe_run(
 ) -> dict[str, Any]:
     live, is_live, now = reader.meta.live, state == "running", time.time()
     usage = usage_of(reader, attempts, now if is_live else None)
+    free = sorted((p for p, t in usage.tracks.items() if t.usable and p[1] is not None), key=str)
     return {
         "id": reader.meta.id,
         "name": reader.meta.name,
@@ -113,10 +114,8 @@ def _describe_run(
             ],
         },
         "freeGpus": [
-            (machine, [gpu for _, gpu in places if gpu is not None])
-            for machine, places in itertools.groupby(
-                sorted((p for p, t in usage.tracks.items() if t.usable), key=str), lambda p: p[0]
-            )
+            (machine, [gpu for _, gpu in places])
+            for machine, places in itertools.groupby(free, lambda place: place[0])
         ],
         "running": running_lines(reader),
         "waiting": live["waiting"] if is_live else [],

@@ -33,6 +33,12 @@ def test_a_large_run_sends_the_curves_of_the_best_the_running_and_a_spread(tmp_p
     assert sent >= {776, 777, 778, 1001, *range(0, 2000, 8)}
 
 
+def test_a_machine_without_gpus_is_not_among_the_free_ones(tmp_path):
+    run = Run(tmp_path / "run")
+    run.add({}, 1, gpus=[])
+    assert Feed(run.close()).changes()["run"]["freeGpus"] == []
+
+
 def test_a_dead_dispatchers_status_is_not_shown(tmp_path):
     live = {"waiting": [{"trial": 0, "reason": "stale"}], "machines": []}
     run = Feed(Run(tmp_path / "run", state="running", live=live).close()).changes()["run"]
