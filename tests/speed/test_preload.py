@@ -233,6 +233,43 @@ def test_functions_are_forks_and_keep_to_their_own_env(project, pool_for):
     assert pool.submit(train, {"x": 3}, env=read_at_start).result().value == [3, False, None]
 
 
+BACKEND = "import os; ALL = dict(os.environ); NAME = os.getenv('BACKEND', 'usual')"
+
+
+def test_a_trial_starts_cold_if_a_preloaded_module_read_a_variable_that_differs(project, pool_for):
+    project.write("backend.py", BACKEND)
+    project.write("train.py", "import backend, forked; print(backend.NAME)")
+    pool = pool_for(dir=project.home / "run", preload=["heavy", "backend"])
+    for env, name, is_forked in (
+        ({"OTHER": "1"}, "usual", 1),
+        ({"OTHER": "2"}, "usual", 1),
+        ({"BACKEND": "torch"}, "torch", 0),
+    ):
+        trial = pool.submit("python train.py", env=env)
+        assert trial.result().value == is_forked
+        assert (project.home / f"run/trials/{trial.number}/stdout.log").read_text() == f"{name}\n"
+
+
+def test_a_variable_that_a_script_sets_too_late_for_a_preloaded_module_warns(project, pool_for):
+    project.write("backend.py", BACKEND)
+    project.write("settings.py", "import os; os.environ.setdefault('BACKEND', 'torch')")
+    project.write("model.py", "import backend")
+    scripts = {
+        "os.environ['BACKEND'] = 'torch'; import backend": True,
+        "import settings, model": True,
+        "import backend; os.environ['BACKEND'] = 'torch'; import json": False,
+        "import model; os.environ['BACKEND'] = 'torch'": False,
+        "os.environ['OTHER'] = '2'; os.environ['BOARD'] += ''; import backend": False,
+    }
+    for number, script in enumerate(scripts):
+        project.write(f"train{number}.py", f"import forked, os; {script}")
+    pool = pool_for(preload=["heavy", "backend"])
+    for number, (script, warns) in enumerate(scripts.items()):
+        result = pool.submit(f"python train{number}.py").result()
+        assert result.value == 1
+        assert ["sets BACKEND" in each for each in result.warnings] == [True] * warns, script
+
+
 def test_cancel_and_timeout_end_a_fork_with_its_children(project, pool_for):
     script = """
     import os, subprocess, clocked, heavy

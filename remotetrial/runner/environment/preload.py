@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from .. import children
 from ..children import Failure
 from ..keeper import tree
+from ..keeper.early_reads import EarlyReads
 from ..keeper.forked import ForkLauncher, Origin
 from ..keeper.pool import Keepers
 from ..keeper.process import Keeper
@@ -172,15 +173,16 @@ def serve() -> None:
     control = socket.socket(fileno=int(fd))
     control.set_inheritable(False)
     variables, fds, cwd = dict(os.environ), _open_fds(), os.getcwd()
-    greeting = _import(modules)
+    reads = EarlyReads()
+    greeting = _import(modules, reads)
     if companions and not any(greeting):
         wanted = [extra for module, extra in _COMPANIONS.items() if module in sys.modules]
-        if _import(wanted)[0]:  # nobody asked for these, so they must not make trials cold
+        if _import(wanted, reads)[0]:  # nobody asked for these, so they must not make trials cold
             os.chdir(cwd)
             control.set_inheritable(True)
             again = [sys.executable, "-c", _ENTRY, fd, sockets, "", *modules]
             os.execve(sys.executable, again, variables)
-    origin = Origin(variables, _open_fds() - fds)
+    origin = Origin(variables, _open_fds() - fds, reads)
     become_subreaper = tree.load_subreaper()
     gc.collect()
     gc.freeze()  # a collection in a fork would copy every page that it visits
@@ -210,10 +212,11 @@ def _open_fds() -> set[int]:
     return found
 
 
-def _import(modules: list[str]) -> tuple[str | None, str | None]:
+def _import(modules: list[str], reads: EarlyReads) -> tuple[str | None, str | None]:
     for module in modules:
         try:
-            __import__(module)
+            with reads.noted(module):
+                __import__(module)
         except BaseException as error:
             import traceback
 

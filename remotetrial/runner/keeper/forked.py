@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 
 from .. import children
 from ..shell import python_entry
+from .early_reads import EarlyReads
 from .launching import Launcher
 
 _CAUGHT = (signal.SIGTERM, signal.SIGCHLD, signal.SIGUSR1, signal.SIGHUP, signal.SIGINT)
@@ -24,8 +25,9 @@ _FILE = io.IOBase.__mro__[1]  # which the built-in files derive from, and not me
 class Origin:
     """What the preloaded modules have set up, noted before any keeper changes it."""
 
-    def __init__(self, variables: dict[str, str], fds: set[int]) -> None:
+    def __init__(self, variables: dict[str, str], fds: set[int], reads: EarlyReads) -> None:
         self.variables = variables  # as they were before the imports
+        self.reads = reads
         self.fds = {0, 1, 2} | fds
         self.handlers = {number: signal.getsignal(number) for number in _CAUGHT}
         self.files = _files()
@@ -57,6 +59,7 @@ class ForkLauncher(Launcher):
             target is None
             or not (target[0] == "-m" or os.path.exists(target[0]))
             or any(name.startswith(_READ_AT_START) for name in differing)
+            or not differing.isdisjoint(self._origin.reads.readers)
         ):
             return super().start(path, argv, env, fds)
         # Until the fork has its own handlers, a TERM meant for it would reach the keeper's.
@@ -81,6 +84,7 @@ class ForkLauncher(Launcher):
             if hasattr(sys, "orig_argv"):
                 vars(sys)["orig_argv"] = argv
             _refresh_libraries()
+            self._origin.reads.warn_of_changes()
             preloaded = set(sys.modules) - {"__main__"}
             status = _run(argv[2:] if argv[1] == "-u" else argv[1:])
             _shut_down(preloaded, self._origin.files)

@@ -62,6 +62,8 @@ class CallReader:
             if "remotetrial_params" in record:
                 self.has_read_parameters = True
                 return []
+            if "remotetrial_preload" in record:
+                return self._checker.problem("preload", str(record["remotetrial_preload"]))
             if isinstance(rank := record.pop("remotetrial_rank", None), int):
                 return self._of_rank(rank, where, record)
         return self._checker.read(where, record)
