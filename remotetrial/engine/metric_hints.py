@@ -15,7 +15,8 @@ from .groups import GroupSpec
 _LINES_READ = 200
 _MOST_SHOWN = 3
 _LABELLED = re.compile(
-    r"(?P<label>(?:\b(?:val|valid|validation|test|eval|dev|train) )?\b[^\W\d][\w/@.-]{0,40})"
+    r"(?P<label>(?:\b(?:val|valid|validation|test|eval|dev|train|\w{1,40}'s) )?"
+    r"\b[^\W\d][\w/@.-]{0,40})"
     rf"""(?P<sign>["']?(?: ?[=:]| +[│|](?= ))?) *(?<=[ =:]){numbers.wrapped(numbers.BARE)}""",
     re.IGNORECASE,
 )
@@ -24,6 +25,8 @@ _METRIC_WORDS = re.compile(
 )
 _MINIMIZED = re.compile("loss|err|perplexity|ppl|mse|mae")
 _HELD_OUT = re.compile("val|test|dev")
+# XGBoost and LightGBM number their data sets, and by custom the training set comes first.
+_LATER_SET = re.compile(r"valid(?:ation)?_[1-9]")
 _NUMBERED = re.compile(r"(?<=[-_=])\d+(?=/)")  # as in version_0/ and checkpoint-500/
 
 
@@ -71,7 +74,7 @@ def _printed(folder: RunFolder, trial: int, spec: GroupSpec) -> list[tuple[str, 
     metric, goal = spec.metric, spec.goal
     asked = " ".join([metric or "", *(spec.trial.metric_pattern or ())]).lower()
     kinds = set(_METRIC_WORDS.findall(asked))
-    ranked: dict[str, tuple[tuple[bool, bool, bool, bool, int], str]] = {}  # by pattern
+    ranked: dict[str, tuple[tuple[bool, bool, bool, int, int], str]] = {}  # by pattern
     for at, line in enumerate(_lines(folder, trial)):
         for match in _LABELLED.finditer(line):
             label = match["label"].lower()
@@ -85,7 +88,8 @@ def _printed(folder: RunFolder, trial: int, spec: GroupSpec) -> list[tuple[str, 
                 text = re.sub(r"[.|]", r"\\\g<0>", match["label"] + match["sign"])
                 text = re.sub(" {2,}", " +", text)
                 is_near = bool(_METRIC_WORDS.search(line.lower()))
-                rank = fits, is_named, is_near, fits and bool(_HELD_OUT.search(label)), at
+                held_out = bool(_HELD_OUT.search(label)) + bool(_LATER_SET.match(label))
+                rank = fits, is_named, is_near, fits * held_out, at
                 ranked[f"{start}{text}{{{{{name}}}}}"] = rank, line
     best: dict[str, str | None] = {}
     for pattern, (rank, line) in sorted(ranked.items(), key=lambda each: each[1], reverse=True):

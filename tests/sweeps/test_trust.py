@@ -256,6 +256,21 @@ def test_a_hint_offers_only_a_number_like_the_one_asked_for(project, line, patte
         assert project.export()[0]["value"] == offered
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[4]\tvalidation_0-logloss:0.27\tvalidation_1-logloss:0.61",
+        "[4]\ttraining's binary_logloss: 0.27\tvalid_1's binary_logloss: 0.61",
+    ],
+)
+def test_a_hint_offers_the_held_out_set_of_xgboost_and_lightgbm(project, line):
+    project.write("log.txt", line + "\n")
+    project.config("cat log.txt", code=".", goal="minimize")
+    follow(project, re.findall(r"remotetrial resume .* --set .*", project.run().said)[0])
+    (row,) = project.export()
+    assert (row["value"], row["warnings"]) == (0.61, [])
+
+
 def test_a_metric_that_passes_by_the_file_is_a_warning(project):
     command = """echo acc=0.9; echo '{"val_acc": 0.5}' > {{output_dir}}/m.json"""
     row = only_row(project, command, metric_file="m.json", metric="acc", **ACC)

@@ -23,6 +23,10 @@ _BUFFER = 4096  # a write of this size may end in the middle of a number
 _COLOUR = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
 _FIRST_LINE = re.compile(rb"[\r\n]*[^\r\n]*\n?")
 _PREFIX = re.compile(r"(?<![\w/])[A-Za-z][\w/]*[_/]\Z")
+_WORD_BEFORE = re.compile(r"(?<![^\s|,;(\[{])[A-Za-z][\w'/@.-]* ?\Z")
+_HELD_OUT = re.compile(r"(?i)(?:val(?:id(?:ation)?)?|test(?:ing)?|eval|dev)[ .-]")
+# Rich draws a bar once, at its end, where the output is no terminal. It wraps in the last column.
+_RICH_BAR = re.compile(r"Epoch [1-9]\d*/\d+ +\u2501| {40,}\S")
 _SPLIT = re.compile(r"(?i)\b(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval|dev)\b")
 _RANK = re.compile(
     r"(?i)\brank[\s=:_#]{0,2}\d+|(?<=\[)(?:gpu|cuda|worker|proc[a-z]*)[ :_]?\d+(?=\])"
@@ -55,6 +59,7 @@ class PrintedReader:
         # The words that set matches apart, by kind, pattern and metric.
         self._labels: dict[tuple[str, int, str], set[str]] = {}
         self._doubts: dict[str, str] = {}  # by topic; a later report clears some
+        self._has_counted = False
         self._split_doubt = ""  # about the line just read; it holds only if that line is news
 
     def feed(self, chunks: Mapping[str, bytes], first: str | None = None) -> list[Entry]:
@@ -145,7 +150,17 @@ class PrintedReader:
                     self._doubts.pop("split", None)
                 if self._split_doubt:
                     self._doubts["split"] = self._split_doubt
+                self._note_lone_bar(line)
         return [report.copy() for report in reports]
+
+    def _note_lone_bar(self, line: str) -> None:
+        self._doubts.pop("bar", None)
+        if not (self._order_matters or self._has_counted) and _RICH_BAR.match(line):
+            self._doubts["bar"] = (
+                "its only match seems to be in a progress bar that is printed once, at the end. So "
+                "this is the last epoch's value, and not the best. Use `metric_file`."
+            )
+        self._has_counted = True
 
     def _candidates(self, block: bytes) -> list[str]:
         """The lines that hold some pattern's plain text, without their colours."""
@@ -176,7 +191,28 @@ class PrintedReader:
         for _, index, found in sorted(matches, key=lambda match: match[:2]):
             self._note_doubts(index, found, line)
             reports += self._checker.read(_WHERE, found.values)
+        if len(matches) > 1 and not (self._split_doubt or "prefix" in self._doubts):
+            self._note_neighbours(line, matches)
         return reports
+
+    def _note_neighbours(self, line: str, matches: list[tuple[int, int, Found]]) -> None:
+        """Notices one pattern matching behind different words of a line, as in XGBoost's log."""
+        words: dict[tuple[int, str], dict[str, str]] = {}  # by pattern and metric
+        for start, index, found in matches:
+            before = _WORD_BEFORE.search(line, max(0, start - 40), start)
+            word = before[0] if before else ""
+            own = re.split(r"(?<=\S)[\s=:]", line[start : start + 20])[0]
+            for name in found.values.keys() - {"step"}:
+                if may_count(None if name == "value" else name, self._metric):
+                    words.setdefault((index, name), {})[word] = f"`{word}{own}`"
+        for seen in words.values():
+            *others, last = seen
+            # When the last report counts, it is fine for others to come before the held-out one.
+            if others and not (self._order_matters and _HELD_OUT.fullmatch(last)):
+                self._split_doubt = (
+                    f"it matches {seen[others[0]]} and {seen[last]} alike. Put the word that you "
+                    "mean into it."
+                )
 
     def _is_missed(self, pattern: Pattern, line: str) -> bool:
         counts = not pattern.names or any(may_count(name, self._metric) for name in pattern.names)

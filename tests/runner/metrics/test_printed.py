@@ -194,5 +194,33 @@ def test_lines_of_two_splits_or_processes_are_a_doubt(text, summary, doubt):
     assert [doubt in each for each in warnings] == [True] * bool(doubt)
 
 
+XGBOOST = "[4]\tvalidation_0-logloss:0.27505\tvalidation_1-logloss:0.61765"
+LIGHTGBM = "[4]\ttraining's binary_logloss: 0.36971\tvalid_1's binary_logloss: 0.608838"
+RICH = "Epoch 4/4  \u2501\u2501 10/10 0:00:00 533.97it/s v_num: 0.000"
+
+
+@pytest.mark.parametrize(
+    ("label", "text", "summary", "doubt"),
+    [
+        ("logloss:", XGBOOST, "best", "`validation_0-logloss` and `validation_1-logloss`"),
+        ("validation_1-logloss:", XGBOOST, "best", None),
+        ("binary_logloss:", LIGHTGBM, "best", "`training's binary_logloss` and `valid_1's"),
+        ("acc:", "top1 acc: 0.7, top5 acc: 0.9", "last", "`top1 acc` and `top5 acc`"),
+        (" acc:", "top1 acc: 0.7, top5 acc: 0.9", "last", "`top1 acc` and `top5 acc`"),
+        ("loss:", "loss: 0.3 - val loss: 0.4", "best", "`loss` and `val loss`"),
+        ("loss:", "loss: 0.3 - val loss: 0.4", "last", None),
+        ("loss=", "epoch 1 loss=0.5 epoch 2 loss=0.4 loss=0.3", "best", None),
+        ("val/acc:", f"{RICH} val/acc: 0.841", "best", "the last epoch's value"),
+        ("val/acc:", f"{RICH}\n{' ' * 63}val/acc: 0.841", "best", "the last epoch's value"),
+        ("val/acc:", f"{RICH} val/acc: 0.841", "last", None),
+        ("val/acc:", f"{RICH} val/acc: 0.8\n{RICH} val/acc: 0.7", "best", None),
+    ],
+)
+def test_a_frameworks_line_that_may_give_the_wrong_number_is_a_doubt(label, text, summary, doubt):
+    reader = PrintedReader([label + "{{a}}"], None, summary)
+    warnings = problems(reader.feed({"stdout": text.encode()}) + reader.close())
+    assert [doubt in each for each in warnings] == [True] * bool(doubt)
+
+
 def test_the_hint_about_ranks_works():
     assert found(r"GPU0\b.*acc: {{a}}", "[GPU0] acc: 0.8\n[GPU1] acc: 0.6") == ([{"a": 0.8}], [])
