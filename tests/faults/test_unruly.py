@@ -1,5 +1,6 @@
 """Trials that die, read, babble or flood."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -102,7 +103,7 @@ def test_a_flood_of_output_takes_little_memory_and_keeps_head_and_tail(
 
     def has_ended():
         for name, pid in pids.items():
-            if Path(f"/proc/{pid}/cwd").exists():
+            if os.path.exists(f"/proc/{pid}/cwd"):
                 peaks[name] = round(memory(pid, "VmHWM") - before[name], 1)
         return "trial 0 succeeded" in run.said()
 

@@ -181,8 +181,8 @@ class Project:
 def processes_with(text):
     """The live processes whose environment holds `text`, such as one machine's HOME."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if os.fsencode(text) in path.read_bytes():
-                found.append(int(path.parent.name))
+            if os.fsencode(text) in (folder / "environ").read_bytes():
+                found.append(int(folder.name))
     return found

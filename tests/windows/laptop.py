@@ -91,10 +91,10 @@ class Laptop(Project):
     def programs(self):
         """The Windows programs that were started from here and still run, as Linux's processes."""
         found = []
-        for path in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if os.fsencode(self._mark) in path.read_bytes().split(b"\0"):
-                    found.append(int(path.parent.name))
+                if os.fsencode(self._mark) in (folder / "environ").read_bytes().split(b"\0"):
+                    found.append(int(folder.name))
         return found
 
     def kill(self):
