@@ -84,10 +84,24 @@ class Processes:
 
 
 def start_on(terminal: str, path: str, argv: list[str], env: Mapping[str, str]) -> int:
-    """The first terminal that a new session opens becomes its own, with job control."""
-    opened = (os.POSIX_SPAWN_OPEN, 0, terminal, os.O_RDWR, 0)
-    streams = opened, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)
-    return os.posix_spawn(path, argv, env, file_actions=streams, setsid=True, setsigdef=_IGNORED)
+    """Starts a session that owns `terminal`. In conda's Python, `posix_spawn` can start none."""
+    import fcntl
+    import subprocess
+    import termios
+
+    with open(os.open(terminal, os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as stream:
+        process = subprocess.Popen(
+            argv,
+            executable=path,
+            env=env,
+            stdin=stream,
+            stdout=stream,
+            stderr=stream,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+    process.returncode = 0  # or `subprocess` would collect the exit status that the keeper needs
+    return process.pid
 
 
 def _oom_kills() -> int:
