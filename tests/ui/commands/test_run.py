@@ -45,6 +45,7 @@ def test_a_live_run_can_be_watched_and_ctrl_c_gives_130(project):
     project.config(command, gpus=0, concurrency=1, space={"x": [1, 2, 3]})
     process = project.start()
     until(project.clock)
+    until(lambda: [each["state"] for each in project.status()["machines"]] == ["up"])
     status = until(lambda: (found := project.status())["waiting"] and found)
     assert (status["state"], status["counts"]["running"]) == ("running", 1)
     assert status["counts"]["waiting"] == 2
