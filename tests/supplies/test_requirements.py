@@ -192,7 +192,8 @@ def test_a_function_gets_our_python_and_its_packages(project, box, index, monkey
 
         return beta.VERSION, sys.version_info[:2]
 
-    machine = box(path=str(Path(python("3.9")).parent), env=NO_PYTHONS).machine
+    ours = Path(sys.base_prefix, "bin")  # the machine has it too, behind an older one
+    machine = box(path=f"{Path(python('3.9')).parent}:{ours}", env=NO_PYTHONS).machine
     with rt.Pool([machine], requirements=["beta"]) as pool:
         assert pool.executor().submit(look).result() == ("1.0", sys.version_info[:2])
 
