@@ -202,17 +202,20 @@ class PrintedReader:
             before = _WORD_BEFORE.search(line, max(0, start - 40), start)
             word = before[0] if before else ""
             own = re.split(r"(?<=\S)[\s=:]", line[start : start + 20])[0]
-            for name in found.values.keys() - {"step"}:
-                if may_count(None if name == "value" else name, self._metric):
-                    words.setdefault((index, name), {})[word] = f"`{word}{own}`"
+            for name in filter(self._may_count, found.values):
+                words.setdefault((index, name), {})[word] = f"`{word}{own}`"
         for seen in words.values():
             *others, last = seen
             # When the last report counts, it is fine for others to come before the held-out one.
             if others and not (self._order_matters and _HELD_OUT.fullmatch(last)):
-                self._split_doubt = (
-                    f"it matches {seen[others[0]]} and {seen[last]} alike. Put the word that you "
-                    "mean into it."
-                )
+                self._doubt_split(f"{seen[others[0]]} and {seen[last]}")
+
+    def _may_count(self, name: str) -> bool:
+        """Whether this value of a match could become the trial's."""
+        return name != "step" and may_count(None if name == "value" else name, self._metric)
+
+    def _doubt_split(self, both: str) -> None:
+        self._split_doubt = f"it matches {both} alike. Put the word that you mean into it."
 
     def _is_missed(self, pattern: Pattern, line: str) -> bool:
         counts = not pattern.names or any(may_count(name, self._metric) for name in pattern.names)
@@ -220,7 +223,7 @@ class PrintedReader:
 
     def _note_doubts(self, index: int, found: Found, line: str) -> None:
         for name, value in found.values.items():
-            if name == "step" or not may_count(None if name == "value" else name, self._metric):
+            if not self._may_count(name):
                 continue
             if name in found.doubts:
                 self._doubts.setdefault("spelling", found.doubts[name])
@@ -255,6 +258,4 @@ class PrintedReader:
             both = differing("split", splits[-1].lower())
             # When the last report counts, it is fine for training's lines to come before it.
             if both and (not self._order_matters or splits[-1].lower().startswith("train")):
-                self._split_doubt = (
-                    f"it matches the lines of {both} alike. Put the word that you mean into it."
-                )
+                self._doubt_split(f"the lines of {both}")
