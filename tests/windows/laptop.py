@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pexpect
 
-from tests.support.sweeps import Project
+from tests.support.sweeps import Project, processes_with
 from tests.support.waiting import until
 from tests.windows.wine import windows_path
 
@@ -90,12 +90,7 @@ class Laptop(Project):
 
     def programs(self):
         """The Windows programs that were started from here and still run, as Linux's processes."""
-        found = []
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if os.fsencode(self._mark) in (folder / "environ").read_bytes().split(b"\0"):
-                    found.append(int(folder.name))
-        return found
+        return processes_with(f"{self._mark}\0")
 
     def kill(self):
         for pid in self.programs():
